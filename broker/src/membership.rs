@@ -1,0 +1,170 @@
+//! A process's seat in a consumer group: which partitions are its own, and the offsets that Kafka shows.
+//!
+//! The member fetches nothing. It polls on its own thread however long the database is away, so it is never
+//! evicted and no partition is ever paused. Correctness does not rest on it: two processes that both believe
+//! they own a partition are told apart by the position stored in the database.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::types::RDKafkaRespErr;
+use rdkafka::{ClientContext, Offset, TopicPartitionList};
+use tokio::sync::{oneshot, watch};
+
+use crate::client::{ASK_TIMEOUT, Client};
+use crate::{Error, Log, Partition};
+
+const LEAVE_TIMEOUT: Duration = Duration::from_secs(2);
+
+pub struct Membership {
+    log: Log,
+    member: Arc<Client<BaseConsumer<Seat>>>,
+    owned: watch::Receiver<BTreeSet<Partition>>,
+    leaving: Leaving,
+    left: oneshot::Receiver<()>,
+}
+
+/// Tells the polling thread to stop, however the membership ends.
+struct Leaving(Arc<AtomicBool>);
+
+impl Drop for Leaving {
+    fn drop(&mut self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+}
+
+impl Log {
+    pub fn join(&self, consumer: &str, sources: &[String]) -> Result<Membership, Error> {
+        let own = [
+            ("group.id", &*self.0.settings.prefixed(consumer)),
+            ("partition.assignment.strategy", "cooperative-sticky"),
+            ("enable.auto.commit", "false"),
+            ("enable.auto.offset.store", "false"),
+            ("session.timeout.ms", "10000"), // How long a killed process keeps its partitions.
+            ("heartbeat.interval.ms", "500"), // How soon the others hear of a change.
+        ];
+        let (sender, owned) = watch::channel(BTreeSet::new());
+        let seat = Seat { log: self.clone(), owned: sender };
+        let member: Arc<Client<BaseConsumer<Seat>>> = Arc::new(self.0.settings.create(&own, seat)?);
+        let topics: Vec<_> = sources.iter().map(|source| self.topic(source)).collect();
+        member.subscribe(&topics.iter().map(String::as_str).collect::<Vec<_>>())?;
+
+        let (leaving, (has_left, left)) = (Arc::new(AtomicBool::new(false)), oneshot::channel());
+        let (polled, stop) = (member.clone(), leaving.clone());
+        std::thread::spawn(move || {
+            while !stop.load(Ordering::Relaxed) {
+                if let Some(Err(error)) = polled.poll(Duration::from_millis(100)) {
+                    polled.context().hear(&error);
+                }
+            }
+            if let Some(member) = Arc::into_inner(polled) {
+                member.close_here();
+            }
+            let _ = has_left.send(());
+        });
+        Ok(Membership { log: self.clone(), member, owned, leaving: Leaving(leaving), left })
+    }
+}
+
+impl Membership {
+    /// The partitions that are this process's now, if they changed since the last call.
+    pub fn change(&mut self) -> Option<BTreeSet<Partition>> {
+        self.owned.has_changed().unwrap_or(false).then(|| self.owned.borrow_and_update().clone())
+    }
+
+    pub fn owned(&self) -> BTreeSet<Partition> {
+        self.owned.borrow().clone()
+    }
+
+    /// An error that only a new membership can mend.
+    pub fn check(&self) -> Result<(), Error> {
+        self.member.client().fatal_error().map_or(Ok(()), |(_, why)| Err(Error::Kafka(why)))
+    }
+
+    /// Shows progress to Kafka's tools, without waiting. Beside each offset goes the one at which the
+    /// consumer first began, which outlives the loss of its database.
+    pub fn commit<'p>(&self, offsets: impl IntoIterator<Item = (&'p Partition, i64, i64)>) {
+        let mut list = TopicPartitionList::new();
+        for (partition, next, origin) in offsets {
+            let mut entry = list.add_partition(&self.log.topic(&partition.source), partition.number);
+            entry.set_metadata(origin.to_string());
+            let _ = entry.set_offset(Offset::Offset(next));
+        }
+        if list.count() > 0
+            && let Err(error) = self.member.commit(&list, CommitMode::Async)
+        {
+            tracing::debug!(%error, "committing offsets");
+        }
+    }
+
+    /// Where the group first began in each partition, as far as Kafka remembers.
+    pub async fn origins(&self, partitions: &[Partition]) -> Result<Vec<Option<i64>>, Error> {
+        let (member, partitions) = (self.member.clone(), partitions.to_vec());
+        let ask = move |log: &Log| {
+            let answer =
+                member.committed_offsets(log.list(partitions.iter().map(|it| (it, Offset::Invalid)))?, ASK_TIMEOUT)?;
+            let origin =
+                |it: &Partition| answer.find_partition(&log.topic(&it.source), it.number)?.metadata().parse().ok();
+            Ok(partitions.iter().map(origin).collect())
+        };
+        self.log.blocking(ask).await
+    }
+
+    /// Hands the partitions over at once, where a killed process would make the others wait.
+    pub async fn leave(self) {
+        let Self { member, leaving, left, .. } = self;
+        drop(member);
+        drop(leaving);
+        let _ = tokio::time::timeout(LEAVE_TIMEOUT, left).await;
+    }
+}
+
+struct Seat {
+    log: Log,
+    owned: watch::Sender<BTreeSet<Partition>>,
+}
+
+impl Seat {
+    fn hear(&self, error: &KafkaError) {
+        use RDKafkaErrorCode::{GroupAuthorizationFailed, InconsistentGroupProtocol, InvalidSessionTimeout};
+        match error.rdkafka_error_code() {
+            Some(GroupAuthorizationFailed | InconsistentGroupProtocol | InvalidSessionTimeout) => {
+                tracing::error!(%error, "cannot join the consumer group");
+            }
+            _ => tracing::debug!(%error, "in the consumer group"),
+        }
+    }
+}
+
+impl ClientContext for Seat {
+    fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
+        tracing::debug!(facility, "librdkafka: {message}");
+    }
+
+    fn error(&self, _: KafkaError, reason: &str) {
+        tracing::debug!("librdkafka: {reason}");
+    }
+}
+
+impl ConsumerContext for Seat {
+    fn rebalance(&self, member: &BaseConsumer<Self>, change: RDKafkaRespErr, list: &mut TopicPartitionList) {
+        let partitions = list.elements().into_iter().map(|entry| self.log.partition(entry.topic(), entry.partition()));
+        // An empty list completes the rebalance and starts no fetch.
+        let nothing = TopicPartitionList::new();
+        let done = if change == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS {
+            self.owned.send_modify(|owned| owned.extend(partitions));
+            member.incremental_assign(&nothing)
+        } else {
+            self.owned.send_modify(|owned| partitions.for_each(|partition| drop(owned.take(&partition))));
+            member.incremental_unassign(&nothing)
+        };
+        if let Err(error) = done {
+            self.hear(&error);
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! Writes events to the log, and says yes only when the broker has.
+
+use std::sync::{Arc, PoisonError, RwLock};
+use std::time::Duration;
+
+use hookonce_schemas::envelope::Event;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::producer::{FutureProducer, FutureRecord, Producer};
+
+use crate::client::{Client, Complaints};
+use crate::topics::record_bytes_max;
+use crate::{Error, Log};
+
+/// Shopify, the least patient provider, waits 5 s for its answer.
+const ACK_TIMEOUT: Duration = Duration::from_millis(3300);
+
+type Sender = Arc<Client<FutureProducer<Complaints>>>;
+
+pub struct Publisher {
+    log: Log,
+    sender: RwLock<Sender>,
+}
+
+impl Log {
+    pub fn publisher(&self) -> Result<Publisher, Error> {
+        Ok(Publisher { log: self.clone(), sender: RwLock::new(self.sender()?) })
+    }
+
+    fn sender(&self) -> Result<Sender, Error> {
+        let bytes_max = self.0.sources.values().map(record_bytes_max).max().unwrap_or(1 << 20);
+        let own = [
+            ("enable.idempotence", "true"),    // Brings acks=all, and keeps retries in order.
+            ("partitioner", "murmur2_random"), // As the Java client does.
+            ("message.timeout.ms", "3000"),
+            ("message.max.bytes", &bytes_max.to_string()),
+            ("queue.buffering.max.kbytes", "131072"),
+            ("linger.ms", "1"),
+            ("compression.type", "lz4"),
+        ];
+        self.0.settings.create(&own, Complaints::default()).map(Arc::new)
+    }
+}
+
+impl Publisher {
+    /// After an error any of the events may be in the log all the same. Consumers absorb the repeat.
+    pub async fn publish(&self, events: &[Event]) -> Result<(), Error> {
+        let sender = self.sender.read().unwrap_or_else(PoisonError::into_inner).clone();
+        let sent = tokio::time::timeout(ACK_TIMEOUT, self.send(&sender, events)).await;
+        let error = match sent {
+            Ok(Ok(())) => return Ok(()),
+            Ok(Err(error)) if error.rdkafka_error_code() == Some(RDKafkaErrorCode::MessageSizeTooLarge) => {
+                Error::TooLarge
+            }
+            Ok(Err(error)) => error.into(),
+            Err(_) => Error::Kafka("no acknowledgement in time".to_owned()),
+        };
+        if let Some((_, why)) = sender.client().fatal_error() {
+            self.replace(&sender, &why)?;
+        }
+        Err(error)
+    }
+
+    async fn send(&self, sender: &Sender, events: &[Event]) -> Result<(), KafkaError> {
+        // All are queued before any is awaited, so that they share the wait.
+        let mut receipts = Vec::with_capacity(events.len());
+        for event in events {
+            let headers = event.headers.iter().fold(OwnedHeaders::new_with_capacity(16), |headers, (name, value)| {
+                headers.insert(Header { key: &String::from_utf8_lossy(name), value: Some(value) })
+            });
+            let topic = self.log.topic(&event.envelope.source);
+            let mut record = FutureRecord::to(&topic).payload(&event.body[..]).headers(headers);
+            record.key = event.key.as_deref();
+            record.timestamp = Some(event.envelope.received_at.timestamp_millis());
+            receipts.push(sender.send_result(record).map_err(|(error, _)| error)?);
+        }
+        for receipt in receipts {
+            receipt.await.map_err(|_| KafkaError::Canceled)?.map_err(|(error, _)| error)?;
+        }
+        Ok(())
+    }
+
+    /// After a fatal error a producer fails every send for good.
+    fn replace(&self, broken: &Sender, why: &str) -> Result<(), Error> {
+        let mut current = self.sender.write().unwrap_or_else(PoisonError::into_inner);
+        if Arc::ptr_eq(&current, broken) {
+            tracing::error!(why, "the Kafka producer failed for good; starting a new one");
+            *current = self.log.sender()?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,125 @@
+//! Reads partitions from given offsets. It belongs to no group, so it can be left unread for any time.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use hookonce_schemas::envelope::Event;
+use hookonce_schemas::time::Time;
+use rdkafka::consumer::{Consumer, StreamConsumer};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::message::BorrowedMessage;
+use rdkafka::{Message, Offset};
+
+use crate::client::{Client, Complaints};
+use crate::{Error, Log, Partition, native};
+
+/// A read ends with the record that passes this.
+const READ_BYTES_MAX: usize = 8 << 20;
+
+#[derive(Debug, Clone)]
+pub struct Delivery {
+    pub partition: Partition,
+    pub offset: i64,
+    pub event: Event,
+}
+
+pub struct Reader {
+    log: Log,
+    consumer: Client<StreamConsumer<Complaints>>,
+    reading: HashSet<Partition>,
+}
+
+impl Log {
+    /// librdkafka wants a group's name even so; the reader never joins it or commits to it.
+    pub fn reader(&self, group: &str) -> Result<Reader, Error> {
+        let own = [
+            ("group.id", &*self.0.settings.prefixed(group)),
+            ("enable.auto.commit", "false"),
+            ("enable.auto.offset.store", "false"),
+            ("auto.offset.reset", "earliest"), // The caller sees the jump in the offsets, and reports it.
+            ("queued.max.messages.kbytes", "16384"),
+            ("fetch.max.bytes", "4194304"),
+            ("fetch.queue.backoff.ms", "5"),
+            ("fetch.wait.max.ms", "100"), // A change of partitions waits for the fetch in flight.
+            ("fetch.error.backoff.ms", "100"),
+        ];
+        let consumer = self.0.settings.create(&own, Complaints::default())?;
+        Ok(Reader { log: self.clone(), consumer, reading: HashSet::new() })
+    }
+}
+
+impl Reader {
+    /// Whatever was fetched from the partition before is dropped.
+    pub fn start(&mut self, partition: &Partition, offset: i64) -> Result<(), Error> {
+        self.stop(partition)?;
+        self.consumer.incremental_assign(&self.log.list([(partition, Offset::Offset(offset))])?)?;
+        self.reading.insert(partition.clone());
+        Ok(())
+    }
+
+    pub fn stop(&mut self, partition: &Partition) -> Result<(), Error> {
+        if self.reading.remove(partition) {
+            self.consumer.incremental_unassign(&self.log.list([(partition, Offset::Invalid)])?)?;
+        }
+        Ok(())
+    }
+
+    /// Waits up to `wait` for a first record, then takes whatever else has arrived. Safe to cancel.
+    pub async fn read(&mut self, count_max: usize, wait: Duration) -> Result<Vec<Delivery>, Error> {
+        let (mut deliveries, mut bytes) = (Vec::new(), 0);
+        let deadline = tokio::time::Instant::now() + wait;
+        while deliveries.len() < count_max && bytes < READ_BYTES_MAX {
+            let next = match deliveries.len() {
+                0 => tokio::time::timeout_at(deadline, self.consumer.recv()).await.ok(),
+                _ => self.consumer.recv().now_or_never(),
+            };
+            match next {
+                None => break,
+                Some(Ok(message)) => {
+                    let delivery = self.decode(&message);
+                    bytes += delivery.event.size_bytes();
+                    deliveries.push(delivery);
+                }
+                Some(Err(error)) if passes(&error) => tracing::debug!(%error, "reading the log"),
+                Some(Err(error)) => return Err(error.into()),
+            }
+        }
+        Ok(deliveries)
+    }
+
+    /// Where the next read of each partition begins. It can lie past the last record that was given out,
+    /// because other producers' transaction markers take offsets too.
+    pub fn positions(&self) -> Result<Vec<(Partition, i64)>, Error> {
+        let list = self.consumer.position()?;
+        let known = list.elements().into_iter().filter_map(|entry| match entry.offset() {
+            Offset::Offset(offset) => Some((self.log.partition(entry.topic(), entry.partition()), offset)),
+            _ => None,
+        });
+        Ok(known.collect())
+    }
+
+    fn decode(&self, message: &BorrowedMessage<'_>) -> Delivery {
+        let partition = self.log.partition(message.topic(), message.partition());
+        let stored_at = message.timestamp().to_millis().filter(|millis| (0..1 << 47).contains(millis));
+        let event = Event::from_record(
+            &partition.source,
+            message.key().map(Bytes::copy_from_slice),
+            native::headers(message),
+            Bytes::copy_from_slice(message.payload().unwrap_or_default()),
+            stored_at.and_then(Time::from_timestamp_millis).unwrap_or_default(),
+        );
+        Delivery { partition, offset: message.offset(), event }
+    }
+}
+
+/// librdkafka mends most errors by itself. These it cannot, and to go on would look like an idle topic.
+fn passes(error: &KafkaError) -> bool {
+    use RDKafkaErrorCode::{BadCompression, BadMessage, NotImplemented, TopicAuthorizationFailed};
+    !matches!(error, KafkaError::MessageConsumptionFatal(_))
+        && !matches!(
+            error.rdkafka_error_code(),
+            Some(TopicAuthorizationFailed | BadCompression | BadMessage | NotImplemented)
+        )
+}

@@ -1,0 +1,84 @@
+//! Reads a stretch of the log once, from start to end, and moves no consumer's offsets.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use hookonce_schemas::time::Time;
+use rdkafka::Offset;
+
+use crate::{Delivery, Error, Extent, Log, Partition, Reader};
+
+const RECORDS_AT_ONCE: usize = 1000;
+const SILENCE_MAX: Duration = Duration::from_secs(30);
+
+/// Offsets from `start` up to, and not with, `end`.
+#[derive(Debug, Clone)]
+pub struct Stretch {
+    pub partition: Partition,
+    pub start: i64,
+    pub end: i64,
+}
+
+pub struct Scan {
+    reader: Reader,
+    unread: HashMap<Partition, Stretch>,
+    /// How many records the scan covers.
+    pub size: u64,
+}
+
+impl Log {
+    /// What these partitions received from `since` and before `until`.
+    pub async fn stretches(
+        &self,
+        extents: &[Extent],
+        since: Option<Time>,
+        until: Option<Time>,
+    ) -> Result<Vec<Stretch>, Error> {
+        let partitions: Vec<_> = extents.iter().map(|extent| extent.partition.clone()).collect();
+        let at = |time: Option<Time>, otherwise| {
+            time.map_or(otherwise, |time| Offset::Offset(time.timestamp_millis().max(0)))
+        };
+        let starts = self.offsets_at(&partitions, at(since, Offset::Beginning)).await?;
+        let ends = self.offsets_at(&partitions, at(until, Offset::End)).await?;
+        let stretches = extents.iter().zip(starts).zip(ends).map(|((extent, start), end)| Stretch {
+            partition: extent.partition.clone(),
+            start: start.unwrap_or(extent.end),
+            end: end.unwrap_or(extent.end).min(extent.end),
+        });
+        Ok(stretches.collect())
+    }
+
+    pub fn scan(&self, stretches: Vec<Stretch>) -> Result<Scan, Error> {
+        let mut scan = Scan { reader: self.reader("scan")?, unread: HashMap::new(), size: 0 };
+        for stretch in stretches.into_iter().filter(|stretch| stretch.start < stretch.end) {
+            scan.reader.start(&stretch.partition, stretch.start)?;
+            scan.size += (stretch.end - stretch.start) as u64;
+            scan.unread.insert(stretch.partition.clone(), stretch);
+        }
+        Ok(scan)
+    }
+}
+
+impl Scan {
+    /// The next records, each partition's in order. `None` at the end.
+    pub async fn next(&mut self) -> Result<Option<Vec<Delivery>>, Error> {
+        let asked_at = Instant::now();
+        while !self.unread.is_empty() {
+            let mut deliveries = self.reader.read(RECORDS_AT_ONCE, Duration::from_millis(200)).await?;
+            deliveries.retain(|it| self.unread.get(&it.partition).is_some_and(|stretch| it.offset < stretch.end));
+            for (partition, next) in self.reader.positions()? {
+                if self.unread.get(&partition).is_some_and(|stretch| next >= stretch.end) {
+                    self.unread.remove(&partition);
+                    self.reader.stop(&partition)?;
+                }
+            }
+            if !deliveries.is_empty() {
+                return Ok(Some(deliveries));
+            }
+            if asked_at.elapsed() > SILENCE_MAX {
+                return Err(Error::Kafka(format!("no record came for {SILENCE_MAX:?}, with more still to read")));
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,202 @@
+//! Creating topics, and asking what they hold and how safely.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use hookonce_schemas::config::Source;
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::consumer::Consumer;
+use rdkafka::error::RDKafkaErrorCode;
+use rdkafka::{Offset, TopicPartitionList};
+
+use crate::client::{ASK_TIMEOUT, Client, Complaints};
+use crate::native::{self, Description};
+use crate::{Error, Log, Partition};
+
+/// A new partition has no leader for a moment, which is no outage.
+const ELECTION_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// The offsets that a partition holds now.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Extent {
+    pub partition: Partition,
+    pub topic_id: Arc<str>,
+    pub oldest: i64,
+    /// The offset that the next record will get.
+    pub end: i64,
+}
+
+/// Room for the key and headers beside the largest body, and never less than a producer's batch.
+pub(crate) fn record_bytes_max(source: &Source) -> usize {
+    (source.max_body().0 + (256 << 10)).max(1 << 20)
+}
+
+impl Log {
+    /// Creates the topics that are missing.
+    pub async fn ensure_topics(&self, sources: &[String]) -> Result<(), Error> {
+        for source in sources {
+            if self.describe(source).await?.is_none() {
+                self.create_topic(source).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Every partition of these sources. A source without a topic has none.
+    pub async fn extents(&self, sources: &[String]) -> Result<Vec<Extent>, Error> {
+        let asked_at = Instant::now();
+        loop {
+            match self.ask_extents(sources).await {
+                Err(_) if asked_at.elapsed() < ELECTION_TIMEOUT => tokio::time::sleep(ELECTION_TIMEOUT / 20).await,
+                answer => return answer,
+            }
+        }
+    }
+
+    async fn ask_extents(&self, sources: &[String]) -> Result<Vec<Extent>, Error> {
+        let mut extents = Vec::new();
+        for source in sources {
+            let Some(topic) = self.describe(source).await? else { continue };
+            let (source, topic_id) = (Arc::<str>::from(source.as_str()), Arc::<str>::from(topic.id));
+            let partitions: Vec<_> =
+                (0..topic.partitions).map(|number| Partition { source: source.clone(), number }).collect();
+            let oldest = self.offsets_at(&partitions, Offset::Beginning).await?;
+            let ends = self.offsets_at(&partitions, Offset::End).await?;
+            for ((partition, oldest), end) in partitions.into_iter().zip(oldest).zip(ends) {
+                let (Some(oldest), Some(end)) = (oldest, end) else {
+                    return Err(Error::Kafka(format!("partition {partition} has no leader yet")));
+                };
+                extents.push(Extent { partition, topic_id: topic_id.clone(), oldest, end });
+            }
+        }
+        Ok(extents)
+    }
+
+    /// Settings of a source's topic that can lose events, each as a sentence. `None` if there is no topic.
+    pub async fn risks(&self, source: &str) -> Result<Option<Vec<String>>, Error> {
+        let Some(description) = self.describe(source).await? else { return Ok(None) };
+        let topic = self.topic(source);
+        let answers = self.admin()?.describe_configs([&ResourceSpecifier::Topic(&topic)], &admin_options()).await?;
+        let settings = answers.into_iter().flatten().flat_map(|answer| answer.entries).collect::<Vec<_>>();
+        let text = |name: &str| settings.iter().find(|it| it.name == name).and_then(|it| it.value.as_deref());
+        let below =
+            |name: &str, wanted: u128| text(name).and_then(|it| it.parse::<u128>().ok()).is_some_and(|it| it < wanted);
+        let (wanted, copies) = (&self.0.sources[source], description.copies);
+        let risks = [
+            (copies == 1, "has one copy: a lost disk or a power cut loses acknowledged events".to_owned()),
+            (
+                copies > 1 && below("min.insync.replicas", 2),
+                "acknowledges with one copy in sync: set min.insync.replicas to 2".to_owned(),
+            ),
+            (
+                text("cleanup.policy").is_some_and(|policy| policy.contains("compact")),
+                "is compacted, which deletes all but the last event of each entity: set cleanup.policy to delete"
+                    .to_owned(),
+            ),
+            (
+                below("max.message.bytes", record_bytes_max(wanted) as u128),
+                format!("refuses bodies that max_body allows: set max.message.bytes to {}", record_bytes_max(wanted)),
+            ),
+            (
+                below("retention.ms", wanted.retention.0.as_millis()),
+                format!("keeps events for less than the source's retention ({}): raise retention.ms", wanted.retention),
+            ),
+        ];
+        Ok(Some(
+            risks.into_iter().filter(|(holds, _)| *holds).map(|(_, risk)| format!("topic {topic} {risk}")).collect(),
+        ))
+    }
+
+    /// For each partition, the first offset at or after a time in milliseconds, or its beginning or end.
+    pub(crate) async fn offsets_at(&self, partitions: &[Partition], at: Offset) -> Result<Vec<Option<i64>>, Error> {
+        if partitions.is_empty() {
+            return Ok(Vec::new());
+        }
+        let partitions = partitions.to_vec();
+        self.blocking(move |log| {
+            let asked = log.list(partitions.iter().map(|partition| (partition, at)))?;
+            let answer = log.0.asker.offsets_for_times(asked, ASK_TIMEOUT).map_err(|error| log.explain(error))?;
+            let offset_of = |partition: &Partition| {
+                let Some(entry) = answer.find_partition(&log.topic(&partition.source), partition.number) else {
+                    return Ok(None);
+                };
+                entry.error()?;
+                Ok(entry.offset().to_raw().filter(|offset| *offset >= 0))
+            };
+            partitions.iter().map(offset_of).collect()
+        })
+        .await
+    }
+
+    pub(crate) fn list<'p>(
+        &self,
+        entries: impl IntoIterator<Item = (&'p Partition, Offset)>,
+    ) -> Result<TopicPartitionList, Error> {
+        let mut list = TopicPartitionList::new();
+        for (partition, offset) in entries {
+            list.add_partition(&self.topic(&partition.source), partition.number).set_offset(offset)?;
+        }
+        Ok(list)
+    }
+
+    pub(crate) fn partition(&self, topic: &str, number: i32) -> Partition {
+        Partition { source: self.0.settings.source_of(topic).into(), number }
+    }
+
+    async fn describe(&self, source: &str) -> Result<Option<Description>, Error> {
+        let topic = self.topic(source);
+        self.blocking(move |log| {
+            log.hear_complaints();
+            native::describe(log.0.asker.client(), &topic)
+                .map_err(|error| log.explain(format!("topic {topic}: {error}")))
+        })
+        .await
+    }
+
+    async fn create_topic(&self, source: &str) -> Result<(), Error> {
+        let (kafka, wanted, topic) = (&self.0.settings.kafka, &self.0.sources[source], self.topic(source));
+        let copies = match kafka.replication {
+            Some(copies) => i32::from(copies.get()),
+            None => {
+                let topic = topic.clone();
+                self.blocking(move |log| Ok(log.0.asker.fetch_metadata(Some(&topic), ASK_TIMEOUT)?.brokers().len()))
+                    .await?
+                    .min(3) as i32
+            }
+        };
+        let (retention_ms, bytes_max) =
+            (wanted.retention.0.as_millis().to_string(), record_bytes_max(wanted).to_string());
+        let new = NewTopic::new(&topic, kafka.partitions.get().into(), TopicReplication::Fixed(copies))
+            .set("cleanup.policy", "delete")
+            .set("retention.ms", &retention_ms)
+            .set("max.message.bytes", &bytes_max)
+            .set("min.insync.replicas", if copies >= 3 { "2" } else { "1" });
+        match self.admin()?.create_topics([&new], &admin_options()).await?.pop() {
+            Some(Ok(_)) => tracing::info!(topic, copies, "created the topic"),
+            None | Some(Err((_, RDKafkaErrorCode::TopicAlreadyExists))) => {}
+            Some(Err((_, code))) => return Err(Error::Kafka(format!("cannot create the topic {topic}: {code}"))),
+        }
+        Ok(())
+    }
+
+    fn admin(&self) -> Result<Client<AdminClient<Complaints>>, Error> {
+        self.0.settings.create(&[], Complaints::default())
+    }
+
+    /// A time-out says little. The refused connection or the wrong password behind it says more.
+    fn explain(&self, error: impl std::fmt::Display) -> Error {
+        Error::Kafka(match self.hear_complaints() {
+            Some(complaint) => format!("{error} ({complaint})"),
+            None => error.to_string(),
+        })
+    }
+
+    fn hear_complaints(&self) -> Option<String> {
+        while self.0.asker.poll(Duration::from_millis(1)).is_some() {}
+        self.0.asker.context().take()
+    }
+}
+
+fn admin_options() -> AdminOptions {
+    AdminOptions::new().request_timeout(Some(ASK_TIMEOUT * 2)).operation_timeout(Some(ASK_TIMEOUT))
+}

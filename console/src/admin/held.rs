@@ -1,0 +1,246 @@
+//! Finding held events: a page at a time, by cause, or one with its whole record. It only reads.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use hookonce_consumer::store::held;
+use hookonce_schemas::time::{self, Time};
+use serde::Serialize;
+use sqlx::FromRow;
+use sqlx::postgres::{PgArguments, PgRow};
+
+use super::{Admin, Team};
+
+const PAGE_SIZE_MAX: usize = 1000;
+/// An entity can have many held events, and each a body of megabytes.
+const DETAILS_MAX: i64 = 20;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum State {
+    Waiting,
+    Dead,
+}
+
+impl State {
+    fn name(self) -> &'static str {
+        if self == Self::Dead { "dead" } else { "waiting" }
+    }
+}
+
+/// All that is given must fit.
+#[derive(Debug, Clone, Default)]
+pub struct Filter {
+    pub consumers: Vec<String>,
+    /// Of events or of entities.
+    pub ids: Vec<String>,
+    pub handler: Option<String>,
+    pub source: Option<String>,
+    /// A glob.
+    pub event_type: Option<String>,
+    pub state: Option<State>,
+    /// The ID that `causes` gives.
+    pub cause: Option<String>,
+    pub since: Option<Time>,
+}
+
+/// Puts before a query the table `chosen`: the held events that fit the filter in `$1` to `$8`.
+macro_rules! with_chosen {
+    ($query:literal) => {
+        concat!(
+            "WITH chosen AS NOT MATERIALIZED (
+                SELECT * FROM (
+                    SELECT held.id, consumer, name AS handler, handler AS handler_id, source, event_id, event_type, entity,
+                           state::text, cause, error, attempts, held_at, nullif(due_at, 'epoch') AS retry_at, replaying
+                    FROM hookonce.held JOIN hookonce.handlers ON handlers.id = handler
+                ) entry, LATERAL (SELECT left(encode(sha256(convert_to(handler || ':' || cause, 'UTF8')), 'hex'), 8) AS cause_id) named
+                WHERE consumer = $1 AND (cardinality($2::text[]) = 0 OR event_id = ANY($2) OR entity = ANY($2))
+                    AND ($3::text IS NULL OR handler = $3) AND ($4::text IS NULL OR source = $4)
+                    AND ($5::text IS NULL OR event_type LIKE $5) AND ($6::text IS NULL OR state = $6)
+                    AND ($7::text IS NULL OR cause_id = $7) AND ($8::timestamptz IS NULL OR held_at >= $8)
+            )",
+            $query
+        )
+    };
+}
+pub(super) use with_chosen;
+
+pub(super) type Query = sqlx::query::Query<'static, sqlx::Postgres, PgArguments>;
+
+impl Filter {
+    /// Whether it picks among a consumer's held events.
+    pub fn narrows(&self) -> bool {
+        !self.words().is_empty()
+    }
+
+    /// As it would be typed, less the consumers.
+    pub(super) fn words(&self) -> Vec<String> {
+        let parts = [
+            ("handler", self.handler.clone()),
+            ("source", self.source.clone()),
+            ("type", self.event_type.clone()),
+            ("state", self.state.map(|state| state.name().to_owned())),
+            ("cause", self.cause.clone()),
+            ("since", self.since.map(time::format)),
+        ];
+        self.ids
+            .iter()
+            .cloned()
+            .chain(parts.into_iter().filter_map(|(name, value)| Some(format!("--{name} {}", value?))))
+            .collect()
+    }
+
+    /// More parameters can be bound after the filter's. It is planned afresh, for the parts that are given.
+    pub(super) fn query(&self, sql: &'static str, team: Team<'_>) -> Query {
+        let like = |glob: &String| glob.replace('\\', "\\\\").replace('%', "\\%").replace('_', "\\_").replace('*', "%");
+        sqlx::query(sql)
+            .bind(team.name)
+            .bind(&self.ids)
+            .bind(&self.handler)
+            .bind(&self.source)
+            .bind(self.event_type.as_ref().map(like))
+            .bind(self.state.map(State::name))
+            .bind(self.cause.as_deref().map(str::to_ascii_lowercase))
+            .bind(self.since)
+            .persistent(false)
+    }
+}
+
+#[derive(Debug, Serialize, FromRow)]
+pub struct Entry {
+    #[serde(skip)]
+    id: i64,
+    pub consumer: String,
+    pub handler: String,
+    pub event_id: String,
+    pub source: String,
+    #[serde(rename = "type")]
+    pub event_type: String,
+    pub entity: Option<String>,
+    /// `waiting` or `dead`.
+    pub state: String,
+    pub error: String,
+    pub cause_id: String,
+    pub attempts: i32,
+    pub held_at: Time,
+    pub retry_at: Option<Time>,
+    /// Where a listing goes on after this entry.
+    #[sqlx(skip)]
+    pub cursor: String,
+}
+
+/// The last entry of the page before.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Cursor {
+    consumer: String,
+    id: i64,
+}
+
+impl std::str::FromStr for Cursor {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let parts = text.split_once(':').and_then(|(consumer, id)| Some((consumer.to_owned(), id.parse().ok()?)));
+        parts.map(|(consumer, id)| Self { consumer, id }).ok_or("give the cursor of an entry, such as billing:120")
+    }
+}
+
+#[derive(Debug)]
+pub struct Page {
+    pub entries: Vec<Entry>,
+    /// Absent on the last page.
+    pub next: Option<Cursor>,
+}
+
+#[derive(Debug, Serialize, FromRow)]
+pub struct Cause {
+    pub cause_id: String,
+    pub consumer: String,
+    pub handler: String,
+    pub state: String,
+    pub cause: String,
+    pub count: i64,
+    pub first_at: Time,
+    pub last_at: Time,
+    pub example_event_id: String,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Detail {
+    #[serde(flatten)]
+    pub entry: Entry,
+    pub received_at: Time,
+    pub headers: BTreeMap<String, String>,
+    /// Bytes that are not UTF-8 show as U+FFFD.
+    pub body: String,
+}
+
+fn entry(row: &PgRow) -> sqlx::Result<Entry> {
+    Entry::from_row(row).map(|entry| Entry { cursor: format!("{}:{}", entry.consumer, entry.id), ..entry })
+}
+
+impl Admin {
+    /// By consumer, and oldest first.
+    pub async fn held(&self, filter: &Filter, after: Option<&Cursor>, size: usize) -> Result<Page> {
+        let (size, mut entries) = (size.clamp(1, PAGE_SIZE_MAX), Vec::new());
+        let mut teams = self.teams(&filter.consumers)?;
+        teams.sort_by_key(|team| team.name);
+        for team in teams.into_iter().filter(|team| after.is_none_or(|after| team.name >= &*after.consumer)) {
+            let Some(mut db) = team.connect().await? else { continue };
+            let after_id = after.filter(|after| after.consumer == team.name).map_or(0, |after| after.id);
+            let query = filter.query(with_chosen!("SELECT * FROM chosen WHERE id > $9 ORDER BY id LIMIT $10"), team);
+            entries.extend(
+                query
+                    .bind(after_id)
+                    .bind((size + 1 - entries.len()) as i64)
+                    .try_map(|row| entry(&row))
+                    .fetch_all(&mut db)
+                    .await?,
+            );
+            if entries.len() > size {
+                entries.truncate(size);
+                let next = entries.last().map(|last| Cursor { consumer: last.consumer.clone(), id: last.id });
+                return Ok(Page { entries, next });
+            }
+        }
+        Ok(Page { entries, next: None })
+    }
+
+    /// The largest groups first, and at most a thousand for each consumer.
+    pub async fn causes(&self, filter: &Filter) -> Result<Vec<Cause>> {
+        let query = with_chosen!(
+            "SELECT min(cause_id) AS cause_id, consumer, handler, state, cause, count(*), min(held_at) AS first_at,
+                    max(held_at) AS last_at, min(event_id) AS example_event_id
+            FROM chosen GROUP BY consumer, handler, state, cause ORDER BY count(*) DESC LIMIT 1000"
+        );
+        let mut causes = Vec::new();
+        for team in self.teams(&filter.consumers)? {
+            let Some(mut db) = team.connect().await? else { continue };
+            causes.extend(filter.query(query, team).try_map(|row| Cause::from_row(&row)).fetch_all(&mut db).await?);
+        }
+        causes.sort_by_key(|cause| std::cmp::Reverse(cause.count));
+        Ok(causes)
+    }
+
+    pub async fn details(&self, filter: &Filter) -> Result<Vec<Detail>> {
+        let query = with_chosen!(
+            "SELECT chosen.*, key, header_names, header_values, body, received_at
+            FROM chosen JOIN hookonce.held USING (id) ORDER BY id LIMIT $9"
+        );
+        let detail = |row: PgRow| {
+            let (event, text) = (held::event(&row)?, |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned());
+            let headers = event.headers.iter().map(|(name, value)| (text(name), text(value))).collect();
+            Ok(Detail {
+                entry: entry(&row)?,
+                received_at: event.envelope.received_at,
+                headers,
+                body: text(&event.body),
+            })
+        };
+        let mut details = Vec::new();
+        for team in self.teams(&filter.consumers)? {
+            let Some(mut db) = team.connect().await? else { continue };
+            details.extend(filter.query(query, team).bind(DETAILS_MAX).try_map(detail).fetch_all(&mut db).await?);
+        }
+        Ok(details)
+    }
+}

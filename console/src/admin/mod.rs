@@ -1,0 +1,82 @@
+//! One implementation of each operation, over the log and the teams' databases.
+
+mod change;
+mod held;
+mod replay;
+mod status;
+mod trace;
+mod window;
+
+use anyhow::{Result, anyhow};
+use hookonce_broker::Log;
+use hookonce_consumer::store;
+use hookonce_schemas::config::{Config, Consumer};
+use hookonce_schemas::names::suggest;
+use sqlx::PgConnection;
+
+pub use change::{Action, Change, Changed, Record};
+pub use held::{Cause, Cursor, Detail, Entry, Filter, Page, State};
+pub use replay::{Replay, Replayed};
+pub use status::{ConsumerStatus, Status};
+pub use trace::Trace;
+pub use window::{Since, Window};
+
+/// The request cannot be right, whatever the state of the system.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct WrongCall(pub String);
+
+/// Told how many records are done, and of how many.
+pub type Progress<'p> = &'p (dyn Fn(u64, u64) + Sync);
+
+pub struct Admin {
+    config: Config,
+    /// Absent for a config that was loaded as offline.
+    log: Option<Log>,
+}
+
+impl Admin {
+    pub fn new(config: Config) -> Result<Self> {
+        Ok(Self { log: config.kafka.is_some().then(|| Log::open(&config)).transpose()?, config })
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    fn log(&self) -> &Log {
+        self.log.as_ref().expect("an operation that reads the log is given a config with [kafka]")
+    }
+
+    /// The consumers of these names, or all.
+    fn teams(&self, names: &[String]) -> Result<Vec<Team<'_>>> {
+        let consumers = &self.config.consumers;
+        if let Some(name) = names.iter().find(|name| !consumers.contains_key(*name)) {
+            return Err(
+                WrongCall(format!("there is no consumer \"{name}\"; {}", suggest(name, consumers.keys()))).into()
+            );
+        }
+        let chosen = consumers.iter().filter(|(name, _)| names.is_empty() || names.contains(name));
+        Ok(chosen.map(|(name, settings)| Team { name, settings }).collect())
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Team<'a> {
+    name: &'a str,
+    settings: &'a Consumer,
+}
+
+impl Team<'_> {
+    /// `None` if no consumer has ever started in its database.
+    async fn connect(self) -> Result<Option<PgConnection>> {
+        let options = store::options(self.settings)?;
+        let open = async {
+            let mut db = store::connect(&options).await?;
+            let started: bool =
+                sqlx::query_scalar("SELECT to_regclass('hookonce.held') IS NOT NULL").fetch_one(&mut db).await?;
+            Ok::<_, sqlx::Error>(started.then_some(db))
+        };
+        open.await.map_err(|error| anyhow!("the database of {}: {error}", self.name))
+    }
+}

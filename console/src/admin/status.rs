@@ -1,0 +1,186 @@
+//! How far behind each consumer is, and what became of its events. It only reads.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use futures_util::future::join_all;
+use hookonce_broker::Extent;
+use hookonce_consumer::store::{UNREADABLE, held, positions};
+use hookonce_schemas::time::Time;
+use serde::Serialize;
+use sqlx::PgConnection;
+
+use super::{Admin, Team};
+
+const LOOK_EVERY: Duration = Duration::from_millis(50);
+/// One team's database must not hold up the report on the others.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Debug, Serialize)]
+pub struct Status {
+    /// Why the log could not be asked.
+    pub error: Option<String>,
+    pub sources: Vec<SourceStatus>,
+    pub consumers: Vec<ConsumerStatus>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct SourceStatus {
+    pub name: String,
+    pub topic: String,
+    pub partitions: usize,
+    /// Deliveries that the log holds now, duplicates among them.
+    pub records: i64,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct ConsumerStatus {
+    pub name: String,
+    /// Why its database could not be asked.
+    pub error: Option<String>,
+    pub started: bool,
+    /// Records that it has yet to read. Unknown while the log or its database is away.
+    pub lag: Option<i64>,
+    /// Why it last said that it is holding its position.
+    pub trouble: Option<String>,
+    pub handlers: Vec<HandlerStatus>,
+    pub gaps: Vec<Gap>,
+}
+
+#[derive(Debug, Serialize, sqlx::FromRow)]
+pub struct HandlerStatus {
+    pub name: String,
+    pub applied: i64,
+    pub duplicates: i64,
+    pub stale: i64,
+    pub skipped: i64,
+    pub ties: i64,
+    pub waiting: i64,
+    pub dead: i64,
+    pub discarded: i64,
+}
+
+/// What a source's log lost before the consumer read it.
+#[derive(Debug, Serialize, sqlx::FromRow)]
+pub struct Gap {
+    pub source: String,
+    /// Unknown if the log was replaced.
+    pub records: Option<i64>,
+    pub noticed_at: Time,
+}
+
+impl Admin {
+    pub async fn status(&self) -> Status {
+        let sources: Vec<_> = self.config.sources.keys().cloned().collect();
+        let asked = self.log().extents(&sources).await;
+        let extents = asked.as_deref().ok();
+        let teams = self.config.consumers.iter().map(|(name, settings)| Team { name, settings });
+        let consumers = join_all(teams.map(|team| async move {
+            let answer = tokio::time::timeout(ANSWER_TIMEOUT, team.status(extents)).await;
+            let answer = answer.unwrap_or_else(|_| Err(anyhow::anyhow!("its database did not answer in time")));
+            answer.unwrap_or_else(|error| ConsumerStatus {
+                name: team.name.to_owned(),
+                error: Some(format!("{error:#}")),
+                ..Default::default()
+            })
+        }));
+        let source = |name: &String| {
+            let own: Vec<_> = extents?.iter().filter(|extent| *extent.partition.source == *name).collect();
+            let records = own.iter().map(|extent| extent.end - extent.oldest).sum();
+            Some(SourceStatus { name: name.clone(), topic: self.log().topic(name), partitions: own.len(), records })
+        };
+        Status {
+            error: asked.as_ref().err().map(ToString::to_string),
+            sources: sources.iter().filter_map(source).collect(),
+            consumers: consumers.await,
+        }
+    }
+
+    /// Waits until all that is in the log now has been handled. Gives the consumers that did not get there in time.
+    pub async fn wait(&self, timeout: Duration) -> Result<Vec<String>> {
+        let deadline = Instant::now() + timeout;
+        let sources: Vec<_> = self.config.sources.keys().cloned().collect();
+        let extents = loop {
+            match self.log().extents(&sources).await {
+                Ok(extents) => break extents,
+                Err(error) if Instant::now() >= deadline => return Err(error.into()),
+                Err(_) => tokio::time::sleep(LOOK_EVERY).await,
+            }
+        };
+        let mut late = Vec::new();
+        for team in self.teams(&[])? {
+            let left = deadline.saturating_duration_since(Instant::now()).max(Duration::from_secs(1));
+            if tokio::time::timeout(left, team.catch_up(&extents)).await.is_err() {
+                late.push(team.name.to_owned());
+            }
+        }
+        Ok(late)
+    }
+}
+
+impl Team<'_> {
+    /// Outlasts an outage, as the consumer does.
+    async fn catch_up(self, extents: &[Extent]) {
+        loop {
+            if let Ok(Some(mut db)) = self.connect().await {
+                while let Ok(done) = self.is_done(&mut db, extents).await {
+                    if done {
+                        return;
+                    }
+                    tokio::time::sleep(LOOK_EVERY).await;
+                }
+            }
+            tokio::time::sleep(LOOK_EVERY * 4).await;
+        }
+    }
+
+    async fn is_done(self, db: &mut PgConnection, extents: &[Extent]) -> sqlx::Result<bool> {
+        let stored = positions::read(db, self.name).await?;
+        let has_begun =
+            |extent: &Extent| stored.get(&extent.partition).is_some_and(|it| *it.topic_id == *extent.topic_id);
+        Ok(self.own(extents).all(|extent| has_begun(extent) && stored[&extent.partition].next_offset >= extent.end)
+            && !held::any_woken(db, self.name).await?)
+    }
+
+    fn own(self, extents: &[Extent]) -> impl Iterator<Item = &Extent> {
+        let sources = self.settings.sources();
+        extents.iter().filter(move |extent| sources.iter().any(|source| *source == *extent.partition.source))
+    }
+
+    async fn status(self, extents: Option<&[Extent]>) -> Result<ConsumerStatus> {
+        let mut status = ConsumerStatus { name: self.name.to_owned(), ..Default::default() };
+        let mut stored = Default::default();
+        if let Some(db) = &mut self.connect().await? {
+            stored = positions::read(db, self.name).await?;
+            let row = sqlx::query_scalar("SELECT trouble FROM hookonce.consumers WHERE name = $1")
+                .bind(self.name)
+                .fetch_optional(&mut *db)
+                .await?;
+            (status.started, status.trouble) = (row.is_some(), row.flatten());
+            status.handlers = self.handlers(db).await?;
+            let gaps = "
+                SELECT source, sum(records)::bigint AS records, max(noticed_at) AS noticed_at FROM hookonce.gaps
+                WHERE consumer = $1 GROUP BY source, records IS NULL ORDER BY 3";
+            status.gaps = sqlx::query_as(gaps).bind(self.name).fetch_all(db).await?;
+        }
+        let unread = |extent: &Extent| {
+            let next = stored
+                .get(&extent.partition)
+                .filter(|it| *it.topic_id == *extent.topic_id)
+                .map_or(0, |it| it.next_offset);
+            (extent.end - next.max(extent.oldest)).max(0)
+        };
+        status.lag = extents.map(|extents| self.own(extents).map(unread).sum());
+        Ok(status)
+    }
+
+    /// Those of the config, in its order, and any other that still holds events.
+    async fn handlers(self, db: &mut PgConnection) -> sqlx::Result<Vec<HandlerStatus>> {
+        let query = "
+            SELECT * FROM hookonce.totals
+            WHERE consumer = $1 AND (name = ANY($2) OR waiting + dead > 0 OR name = $3 AND discarded > 0)
+            ORDER BY array_position($2, name), id";
+        let names: Vec<_> = self.settings.handlers.keys().map(String::as_str).collect();
+        sqlx::query_as(query).bind(self.name).bind(names).bind(UNREADABLE).fetch_all(db).await
+    }
+}

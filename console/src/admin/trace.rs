@@ -1,0 +1,117 @@
+//! What happened to an event or an entity: its deliveries in the log, and each team's outcome. It only reads.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use hookonce_broker::{Extent, Stretch};
+use hookonce_schemas::names::bounded;
+use hookonce_schemas::time::Time;
+use serde::Serialize;
+
+use super::{Admin, Progress, Team};
+
+/// A busy entity shows its newest deliveries.
+const DELIVERIES_MAX: usize = 1000;
+
+#[derive(Debug, Default, Serialize)]
+pub struct Trace {
+    pub id: String,
+    pub deliveries: Vec<Delivery>,
+    pub outcomes: Vec<Outcome>,
+    /// The log has no index, so its newest records are read: this many, of `records_in_log`.
+    pub records_searched: u64,
+    pub records_in_log: u64,
+    /// What could not be asked.
+    pub errors: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Delivery {
+    pub received_at: Time,
+    pub source: String,
+    pub partition: i32,
+    pub offset: i64,
+    pub event_id: String,
+    #[serde(rename = "type")]
+    pub event_type: String,
+    pub entity: Option<String>,
+    pub time: Time,
+}
+
+#[derive(Debug, Serialize, sqlx::FromRow)]
+pub struct Outcome {
+    pub decided_at: Time,
+    pub consumer: String,
+    pub handler: String,
+    pub source: String,
+    pub event_id: String,
+    pub outcome: String,
+    pub error: Option<String>,
+}
+
+impl Admin {
+    pub async fn trace(&self, id: &str, records_max: u64, progress: Progress<'_>) -> Result<Trace> {
+        let mut trace = Trace { id: bounded(id).into_owned(), ..Trace::default() };
+        if let Err(error) = self.search_log(&mut trace, records_max, progress).await {
+            trace.errors.push(format!("{error:#}"));
+        }
+        let event_ids: BTreeSet<_> =
+            trace.deliveries.iter().map(|it| it.event_id.as_str()).chain([trace.id.as_str()]).collect();
+        let event_ids = Vec::from_iter(event_ids);
+        for team in self.teams(&[])? {
+            match team.outcomes(&trace.id, &event_ids).await {
+                Ok(outcomes) => trace.outcomes.extend(outcomes),
+                Err(error) => trace.errors.push(format!("{error:#}")),
+            }
+        }
+        Ok(trace)
+    }
+
+    async fn search_log(&self, trace: &mut Trace, records_max: u64, progress: Progress<'_>) -> Result<()> {
+        let extents = self.log().extents(&self.config.sources.keys().cloned().collect::<Vec<_>>()).await?;
+        trace.records_in_log = extents.iter().map(|it| (it.end - it.oldest) as u64).sum();
+        let share = (records_max as f64 / trace.records_in_log.max(1) as f64).min(1.0);
+        let newest = |it: &Extent| {
+            let start = it.end - ((it.end - it.oldest) as f64 * share).ceil() as i64;
+            Stretch { partition: it.partition.clone(), start, end: it.end }
+        };
+        let mut scan = self.log().scan(extents.iter().map(newest).collect())?;
+        while let Some(deliveries) = scan.next().await? {
+            trace.records_searched += deliveries.len() as u64;
+            progress(trace.records_searched, scan.size);
+            for found in deliveries {
+                let envelope = found.event.envelope;
+                if envelope.id == trace.id || envelope.entity.as_ref() == Some(&trace.id) {
+                    trace.deliveries.push(Delivery {
+                        received_at: envelope.received_at,
+                        source: envelope.source,
+                        partition: found.partition.number,
+                        offset: found.offset,
+                        event_id: envelope.id,
+                        event_type: envelope.event_type,
+                        entity: envelope.entity,
+                        time: envelope.time,
+                    });
+                }
+            }
+            trace.deliveries.sort_by_key(|it| (it.received_at, it.offset));
+            trace.deliveries.drain(..trace.deliveries.len().saturating_sub(DELIVERIES_MAX));
+        }
+        Ok(())
+    }
+}
+
+impl Team<'_> {
+    /// Of these events, and of those that the database itself ties to the entity, which outlive the log.
+    async fn outcomes(self, entity: &str, event_ids: &[&str]) -> Result<Vec<Outcome>> {
+        let Some(mut db) = self.connect().await? else { return Ok(Vec::new()) };
+        let query = "
+            SELECT decided_at, consumer, name AS handler, source, event_id, outcome::text, error
+            FROM hookonce.ledger LEFT JOIN hookonce.held USING (event_id, handler, source) JOIN hookonce.handlers ON handlers.id = handler
+            WHERE consumer = $1 AND event_id = ANY($3 || ARRAY(
+                (SELECT event_id COLLATE \"default\" FROM hookonce.held WHERE entity = $2 OR wakes_with = $2 LIMIT 1000)
+                UNION SELECT event_id FROM hookonce.guards WHERE entity = $2))
+            ORDER BY decided_at, event_id, handlers.id";
+        Ok(sqlx::query_as(query).bind(self.name).bind(entity).bind(event_ids).fetch_all(&mut db).await?)
+    }
+}

@@ -1,0 +1,71 @@
+//! Finds the events behind a row that differs: those that gave a handler of its table the row's key.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use super::compare::Difference;
+use super::history::History;
+use super::order::Order;
+use crate::program::{Handler, Program};
+use crate::route::{self, Task};
+
+/// The last ones decide how a row ends.
+const EVENTS_SHOWN_MAX: usize = 12;
+
+pub fn add_events(
+    differences: &mut [Difference],
+    programs: &[&Program],
+    history: &History,
+    other: Option<Order>,
+) -> io::Result<()> {
+    let handlers = || programs.iter().flat_map(|program| &program.handlers);
+    // A table that no handler names is written by a trigger or a function, for any of them.
+    let is_named: Vec<_> = differences.iter().map(|it| handlers().any(|handler| names(handler, &it.table))).collect();
+    let mut found: BTreeMap<(usize, usize), BTreeMap<u64, String>> = BTreeMap::new();
+    for number in 0..if differences.is_empty() { 0 } else { history.count() } {
+        let (event, mut jobs) = (history.get(number)?, Vec::new());
+        programs.iter().for_each(|program| route::live(program, &event, &mut jobs));
+        for task in jobs.iter().filter_map(|job| job.task.as_ref().ok()) {
+            let tables =
+                differences.iter().enumerate().filter(|(at, it)| !is_named[*at] || names(task.handler, &it.table));
+            for (at, row) in
+                tables.flat_map(|(table, it)| it.rows.iter().enumerate().map(move |(row, it)| ((table, row), it)))
+            {
+                if !row.clue.is_empty() && row.clue.iter().all(|clue| values(task).any(|value| value == clue)) {
+                    let events = found.entry(at).or_default();
+                    events.insert(number, format!("{} ({})", event.envelope.id, event.envelope.event_type));
+                    if events.len() > EVENTS_SHOWN_MAX {
+                        events.pop_first();
+                    }
+                }
+            }
+        }
+    }
+    for ((table, row), mut events) in found {
+        let row = &mut differences[table].rows[row];
+        row.events_in_order = events.values().cloned().collect();
+        // Only an event's first delivery counts.
+        row.events_other = other
+            .iter()
+            .flat_map(|order| order.numbers(history.count()))
+            .filter_map(|number| events.remove(&number))
+            .collect();
+    }
+    Ok(())
+}
+
+fn names(handler: &Handler, table: &str) -> bool {
+    let words = |text: &str| {
+        text.split(|c: char| !c.is_alphanumeric() && c != '_')
+            .filter(|it| !it.is_empty())
+            .map(str::to_lowercase)
+            .collect::<Vec<_>>()
+    };
+    let texts = handler.spec.upsert.iter().map(|upsert| &upsert.table).chain(&handler.spec.sql);
+    words(table).last().is_some_and(|name| texts.into_iter().any(|text| words(text).contains(name)))
+}
+
+fn values<'t>(task: &'t Task<'_>) -> impl Iterator<Item = &'t String> {
+    let row = task.row.iter().flat_map(|row| row.key.iter().chain(row.rest.iter().flatten()));
+    row.chain(task.effects.iter().flat_map(|step| &step.arguments)).flatten()
+}

@@ -1,0 +1,287 @@
+//! The drill: real history applied to scratch databases, once in order and twice over in other orders, with
+//! the end states compared. It writes to no live database and no topic.
+
+mod compare;
+mod explain;
+mod history;
+mod order;
+mod scratch;
+mod tables;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use hookonce_schemas::config::{Consumer, Mistakes};
+use hookonce_schemas::time::Time;
+use serde::Serialize;
+use sqlx::postgres::PgConnectOptions;
+use sqlx::{Connection, PgConnection};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+pub use compare::{Difference, RowPair};
+pub use history::{History, Recorder};
+pub use tables::LeftOut;
+
+use crate::engine::{Engine, Role};
+use crate::fault::Fault;
+use crate::store::migrate::{self, Migration};
+use crate::store::{self, UNREADABLE, execute, held};
+use crate::verdict::Tally;
+use order::Order;
+use scratch::Scratch;
+use tables::Table;
+
+/// One shuffle of a short history can miss the pair of events that matters, so it gets more orders.
+const SHORT_HISTORY_MAX: u64 = 5000;
+const CHUNK_BYTES_MAX: usize = 8 << 20;
+
+#[derive(Debug, Clone, Default)]
+pub struct Options {
+    pub seed: u64,
+    /// SQL that gives the scratch databases their first rows.
+    pub setup: Option<PathBuf>,
+    /// The server for scratch databases. Default: the consumer's own.
+    pub scratch: Option<PgConnectOptions>,
+    /// Copies the live schema even where the consumer has migrations.
+    pub live_schema: bool,
+    pub against_live: bool,
+    pub ignored: Vec<String>,
+}
+
+/// Deliveries done and to do, for a progress bar.
+#[derive(Debug, Default)]
+pub struct Meter {
+    pub done: AtomicU64,
+    pub total: AtomicU64,
+}
+
+/// On the consumers that share one database.
+#[derive(Debug, Default, Serialize)]
+pub struct Report {
+    pub consumers: Vec<String>,
+    /// By `consumer.handler`, for each order that was run.
+    pub runs: Vec<Run>,
+    pub tables: Vec<String>,
+    pub left_out: Vec<LeftOut>,
+    pub differences: Vec<Difference>,
+    /// Handlers that matched events and applied none.
+    pub idle_handlers: Vec<Idle>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Run {
+    pub order: &'static str,
+    pub handlers: BTreeMap<String, Tally>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Idle {
+    pub handler: String,
+    pub example_error: Option<String>,
+}
+
+impl Report {
+    pub fn passed(&self) -> bool {
+        self.differences.is_empty() && self.idle_handlers.is_empty()
+    }
+}
+
+/// `consumers` share one database. Whatever happens, the scratch databases are dropped.
+pub async fn run(
+    consumers: Vec<(String, Consumer)>,
+    history: Arc<History>,
+    options: &Options,
+    meter: Arc<Meter>,
+    stop: &CancellationToken,
+) -> Result<Report, Fault> {
+    let live = store::options(&consumers[0].1)?;
+    let mut scratch = Scratch::new(options.scratch.clone().unwrap_or_else(|| live.clone()));
+    let mut drill = Drill { consumers, history, options, meter, live };
+    let report = stop.run_until_cancelled(drill.run(&mut scratch)).await;
+    scratch.drop_all().await;
+    report.unwrap_or_else(|| Err(Fault::Outage("the drill was interrupted".to_owned())))
+}
+
+struct Drill<'o> {
+    consumers: Vec<(String, Consumer)>,
+    history: Arc<History>,
+    options: &'o Options,
+    meter: Arc<Meter>,
+    live: PgConnectOptions,
+}
+
+/// A scratch database that has had the whole history.
+struct Finished {
+    order: Order,
+    database: PgConnectOptions,
+    engines: Vec<Engine>,
+    handlers: BTreeMap<String, Tally>,
+}
+
+impl Drill<'_> {
+    async fn run(&mut self, scratch: &mut Scratch) -> Result<Report, Fault> {
+        let template = scratch.create().await?;
+        let began = self.set_up(&template).await?;
+        let seed = self.options.seed;
+        let mut orders = vec![Order::Once, Order::Shuffled { seed }];
+        if self.history.count() <= SHORT_HISTORY_MAX {
+            orders.extend([Order::Reversed, Order::Shuffled { seed: !seed }]);
+        }
+        let mut running = JoinSet::new();
+        for order in &orders {
+            self.meter.total.fetch_add(order.deliveries(self.history.count()), Ordering::Relaxed);
+            let database = scratch.create().await?;
+            running.spawn(deliver(
+                self.engines(&database)?,
+                database,
+                self.history.clone(),
+                *order,
+                self.meter.clone(),
+            ));
+        }
+        let mut runs = running.join_all().await.into_iter().collect::<Result<Vec<_>, _>>()?;
+        runs.sort_by_key(|run| orders.iter().position(|order| *order == run.order));
+        self.report(&runs, began).await
+    }
+
+    fn engines(&self, database: &PgConnectOptions) -> Result<Vec<Engine>, Mistakes> {
+        self.consumers
+            .iter()
+            .map(|(name, settings)| Engine::in_database(name, settings, Role::Scratch, database.clone()))
+            .collect()
+    }
+
+    /// Gives the time before which nothing was written.
+    async fn set_up(&mut self, template: &PgConnectOptions) -> Result<Time, Fault> {
+        let setup = self.options.setup.as_deref().map(Migration::read).transpose()?;
+        if self.options.live_schema || self.consumers.iter().all(|(_, settings)| settings.migrations.is_none()) {
+            scratch::copy_schema(&self.consumers[0].1, template).await?;
+            self.consumers.iter_mut().for_each(|(_, settings)| settings.migrations = None);
+        }
+        let mut db = store::connect(template).await?;
+        let began = now(&mut db).await?;
+        for (name, settings) in &self.consumers {
+            migrate::all(&mut db, name, &migrate::read(settings)?).await?;
+        }
+        if let Some(setup) = setup {
+            setup.run(&mut db).await?;
+        }
+        // A template can be copied only while nobody is connected to it.
+        db.close().await?;
+        Ok(began)
+    }
+
+    async fn report(&self, runs: &[Finished], began: Time) -> Result<Report, Fault> {
+        let first = &runs[0];
+        let mut db = scratch::open_for_reading(&first.database).await?;
+        let settings: Vec<_> = self.consumers.iter().map(|(_, settings)| settings).collect();
+        let running = began..now(&mut db).await?;
+        let (tables, left_out) = tables::find(&mut db, &settings, running, &self.options.ignored).await?;
+
+        let mut differences = Vec::new();
+        for run in &runs[1..] {
+            if differences.is_empty() {
+                differences = self.compare(&tables, &mut db, first, &run.database, Some(run.order)).await?;
+            }
+        }
+        if self.options.against_live {
+            differences.extend(self.compare(&tables, &mut db, first, &self.live, None).await?);
+        }
+        let mut idle_handlers = Vec::new();
+        for (handler, _) in first
+            .handlers
+            .iter()
+            .filter(|(name, it)| it.applied == 0 && **it != Tally::default() && !name.ends_with(UNREADABLE))
+        {
+            let query = "SELECT error FROM hookonce.held JOIN hookonce.handlers h ON h.id = handler WHERE consumer || '.' || name = $1 ORDER BY held.id LIMIT 1";
+            idle_handlers.push(Idle {
+                handler: handler.clone(),
+                example_error: sqlx::query_scalar(query).bind(handler).fetch_optional(&mut db).await?,
+            });
+        }
+        Ok(Report {
+            consumers: self.consumers.iter().map(|(name, _)| name.clone()).collect(),
+            runs: runs.iter().map(|run| Run { order: run.order.name(), handlers: run.handlers.clone() }).collect(),
+            tables: tables.into_iter().map(|table| table.name).collect(),
+            left_out,
+            differences,
+            idle_handlers,
+        })
+    }
+
+    async fn compare(
+        &self,
+        tables: &[Table],
+        db: &mut PgConnection,
+        first: &Finished,
+        other: &PgConnectOptions,
+        order: Option<Order>,
+    ) -> Result<Vec<Difference>, Fault> {
+        let (mut other, mut differences) = (scratch::open_for_reading(other).await?, Vec::new());
+        for table in tables {
+            differences.extend(compare::table(table, db, &mut other, order.map_or("live", Order::name)).await?);
+        }
+        let programs: Vec<_> = first.engines.iter().filter_map(Engine::program).collect();
+        explain::add_events(&mut differences, &programs, &self.history, order).map_err(spool_fault)?;
+        Ok(differences)
+    }
+}
+
+async fn deliver(
+    mut engines: Vec<Engine>,
+    database: PgConnectOptions,
+    history: Arc<History>,
+    order: Order,
+    meter: Arc<Meter>,
+) -> Result<Finished, Fault> {
+    for engine in &mut engines {
+        engine.prepare().await.map_err(|fault| match fault {
+            Fault::Unfit(why) => Fault::Outage(format!("in the scratch database: {why}; if the migrations do not make all that the handlers use, add --live-schema")),
+            other => other,
+        })?;
+    }
+    let mut numbers = order.numbers(history.count()).peekable();
+    while numbers.peek().is_some() {
+        let (mut events, mut bytes) = (Vec::new(), 0);
+        while let Some(number) = numbers.next_if(|_| events.len() < engines[0].batch_size() && bytes < CHUNK_BYTES_MAX)
+        {
+            events.push(history.get(number).map_err(spool_fault)?);
+            bytes += events[events.len() - 1].size_bytes();
+        }
+        for engine in &mut engines {
+            engine.apply_all(&events, None, false).await?;
+        }
+        meter.done.fetch_add(events.len() as u64, Ordering::Relaxed);
+    }
+    let mut db = store::connect(&database).await?;
+    while try_all_waiting(&mut engines, &mut db).await? {}
+    let mut handlers: BTreeMap<_, _> = (engines.iter())
+        .flat_map(|engine| engine.handler_names().map(|name| (format!("{}.{name}", engine.name()), Tally::default())))
+        .collect();
+    handlers.extend(store::counts::totals(&mut db).await?);
+    Ok(Finished { order, database, engines, handlers })
+}
+
+/// Whether that got any of them further.
+async fn try_all_waiting(engines: &mut [Engine], db: &mut PgConnection) -> Result<bool, Fault> {
+    execute(db, held::MAKE_ALL_DUE).await?;
+    let mut further = false;
+    for engine in engines {
+        while held::any_woken(db, engine.name()).await? {
+            let Some(committed) = engine.retry().await? else { break };
+            further |= committed.tallies.values().any(|tally| tally.applied > 0);
+        }
+    }
+    Ok(further)
+}
+
+async fn now(db: &mut PgConnection) -> sqlx::Result<Time> {
+    sqlx::query_scalar("SELECT clock_timestamp()").fetch_one(db).await
+}
+
+fn spool_fault(error: std::io::Error) -> Fault {
+    Fault::Outage(format!("cannot read the drill's temporary file: {error}"))
+}

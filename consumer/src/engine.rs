@@ -1,0 +1,406 @@
+//! `apply`: one batch, one transaction. It knows no broker, and serves live events, retries, replays and
+//! the drill alike.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use hookonce_schemas::config::{Consumer, Missing, Mistakes, OnNoRows};
+use hookonce_schemas::envelope::Event;
+use sqlx::PgConnection;
+use sqlx::postgres::PgConnectOptions;
+
+use crate::fault::Fault;
+use crate::plan::{Key, Plan, Slots};
+use crate::program::Program;
+use crate::route::{self, Job};
+use crate::run::{self, Decided};
+use crate::store::migrate::{self, Migration};
+use crate::store::positions::{self, Move};
+use crate::store::registry::{self, Registration};
+use crate::store::{self, claims, counts, execute, guards, held, ledger};
+use crate::verdict::{Tally, Verdict};
+
+/// Column types and constraints are read again this often, so that an ALTER TABLE needs no restart.
+const PREPARE_EVERY: Duration = Duration::from_secs(30);
+/// Slower batches are halved, so that locks are short and a stop is prompt.
+const BATCH_TIME_WANTED: Duration = Duration::from_secs(2);
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Role {
+    /// The consumer itself. Its handlers become the stored ones, and older processes stand aside.
+    Live,
+    /// Works beside the live consumer, whichever handlers that has.
+    Guest,
+    /// A guest in a database that will be thrown away, so commits need not wait for the disk.
+    Scratch,
+}
+
+#[derive(Clone, Copy)]
+pub enum Work<'a> {
+    /// Deliveries: each is claimed in the ledger, or is a duplicate.
+    Events(&'a [Event]),
+    /// Held events whose time has come.
+    Due,
+    /// Deliveries for one handler alone. With `redo`, only its upsert runs, for events that it has handled.
+    Only { handler: &'a str, redo: bool, events: &'a [Event] },
+}
+
+#[derive(Clone, Copy)]
+pub struct Batch<'a> {
+    pub work: Work<'a>,
+    pub moves: &'a [Move],
+}
+
+/// Proof of a commit: the only thing that positions can be taken from.
+#[derive(Debug, Default)]
+pub struct Committed {
+    /// By handler.
+    pub tallies: BTreeMap<String, Tally>,
+    /// For a redo, which stores no dead letters: the ID and the error of each event that failed.
+    pub failures: Vec<(String, String)>,
+    moves: Vec<Move>,
+}
+
+impl Committed {
+    pub(crate) fn into_moves(self) -> Vec<Move> {
+        self.moves
+    }
+
+    pub fn absorb(&mut self, other: Self) {
+        other.tallies.into_iter().for_each(|(name, tally)| *self.tallies.entry(name).or_default() += tally);
+        self.failures.extend(other.failures);
+    }
+}
+
+pub struct Engine {
+    name: String,
+    settings: Consumer,
+    role: Role,
+    database: PgConnectOptions,
+    migrations: Vec<Migration>,
+    /// Out while a transaction is open, so that a cancelled call closes the connection and rolls back.
+    session: Option<Session>,
+    generation: Option<i64>,
+    batch_size: usize,
+}
+
+struct Session {
+    db: PgConnection,
+    program: Program,
+    prepared_at: Instant,
+}
+
+impl Engine {
+    pub fn new(name: &str, settings: &Consumer, role: Role) -> Result<Self, Mistakes> {
+        Self::in_database(name, settings, role, store::options(settings)?)
+    }
+
+    pub(crate) fn in_database(
+        name: &str,
+        settings: &Consumer,
+        role: Role,
+        database: PgConnectOptions,
+    ) -> Result<Self, Mistakes> {
+        Ok(Self {
+            name: name.to_owned(),
+            settings: settings.clone(),
+            role,
+            database,
+            migrations: migrate::read(settings)?,
+            session: None,
+            generation: None,
+            batch_size: settings.batch_size.get().into(),
+        })
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub(crate) fn handler_names(&self) -> impl Iterator<Item = &String> {
+        self.settings.handlers.keys()
+    }
+
+    /// How many events the next batch should have at most.
+    pub fn batch_size(&self) -> usize {
+        self.batch_size
+    }
+
+    /// Connects, migrates and compiles the handlers, unless that was done lately.
+    pub async fn prepare(&mut self) -> Result<(), Fault> {
+        self.session = Some(self.take_session(PREPARE_EVERY).await?);
+        Ok(())
+    }
+
+    /// Does all that a start does, and rolls it back. Gives the migrations that a start would run.
+    pub async fn check(&self) -> Result<Vec<String>, Fault> {
+        let mut db = store::connect(&self.database).await?;
+        execute(&mut db, "BEGIN; SET LOCAL lock_timeout = '5s'").await?;
+        migrate::own(&mut db).await?;
+        let mut pending = Vec::new();
+        while let Some(name) = migrate::next_of_team(&mut db, &self.name, &self.migrations).await? {
+            pending.push(name.to_owned());
+        }
+        let registration = registry::identify(&mut db, &self.name, &self.settings).await?;
+        Program::prepare(&mut db, &self.settings, &registration).await?;
+        execute(&mut db, "ROLLBACK").await?;
+        Ok(pending)
+    }
+
+    pub async fn apply(&mut self, batch: Batch<'_>) -> Result<Committed, Fault> {
+        let mut session = self.take_session(PREPARE_EVERY).await?;
+        let started = Instant::now();
+        // The server's own time-outs come first. This one is for a server that has vanished.
+        let deadline = self.settings.statement_timeout.0 * 4 + Duration::from_secs(10);
+        let transaction = tokio::time::timeout(deadline, self.transact(&mut session.db, &session.program, batch));
+        let result = transaction.await.unwrap_or_else(|_| Err(Fault::Outage("Postgres: no answer in time".to_owned())));
+
+        let size = match batch.work {
+            Work::Events(events) | Work::Only { events, .. } => events.len(),
+            Work::Due => self.batch_size,
+        };
+        let crowded = matches!(result, Err(Fault::Crowded(_)));
+        self.batch_size = match crowded || started.elapsed() > BATCH_TIME_WANTED {
+            true => size.div_ceil(2).max(1),
+            false => (self.batch_size + self.batch_size / 8 + 1).min(self.settings.batch_size.get().into()),
+        };
+        if crowded {
+            execute(&mut session.db, "ROLLBACK").await?;
+            tokio::time::sleep(Duration::from_millis(fastrand::u64(..50))).await;
+        }
+        self.session = (crowded || result.is_ok()).then_some(session);
+        result
+    }
+
+    /// Applies events that move no position, in as many batches as that takes.
+    pub async fn apply_all(
+        &mut self,
+        mut events: &[Event],
+        only: Option<&str>,
+        redo: bool,
+    ) -> Result<Committed, Fault> {
+        let mut total = Committed::default();
+        while !events.is_empty() {
+            let (now, later) = events.split_at(events.len().min(self.batch_size));
+            let work = only.map_or(Work::Events(now), |handler| Work::Only { handler, redo, events: now });
+            match self.apply(Batch { work, moves: &[] }).await {
+                Err(Fault::Crowded(_)) => continue,
+                result => total.absorb(result?),
+            }
+            events = later;
+        }
+        Ok(total)
+    }
+
+    /// Tries a batch of the held events that are due. `None` if there are none.
+    pub async fn retry(&mut self) -> Result<Option<Committed>, Fault> {
+        let mut session = self.take_session(Duration::MAX).await?;
+        let due = held::any_due(&mut session.db, &session.program.handler_ids()).await?;
+        self.session = Some(session);
+        let Some(replaying) = due else { return Ok(None) };
+        if replaying {
+            // An operator has just mended something, maybe a column's type.
+            self.session = Some(self.take_session(Duration::ZERO).await?);
+        }
+        match self.apply(Batch { work: Work::Due, moves: &[] }).await {
+            Err(Fault::Crowded(_)) => Ok(Some(Committed::default())),
+            result => result.map(Some),
+        }
+    }
+
+    /// The handlers as they were last prepared.
+    pub(crate) fn program(&self) -> Option<&Program> {
+        self.session.as_ref().map(|session| &session.program)
+    }
+
+    /// Runs queries of the caller's on the engine's connection, outside any transaction.
+    pub(crate) async fn ask<T>(
+        &mut self,
+        ask: impl AsyncFnOnce(&mut PgConnection) -> sqlx::Result<T>,
+    ) -> Result<T, Fault> {
+        let mut session = self.take_session(PREPARE_EVERY).await?;
+        let answer = tokio::time::timeout(self.settings.statement_timeout.0 * 2, ask(&mut session.db)).await;
+        let answer = answer.map_err(|_| Fault::Outage("Postgres: no answer in time".to_owned()))??;
+        self.session = Some(session);
+        Ok(answer)
+    }
+
+    async fn take_session(&mut self, age_max: Duration) -> Result<Session, Fault> {
+        let mut db = match self.session.take() {
+            Some(session) if session.prepared_at.elapsed() < age_max => return Ok(session),
+            Some(session) => session.db,
+            None => store::connect(&self.database).await?,
+        };
+        migrate::all(&mut db, &self.name, &self.migrations).await?;
+        execute(&mut db, "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '10s'")
+            .await?;
+        migrate::lock(&mut db).await?;
+        execute(&mut db, "SET LOCAL lock_timeout = '5s'").await?;
+        // First, so that a process that has been superseded changes nothing. If its handlers turn out not
+        // to fit, this is rolled back and the running processes go on.
+        let fingerprint = registry::fingerprint(&self.settings);
+        let generation = match self.role {
+            Role::Live => Some(registry::generation(&mut db, &self.name, &fingerprint, self.generation).await?),
+            Role::Guest | Role::Scratch => None,
+        };
+        let registration: Registration = registry::identify(&mut db, &self.name, &self.settings).await?;
+        let program = Program::prepare(&mut db, &self.settings, &registration).await?;
+        if let Some(generation) = generation {
+            registry::take_over(&mut db, &self.name, generation, &fingerprint, &registration).await?;
+        }
+        execute(&mut db, "COMMIT").await?;
+        self.generation = generation;
+        Ok(Session { db, program, prepared_at: Instant::now() })
+    }
+
+    async fn transact(&self, db: &mut PgConnection, program: &Program, batch: Batch<'_>) -> Result<Committed, Fault> {
+        let stored =
+            store::begin(db, &self.name, self.settings.statement_timeout.0, self.role != Role::Scratch).await?;
+        if self.role == Role::Live && stored != self.generation {
+            // Preparing again tells a newer deployment from a restored database.
+            return Err(Fault::Moved);
+        }
+        let mut tallies: BTreeMap<i32, Tally> = BTreeMap::new();
+        let (due, waiting);
+        let mut jobs = Vec::new();
+        let redo = matches!(batch.work, Work::Only { redo: true, .. });
+        match batch.work {
+            Work::Events(events) => {
+                events.iter().for_each(|event| route::live(program, event, &mut jobs));
+            }
+            Work::Due => {
+                due = held::lock_due(db, &program.handler_ids(), self.batch_size).await?;
+                jobs.extend(due.iter().map(|held| route::again(program, held)));
+            }
+            Work::Only { handler, events, .. } => {
+                events.iter().for_each(|event| route::live(program, event, &mut jobs));
+                jobs.retain(|job| program.handler(job.handler_id).is_some_and(|it| it.name == handler));
+                if redo {
+                    ledger::keep_handled(db, &mut jobs).await?;
+                }
+            }
+        }
+        if !redo && !matches!(batch.work, Work::Due) {
+            for duplicate in ledger::claim(db, &mut jobs).await? {
+                tallies.entry(duplicate.handler_id).or_default().duplicates += 1;
+            }
+        }
+
+        let queued = jobs.len();
+        let keys = Slots::new(jobs.iter().map(Job::guard)).keys;
+        let stamps = guards::lock(db, &keys).await?;
+        let has_states = |(_, id): &Key| !redo && program.handler(*id).is_some_and(|it| it.machine.is_some());
+        let own: Vec<_> = jobs.iter().filter_map(|job| Some(job.held?.id)).collect();
+        waiting = held::lock_waiting(db, &keys.iter().copied().filter(has_states).collect::<Vec<_>>(), &own).await?;
+        // After a change of config an event may belong to an entity that is not locked. Its timer will try it.
+        let sleepers = waiting.iter().map(|held| route::again(program, held));
+        let sleepers: Vec<_> =
+            sleepers.filter(|job| job.guard().is_some_and(|key| keys.binary_search(&key).is_ok())).collect();
+        jobs.extend(sleepers);
+
+        let plan = Plan::new(&jobs, redo);
+        let claimed = claims::take(db, &self.name, &plan.claims.keys).await?;
+        let rows = run::peek(db, program, &plan).await?;
+        let mut progress = plan.begin(queued, stamps.iter().map(Option::as_ref).collect(), rows, claimed);
+        let mut decided = run::run(db, program, &plan, &mut progress).await?;
+
+        let moved = plan
+            .guards
+            .keys
+            .iter()
+            .zip(&progress.guards)
+            .zip(&stamps)
+            .filter(|((_, now), before)| **now != before.as_ref());
+        guards::store(db, &moved.filter_map(|((key, now), _)| Some((*key, (*now)?))).collect::<Vec<_>>()).await?;
+        let unused =
+            plan.claims.keys.iter().zip(&progress.claims_free).filter(|(_, free)| **free).map(|(claim, _)| *claim);
+        claims::release(db, &self.name, &unused.collect::<Vec<_>>()).await?;
+        let verdicts = settle(program, &jobs, &mut decided, &mut tallies);
+        if !redo {
+            ledger::correct(db, &verdicts).await?;
+            held::store(db, program, &verdicts).await?;
+            nudge(db, program, &verdicts).await?;
+            // What a replay passes over is no repeat of the provider's.
+            counts::add(db, &tallies, self.role != Role::Guest).await?;
+        }
+        positions::advance(db, &self.name, batch.moves).await?;
+        execute(db, "COMMIT").await?;
+        Ok(self.report(program, &verdicts, tallies, batch))
+    }
+
+    fn report(
+        &self,
+        program: &Program,
+        verdicts: &[(&Job, Verdict)],
+        tallies: BTreeMap<i32, Tally>,
+        batch: Batch<'_>,
+    ) -> Committed {
+        let name = |id| program.handler(id).map_or(registry::UNREADABLE, |handler| &handler.name);
+        let mut committed = Committed { moves: batch.moves.to_vec(), ..Committed::default() };
+        committed.tallies = tallies.into_iter().map(|(id, tally)| (name(id).to_owned(), tally)).collect();
+        let mut causes: BTreeMap<_, (usize, &str)> = BTreeMap::new();
+        for (job, verdict) in verdicts {
+            match (verdict, batch.work) {
+                (Verdict::Held(hold), Work::Only { redo: true, .. }) => {
+                    committed.failures.push((job.event.envelope.id.clone(), hold.error.clone()))
+                }
+                (Verdict::Held(hold), _) if !hold.waits && self.role == Role::Live => {
+                    causes.entry((name(job.handler_id), &hold.cause)).or_insert((0, &job.event.envelope.id)).0 += 1;
+                }
+                _ => {}
+            }
+        }
+        for ((handler, cause), (count, first_event)) in causes {
+            tracing::warn!(consumer = self.name, handler, count, first_event, cause, "dead letters");
+        }
+        committed
+    }
+}
+
+/// The final verdict on each job that was tried, counted.
+fn settle<'j, 'a>(
+    program: &Program,
+    jobs: &'j [Job<'a>],
+    decided: &mut Decided,
+    tallies: &mut BTreeMap<i32, Tally>,
+) -> Vec<(&'j Job<'a>, Verdict)> {
+    let mut verdicts = Vec::with_capacity(jobs.len());
+    for (job, decision) in jobs.iter().zip(decided).filter_map(|(job, decision)| Some((job, decision.take()?))) {
+        let mut verdict = decision.verdict;
+        if let (Verdict::Held(hold), Some(held), Some(handler)) =
+            (&mut verdict, job.held, program.handler(job.handler_id))
+            && hold.waits
+            && held.age >= handler.spec.wait_for.0
+        {
+            let too_long = format!("waited longer than {}: ", handler.spec.wait_for);
+            hold.cause.insert_str(0, &too_long);
+            hold.error.insert_str(0, &too_long);
+            (hold.waits, hold.overdue) = (false, true);
+        }
+        let tally = tallies.entry(job.handler_id).or_default();
+        tally.count(&verdict);
+        tally.ties += i64::from(decision.tie);
+        verdicts.push((job, verdict));
+    }
+    verdicts
+}
+
+/// An applied event may have made the row that another waits for, so those of its entity become due.
+/// A state machine's own events were woken in the batch already.
+async fn nudge(db: &mut PgConnection, program: &Program, verdicts: &[(&Job<'_>, Verdict)]) -> sqlx::Result<()> {
+    let waiters = program.handlers.iter().filter(|handler| {
+        handler.spec.on_no_rows == Some(OnNoRows::Wait)
+            || handler.spec.upsert.as_ref().is_some_and(|it| it.missing == Missing::Wait)
+    });
+    let waiters: Vec<_> = waiters.map(|handler| handler.identity.id).collect();
+    if waiters.is_empty() {
+        return Ok(());
+    }
+    let applied = verdicts.iter().filter(|(_, verdict)| *verdict == Verdict::Applied);
+    held::make_due(
+        db,
+        &waiters,
+        &applied.filter_map(|(job, _)| job.task.as_ref().ok()?.entity.as_deref()).collect::<Vec<_>>(),
+    )
+    .await
+}

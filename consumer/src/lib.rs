@@ -1,0 +1,25 @@
+//! From the log to one transaction. A consumer knows no provider: all that it needs is in the envelope.
+//!
+//! `worker` feeds batches to `engine`, which asks `route` and `plan` (both pure) what to do, has the generated
+//! function of `program` do it, and keeps the books in `store`.
+
+mod convert;
+pub mod drill;
+mod engine;
+mod fault;
+mod feed;
+mod order;
+mod plan;
+mod program;
+mod route;
+mod run;
+mod sql;
+pub mod store;
+mod verdict;
+mod worker;
+
+pub use engine::{Batch, Committed, Engine, Role, Work};
+pub use fault::Fault;
+pub use order::states::advice;
+pub use verdict::Tally;
+pub use worker::Worker;

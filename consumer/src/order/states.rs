@@ -1,0 +1,122 @@
+//! A declared state machine: what an event may do, given the state of the user's row.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use hookonce_schemas::config::{Handler, NO_STATE, States, Transition};
+use hookonce_schemas::names::{excerpt, glob_matches, suggest};
+
+use crate::verdict::Verdict;
+
+pub struct Machine {
+    states: States,
+    /// For each state, those that one or more transitions lead to.
+    later: BTreeMap<String, BTreeSet<String>>,
+}
+
+impl Machine {
+    pub fn new(states: &States) -> Self {
+        let mut later: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
+        for start in states.transitions.iter().flat_map(|it| it.from.iter().chain([&it.to])) {
+            let (reached, mut frontier) = (later.entry(start.clone()).or_default(), vec![start]);
+            while let Some(state) = frontier.pop() {
+                let next = states.transitions.iter().filter(|it| it.from.contains(state)).map(|it| &it.to);
+                frontier.extend(next.filter(|to| reached.insert((*to).clone())));
+            }
+        }
+        Self { states: states.clone(), later }
+    }
+
+    /// The state to move to, or why not. `fitting` indexes the event's transitions; `older` says that its
+    /// version is below that of the last event applied.
+    pub fn decide(&self, fitting: &[usize], current: &str, older: bool) -> Result<&str, Verdict> {
+        let all = || fitting.iter().map(|index| &self.states.transitions[*index]);
+        // On a cycle the state cannot tell an old event from a new one.
+        let live = || all().filter(|it| !(older && self.is_on_cycle(it)));
+        if live().next().is_none() {
+            return Err(Verdict::Stale);
+        }
+        if let Some(transition) = live().find(|it| it.from.iter().any(|from| from == current)) {
+            return Ok(&transition.to);
+        }
+        let needs = |it: &Transition| format!("moving to \"{}\" needs \"{}\"", it.to, it.from.join("\" or \""));
+        if let Some(early) = live().find(|it| it.from.iter().any(|from| self.leads(current, from))) {
+            let why = format!("the event is early: the state is \"{current}\", and {}", needs(early));
+            return if self.states.jump { Ok(&early.to) } else { Err(Verdict::waiting(&why)) };
+        }
+        if live().count() < fitting.len() || live().any(|it| it.to == current || self.leads(&it.to, current)) {
+            return Err(Verdict::Stale);
+        }
+        let wanted = all().map(needs).collect::<Vec<_>>().join("; ");
+        Err(Verdict::dead(&match self.later.contains_key(current) {
+            true => format!("the state is \"{current}\", and {wanted}, which cannot follow it"),
+            false => format!("the state is \"{}\", which no transition names, and {wanted}", excerpt(current)),
+        }))
+    }
+
+    fn leads(&self, from: &str, to: &str) -> bool {
+        self.later.get(from).is_some_and(|later| later.contains(to))
+    }
+
+    fn is_on_cycle(&self, transition: &Transition) -> bool {
+        transition.from.iter().any(|from| self.leads(&transition.to, from))
+    }
+}
+
+/// What is probably wrong with a handler's state machine, each as a sentence.
+pub fn advice(handler: &Handler) -> Vec<String> {
+    let Some(states) = &handler.states else { return Vec::new() };
+    let machine = Machine::new(states);
+    let reachable = |state: &&String| *state == NO_STATE || machine.leads(NO_STATE, state);
+    let mut advice: Vec<_> = (machine.later.keys().filter(|state| !reachable(state)))
+        .map(|state| format!("the state \"{state}\" is unreachable from \"none\", unless your application sets it"))
+        .collect();
+    let overlap = |a: &String, b: &String| glob_matches(a, b) || glob_matches(b, a);
+    let moving: Vec<_> = states.transitions.iter().flat_map(|it| it.on.iter()).collect();
+    let Some(types) = &handler.types else { return advice };
+    for taken in types.iter().filter(|taken| !moving.iter().any(|on| overlap(on, taken))) {
+        advice.push(format!(
+            "the type \"{taken}\" has no transition, so its events are skipped; {}",
+            suggest(taken, &moving)
+        ));
+    }
+    for on in moving.iter().filter(|on| !types.iter().any(|taken| overlap(on, taken))) {
+        advice.push(format!("the transition on \"{on}\" never fires, because `types` leaves it out"));
+    }
+    advice
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_case_that_fits_decides() {
+        let transitions = serde_json::json!([
+            { "on": "created", "from": "none", "to": "pending" },
+            { "on": "paid", "from": "pending", "to": "paid" },
+            { "on": "cancelled", "from": "pending", "to": "cancelled" },
+            { "on": "paused", "from": "paid", "to": "paused" },
+            { "on": "resumed", "from": "paused", "to": "paid" },
+        ]);
+        let (created, paid, paused) = (0, 1, 3);
+        for (transition, current, older, jump, expected) in [
+            (paid, "pending", false, false, "paid"),
+            (paid, "pending", true, false, "paid"),
+            (paid, "none", false, false, "waiting"),
+            (paid, "none", false, true, "paid"),
+            (paid, "paid", false, true, "stale"),
+            (created, "paused", false, false, "stale"),
+            (paid, "cancelled", false, true, "dead"),
+            (paid, "archived", false, false, "dead"),
+            (paused, "paid", false, false, "paused"),
+            (paused, "paid", true, false, "stale"),
+            (paused, "paused", false, false, "waiting"),
+        ] {
+            let states =
+                serde_json::from_value(serde_json::json!({ "column": "s", "transitions": transitions, "jump": jump }));
+            let machine = Machine::new(&states.unwrap());
+            let decided = machine.decide(&[transition], current, older).unwrap_or_else(|verdict| verdict.outcome());
+            assert_eq!(decided, expected, "transition {transition} in {current}");
+        }
+    }
+}

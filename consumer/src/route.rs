@@ -1,0 +1,239 @@
+//! From an event to a job for each handler that takes it, with every value converted. Pure.
+
+use std::borrow::Cow;
+
+use hookonce_schemas::config::Transition;
+use hookonce_schemas::envelope::{Event, Rank};
+use hookonce_schemas::extract::Found;
+use hookonce_schemas::names::{bounded, excerpt, glob_matches, join};
+use hookonce_schemas::selector::{Part, Scope, Selector};
+use hookonce_schemas::value::Value;
+use sha2::{Digest, Sha256};
+
+use crate::convert::Argument;
+use crate::order::latest::{self, Stamp};
+use crate::program::{Handler, Input, Program, Statement};
+use crate::store::held::Held;
+use crate::verdict::Verdict;
+
+/// Bounds on what one event makes a `for_each` do. GitHub's largest pushes have 2,048 commits.
+const ITEMS_MAX: usize = 100_000;
+const ARGUMENT_BYTES_MAX: usize = 128 << 20;
+
+/// One event in one handler.
+pub struct Job<'a> {
+    pub event: &'a Event,
+    pub handler_id: i32,
+    /// The stored row, if this is another try.
+    pub held: Option<&'a Held>,
+    /// Or the verdict, if the event alone decides it.
+    pub task: Result<Task<'a>, Verdict>,
+}
+
+pub struct Task<'a> {
+    pub handler: &'a Handler,
+    /// What is ordered, and what a waiting event wakes with.
+    pub entity: Option<String>,
+    /// Only for a handler that orders, and then with an entity.
+    pub stamp: Option<Stamp>,
+    pub row: Option<Row>,
+    /// The transitions that fit the event.
+    pub transitions: Vec<usize>,
+    /// The joined `once_per` values.
+    pub claim: Option<String>,
+    pub skip_if: Option<Step<'a>>,
+    pub effects: Vec<Step<'a>>,
+}
+
+pub struct Row {
+    /// The key, joined.
+    pub id: String,
+    pub key: Vec<Argument>,
+    /// `None` deletes the row.
+    pub rest: Option<Vec<Argument>>,
+}
+
+pub struct Step<'a> {
+    pub statement: &'a Statement,
+    pub arguments: Vec<Argument>,
+    /// Its `for_each` item, from one.
+    pub item: Option<usize>,
+}
+
+/// The jobs of a delivery, in the order that the handlers are written.
+pub fn live<'a>(program: &'a Program, event: &'a Event, jobs: &mut Vec<Job<'a>>) {
+    let envelope = &event.envelope;
+    let takers = || program.handlers.iter().filter(|it| it.spec.takes(&envelope.source, &envelope.event_type));
+    if envelope.unreadable.is_none() && takers().next().is_none() {
+        return;
+    }
+    let job = |handler_id, task| Job { event, handler_id, held: None, task };
+    match read(program, event) {
+        Ok(found) => jobs.extend(takers().filter_map(|it| Some(job(it.identity.id, task(it, event, &found)?)))),
+        Err(verdict) => jobs.push(job(program.unreadable, Err(verdict))),
+    }
+}
+
+/// The job of a held event, under today's config.
+pub fn again<'a>(program: &'a Program, held: &'a Held) -> Job<'a> {
+    let envelope = &held.event.envelope;
+    let handler = program.handler(held.handler).filter(|it| it.spec.takes(&envelope.source, &envelope.event_type));
+    let task = read(program, &held.event)
+        .and_then(|found| handler.and_then(|it| task(it, &held.event, &found)).unwrap_or(Err(Verdict::Skipped)));
+    Job { event: &held.event, handler_id: held.handler, held: Some(held), task }
+}
+
+fn read<'a>(program: &'a Program, event: &'a Event) -> Result<Found<'a>, Verdict> {
+    let unreadable = |why: &str| Verdict::held(false, why.split(": ").next().unwrap_or(why), why);
+    match &event.envelope.unreadable {
+        Some(why) => Err(unreadable(why)),
+        None => program.extractor.walk(&event.body).map_err(|error| unreadable(&error.to_string())),
+    }
+}
+
+/// `None` if the handler's `when` leaves the event out.
+fn task<'a>(handler: &'a Handler, event: &Event, found: &Found<'_>) -> Option<Result<Task<'a>, Verdict>> {
+    let scope =
+        Scope { body: &event.body, found, item: None, headers: &event.headers, envelope: Some(&event.envelope) };
+    handler.spec.when.hold(scope).then(|| build(handler, event, scope))
+}
+
+fn build<'a: 'v, 'v>(handler: &'a Handler, event: &Event, scope: Scope<'_, 'v>) -> Result<Task<'a>, Verdict> {
+    let spec = &handler.spec;
+    let is_type = |globs: &[String]| globs.iter().any(|glob| glob_matches(glob, &event.envelope.event_type));
+    let fits = |(_, it): &(usize, &'v Transition)| is_type(&it.on) && it.when.hold(scope);
+    let declared = spec.states.iter().flat_map(|states| states.transitions.iter().enumerate());
+    let transitions: Vec<_> = declared.filter(fits).map(|(index, _)| index).collect();
+    if spec.states.is_some() && transitions.is_empty() {
+        return Err(Verdict::Skipped);
+    }
+    let deletes = spec.upsert.as_ref().is_some_and(|upsert| is_type(&upsert.delete_on));
+
+    let mut digest = Sha256::new();
+    for (name, selector) in spec.fields.iter().filter(|(_, selector)| !deletes && !selector.reads_item()) {
+        let value = field(name, selector, scope)?;
+        if spec.is_ordered() && *selector != Selector::Envelope(Part::Id) {
+            digest.update(value.json().as_bytes());
+            digest.update([0]);
+        }
+    }
+    let row = match &handler.upsert {
+        Some(upsert) => {
+            let key = arguments(&upsert.key, scope)?;
+            let parts = upsert.key.iter().zip(&key).map(|(input, value)| match value {
+                Some(value) => Ok(input.kind.identity(value)),
+                None => Err(Verdict::dead(&format!("the key field \"{}\" is null", input.field))),
+            });
+            let id = join(&parts.collect::<Result<Vec<_>, _>>()?);
+            Some(Row { id, key, rest: if deletes { None } else { Some(arguments(&upsert.rest, scope)?) } })
+        }
+        None => None,
+    };
+    let entity = match (&spec.entity, &row) {
+        (Some(parts), _) => Some(joined("entity", parts.iter(), scope)?),
+        (None, Some(row)) => Some(row.id.clone()),
+        (None, None) => event.envelope.entity.clone(),
+    };
+    if spec.is_ordered() && entity.is_none() {
+        return Err(Verdict::dead("the event has no @entity to be ordered by; set the handler's `entity`"));
+    }
+    let stamp = spec.is_ordered().then(|| stamp(handler, event, scope, deletes, digest)).transpose()?;
+    let claim =
+        spec.once_per.as_ref().map(|names| joined("once_per", names.iter().map(|name| &spec.fields[name]), scope));
+    Ok(Task {
+        handler,
+        entity,
+        stamp,
+        row,
+        transitions,
+        claim: claim.transpose()?,
+        skip_if: handler.skip_if.as_ref().map(|statement| step(statement, scope, None)).transpose()?,
+        effects: effects(handler, scope)?,
+    })
+}
+
+fn stamp<'v>(
+    handler: &'v Handler,
+    event: &Event,
+    scope: Scope<'_, 'v>,
+    deletes: bool,
+    digest: Sha256,
+) -> Result<Stamp, Verdict> {
+    let spec = &handler.spec;
+    let selector = spec.version.as_ref().unwrap_or(&Selector::Envelope(Part::Time));
+    let value = selector
+        .select(scope)
+        .ok_or_else(|| Verdict::dead(&format!("the version is missing: the event has no {selector}")))?;
+    let version = latest::version(value)
+        .ok_or_else(|| refuse(&format!("the version at {selector} is neither a number nor a time"), value))?;
+    let tie = spec.tie_break.as_ref().and_then(|it| spec.fields[&it.field].select(scope)?.text());
+    Ok(Stamp {
+        version,
+        rank: if deletes { Rank::Deleted } else { event.envelope.rank },
+        tie: tie.map(|text| bounded(&text).into_owned()),
+        event_id: event.envelope.id.clone(),
+        digest: crate::store::short_hash(digest),
+    })
+}
+
+fn effects<'a: 'v, 'v>(handler: &'a Handler, scope: Scope<'_, 'v>) -> Result<Vec<Step<'a>>, Verdict> {
+    let Some(list) = &handler.spec.for_each else {
+        return handler.sql.iter().map(|statement| step(statement, scope, None)).collect();
+    };
+    let items = list.0.select(scope).and_then(Value::items);
+    let items = items.ok_or_else(|| Verdict::dead(&format!("for_each: the event has no list at {}", list.0)))?;
+    let (mut steps, mut bytes) = (Vec::new(), 0);
+    for (index, item) in items.iter().enumerate() {
+        let found =
+            handler.items.walk(item.as_bytes()).map_err(|error| Verdict::dead(&format!("for_each: {error}")))?;
+        for statement in &handler.sql {
+            let step =
+                step(statement, Scope { item: Some(&found), ..scope }, Some(index + 1)).map_err(|mut verdict| {
+                    if let Verdict::Held(hold) = &mut verdict {
+                        hold.error += &format!(", in item {}", index + 1);
+                    }
+                    verdict
+                })?;
+            bytes += step.arguments.iter().flatten().map(String::len).sum::<usize>();
+            steps.push(step);
+        }
+        if items.len() > ITEMS_MAX || bytes > ARGUMENT_BYTES_MAX {
+            return Err(Verdict::dead("for_each: the list has over 100,000 items, or its values come to over 128 MiB"));
+        }
+    }
+    Ok(steps)
+}
+
+fn step<'a: 'v, 'v>(statement: &'a Statement, scope: Scope<'_, 'v>, item: Option<usize>) -> Result<Step<'a>, Verdict> {
+    Ok(Step { statement, arguments: arguments(&statement.inputs, scope)?, item })
+}
+
+fn arguments<'v>(inputs: &'v [Input], scope: Scope<'_, 'v>) -> Result<Vec<Argument>, Verdict> {
+    let convert = |input: &'v Input| {
+        let value = field(&input.field, &input.selector, scope)?;
+        let unfit = |why| {
+            refuse(&format!("the field \"{}\" does not fit {}: its value {why}", input.field, input.shown), value)
+        };
+        input.kind.convert(value).map_err(unfit)
+    };
+    inputs.iter().map(convert).collect()
+}
+
+fn field<'v>(name: &str, selector: &'v Selector, scope: Scope<'_, 'v>) -> Result<Value<'v>, Verdict> {
+    selector
+        .select(scope)
+        .ok_or_else(|| Verdict::dead(&format!("the field \"{name}\" is missing: the event has no {selector}")))
+}
+
+fn joined<'v>(what: &str, parts: impl Iterator<Item = &'v Selector>, scope: Scope<'_, 'v>) -> Result<String, Verdict> {
+    let text = |part: &'v Selector| {
+        part.select(scope)
+            .and_then(Value::text)
+            .ok_or_else(|| Verdict::dead(&format!("{what} needs {part}, which is missing or null")))
+    };
+    Ok(join(&parts.map(text).collect::<Result<Vec<Cow<str>>, _>>()?))
+}
+
+fn refuse(cause: &str, value: Value<'_>) -> Verdict {
+    Verdict::held(false, cause, &format!("{cause} ({})", excerpt(&value.json())))
+}

@@ -1,0 +1,41 @@
+//! Running totals, so that `status` never has to count the ledger.
+
+use std::collections::BTreeMap;
+
+use sqlx::{FromRow, PgConnection, Row};
+
+use crate::verdict::Tally;
+
+pub async fn add(db: &mut PgConnection, tallies: &BTreeMap<i32, Tally>, with_duplicates: bool) -> sqlx::Result<()> {
+    if tallies.is_empty() {
+        return Ok(());
+    }
+    let query = "
+        INSERT INTO hookonce.counts AS total (shard, handler, applied, stale, skipped, duplicates, ties)
+        SELECT pg_backend_pid() % 32, * FROM unnest($1::int[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bigint[], $6::bigint[])
+        ON CONFLICT (handler, shard) DO UPDATE SET
+            applied = total.applied + excluded.applied, stale = total.stale + excluded.stale,
+            skipped = total.skipped + excluded.skipped, duplicates = total.duplicates + excluded.duplicates,
+            ties = total.ties + excluded.ties";
+    let column = |count: fn(&Tally) -> i64| tallies.values().map(count).collect::<Vec<_>>();
+    sqlx::query(query)
+        .bind(tallies.keys().copied().collect::<Vec<_>>())
+        .bind(column(|it| it.applied))
+        .bind(column(|it| it.stale))
+        .bind(column(|it| it.skipped))
+        .bind(column(if with_duplicates { |it| it.duplicates } else { |_| 0 }))
+        .bind(column(|it| it.ties))
+        .execute(db)
+        .await
+        .map(drop)
+}
+
+/// Of every handler that has met an event, by `consumer.handler`.
+pub async fn totals(db: &mut PgConnection) -> sqlx::Result<Vec<(String, Tally)>> {
+    let query =
+        "SELECT consumer || '.' || name, * FROM hookonce.totals WHERE applied + stale + skipped + waiting + dead > 0";
+    sqlx::query(query)
+        .try_map(|row: sqlx::postgres::PgRow| Ok((row.try_get(0)?, Tally::from_row(&row)?)))
+        .fetch_all(db)
+        .await
+}

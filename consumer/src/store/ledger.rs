@@ -1,0 +1,76 @@
+//! The dedup rows: one for each event and handler.
+
+use std::collections::HashSet;
+
+use sqlx::postgres::PgRow;
+use sqlx::{PgConnection, Row};
+
+use super::column;
+use crate::route::Job;
+use crate::verdict::Verdict;
+
+type Key<'a> = (&'a str, i32, &'a str);
+
+fn key<'a>(job: &Job<'a>) -> Key<'a> {
+    (&job.event.envelope.id, job.handler_id, &job.event.envelope.source)
+}
+
+/// Keeps the jobs that are new, and gives back the duplicates. If another transaction holds one of the rows,
+/// this waits for its outcome.
+pub async fn claim<'a>(db: &mut PgConnection, jobs: &mut Vec<Job<'a>>) -> sqlx::Result<Vec<Job<'a>>> {
+    let query = "
+        INSERT INTO hookonce.ledger (event_id, handler, source) SELECT * FROM unnest($1::text[], $2::int[], $3::text[])
+        ON CONFLICT DO NOTHING RETURNING event_id, handler, source";
+    keep_returned(db, query, jobs).await
+}
+
+/// Keeps the jobs whose event the handler has already taken into account.
+pub async fn keep_handled(db: &mut PgConnection, jobs: &mut Vec<Job<'_>>) -> sqlx::Result<()> {
+    let query = "
+        SELECT event_id, handler, source FROM unnest($1::text[], $2::int[], $3::text[]) AS asked (event_id, handler, source)
+        JOIN hookonce.ledger USING (event_id, handler, source) WHERE outcome IN ('applied', 'stale')";
+    keep_returned(db, query, jobs).await.map(drop)
+}
+
+/// Each returned key keeps one job, the first, even if the batch has the event twice.
+async fn keep_returned<'a>(
+    db: &mut PgConnection,
+    query: &'static str,
+    jobs: &mut Vec<Job<'a>>,
+) -> sqlx::Result<Vec<Job<'a>>> {
+    if jobs.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut keys: Vec<_> = jobs.iter().map(key).collect();
+    keys.sort_unstable();
+    keys.dedup();
+    let query =
+        sqlx::query(query).bind(column(&keys, |it| it.0)).bind(column(&keys, |it| it.1)).bind(column(&keys, |it| it.2));
+    let rows = query.fetch_all(db).await?;
+    let mut returned = rows.iter().map(read_key).collect::<sqlx::Result<HashSet<_>>>()?;
+    Ok(jobs.extract_if(.., |job| !returned.remove(&key(job))).collect())
+}
+
+fn read_key(row: &PgRow) -> sqlx::Result<Key<'_>> {
+    Ok((row.try_get(0)?, row.try_get(1)?, row.try_get(2)?))
+}
+
+/// A claim says "applied". This writes down where it turned out otherwise, or has changed since.
+pub async fn correct(db: &mut PgConnection, verdicts: &[(&Job<'_>, Verdict)]) -> sqlx::Result<()> {
+    let stored = |job: &Job| job.held.map_or("applied", |held| if held.waits { "waiting" } else { "dead" });
+    let changed = verdicts.iter().filter(|(job, verdict)| verdict.outcome() != stored(job));
+    let rows: Vec<_> = changed.map(|(job, verdict)| (key(job), verdict.outcome())).collect();
+    if rows.is_empty() {
+        return Ok(());
+    }
+    // As an upsert it goes by the index, whatever the planner believes about the table.
+    let query = "
+        INSERT INTO hookonce.ledger (event_id, handler, source, outcome)
+        SELECT * FROM unnest($1::text[], $2::int[], $3::text[], $4::text[]::hookonce.outcome[])
+        ON CONFLICT (event_id, handler, source) DO UPDATE SET outcome = excluded.outcome, decided_at = now()";
+    let query = sqlx::query(query)
+        .bind(column(&rows, |it| it.0.0))
+        .bind(column(&rows, |it| it.0.1))
+        .bind(column(&rows, |it| it.0.2));
+    query.bind(column(&rows, |it| it.1)).execute(db).await.map(drop)
+}

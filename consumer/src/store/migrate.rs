@@ -1,0 +1,147 @@
+//! Brings a database up to date: hookonce's own schema, then the team's migrations.
+
+use std::path::Path;
+
+use hookonce_schemas::config::{Consumer, Mistakes, Place, read_text};
+use hookonce_schemas::names::sha256_hex;
+use sqlx::PgConnection;
+
+use super::execute;
+use crate::fault::{Class, Fault, classify, database_error};
+use crate::sql;
+
+/// In order. A released one never changes.
+const OWN: [&str; 1] = [include_str!("../../migrations/001_engine.sql")];
+
+pub struct Migration {
+    name: String,
+    place: Place,
+    sql: String,
+    checksum: String,
+}
+
+/// A team's `.sql` files, by their leading number and then by name. Those that undo (`.down.sql`) are left out.
+pub fn read(consumer: &Consumer) -> Result<Vec<Migration>, Mistakes> {
+    let Some(folder) = &consumer.migrations else { return Ok(Vec::new()) };
+    let unreadable = |error| Mistakes::one(&consumer.place, format!("cannot read {}: {error}", folder.display()));
+    let mut migrations = Vec::new();
+    for entry in std::fs::read_dir(folder).map_err(unreadable)? {
+        let entry = entry.map_err(unreadable)?;
+        let name = entry.file_name().to_string_lossy().to_lowercase();
+        if name.ends_with(".sql") && !name.ends_with(".down.sql") && !name.starts_with('.') {
+            migrations.push(Migration::read(&entry.path())?);
+        }
+    }
+    let number = |name: &str| {
+        name.split(|c: char| !c.is_ascii_digit()).find(|it| !it.is_empty()).and_then(|it| it.parse::<u128>().ok())
+    };
+    migrations.sort_by_cached_key(|it| (number(&it.name).unwrap_or(u128::MAX), it.name.clone()));
+    Ok(migrations)
+}
+
+impl Migration {
+    pub fn read(path: &Path) -> Result<Self, Mistakes> {
+        let place = Place { file: path.to_owned(), line: 0 };
+        let text = read_text(path).map_err(|error| Mistakes::one(&place, format!("cannot read it: {error}")))?;
+        let statements = sql::split(&text, false).map_err(|why| Mistakes::one(&place, why))?;
+        // It runs in our transaction, so its own BEGIN and COMMIT go.
+        let is = |statement: Option<&sql::Statement>, verbs: &[&str]| {
+            statement.and_then(|it| it.words.first()).is_some_and(|word| verbs.contains(&word.as_str()))
+        };
+        let wrapped = statements.len() > 1
+            && is(statements.first(), &["begin", "start"])
+            && is(statements.last(), &["commit", "end"]);
+        let kept = if wrapped { &statements[1..statements.len() - 1] } else { &statements[..] };
+        let sql: String = kept.iter().map(|statement| statement.render(|_| String::new()) + ";\n").collect();
+        let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        // Comments and layout can change without a fuss.
+        Ok(Self { name, place, checksum: sha256_hex(sql.split_whitespace().collect::<Vec<_>>().join(" ")), sql })
+    }
+
+    /// Runs inside the open transaction, which the file cannot end: a DO block refuses COMMIT.
+    pub async fn run(&self, db: &mut PgConnection) -> Result<(), Fault> {
+        let block = format!("BEGIN EXECUTE {}; END", sql::literal(&self.sql));
+        execute(db, format!("DO {}; RESET search_path", sql::literal(&block))).await.map_err(|error| {
+            match database_error(&error) {
+                Some(it)
+                    if it.code() == "25001" || !matches!(classify(it.code(), None), Class::Outage | Class::Crowded) =>
+                {
+                    Mistakes::one(&self.place, it.message()).into()
+                }
+                _ => error.into(),
+            }
+        })
+    }
+}
+
+/// Until the transaction ends, no other process migrates or registers in this database.
+pub async fn lock(db: &mut PgConnection) -> sqlx::Result<()> {
+    execute(db, "SELECT pg_advisory_xact_lock(hashtext('hookonce'))").await
+}
+
+/// Each of the team's files commits by itself, as the next may need what it made, such as an enum's new value.
+pub async fn all(db: &mut PgConnection, consumer: &str, migrations: &[Migration]) -> Result<(), Fault> {
+    loop {
+        execute(db, "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '10s'")
+            .await?;
+        own(db).await?;
+        let ran = next_of_team(db, consumer, migrations).await?;
+        execute(db, "COMMIT").await?;
+        let Some(migration) = ran else { return Ok(()) };
+        tracing::info!(consumer, migration, "migrated");
+    }
+}
+
+pub async fn own(db: &mut PgConnection) -> sqlx::Result<()> {
+    lock(db).await?;
+    // Not IF NOT EXISTS, which needs the right to create even where there is nothing to do.
+    let query = "
+        SELECT EXISTS (SELECT FROM pg_namespace WHERE nspname = 'hookonce'),
+               EXISTS (SELECT FROM pg_tables WHERE (schemaname, tablename) = ('hookonce', 'migrations'))";
+    let (has_schema, has_table): (bool, bool) = sqlx::query_as(query).fetch_one(&mut *db).await?;
+    if !has_schema {
+        execute(db, "CREATE SCHEMA hookonce").await?;
+    }
+    if !has_table {
+        execute(
+            db,
+            "CREATE TABLE hookonce.migrations (version int PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now())",
+        )
+        .await?;
+    }
+    let done: i32 =
+        sqlx::query_scalar("SELECT coalesce(max(version), 0) FROM hookonce.migrations").fetch_one(&mut *db).await?;
+    for (version, sql) in (1..).zip(OWN).skip(done as usize) {
+        execute(db, format!("{sql}; INSERT INTO hookonce.migrations VALUES ({version})")).await?;
+    }
+    Ok(())
+}
+
+/// Runs the first migration that has not run, in the open transaction, and gives its name.
+pub async fn next_of_team<'m>(
+    db: &mut PgConnection,
+    consumer: &str,
+    migrations: &'m [Migration],
+) -> Result<Option<&'m str>, Fault> {
+    let query = sqlx::query_as("SELECT consumer, name, checksum FROM hookonce.team_migrations");
+    let done: Vec<(String, String, String)> = query.fetch_all(&mut *db).await?;
+    for migration in migrations {
+        let mut same_name = done.iter().filter(|(_, name, _)| *name == migration.name);
+        // Whoever ran it: consumers that share a database may share a folder.
+        if same_name.clone().any(|(_, _, checksum)| *checksum == migration.checksum) {
+            continue;
+        }
+        if same_name.any(|(by, _, _)| by == consumer) {
+            return Err(Mistakes::one(
+                &migration.place,
+                "this migration has changed since it ran; restore it, and add a new file",
+            )
+            .into());
+        }
+        migration.run(db).await?;
+        let query = sqlx::query("INSERT INTO hookonce.team_migrations (consumer, name, checksum) VALUES ($1, $2, $3)");
+        query.bind(consumer).bind(&migration.name).bind(&migration.checksum).execute(db).await?;
+        return Ok(Some(&migration.name));
+    }
+    Ok(None)
+}

@@ -1,0 +1,87 @@
+//! The `hookonce` schema in a consumer's database, a file for each table. No decisions are made here.
+//!
+//! Rows are locked in one order (ledger, guards, claims, the team's own, counts, positions), each table in the
+//! order of its key, and held rows are never waited for. So two processes seldom deadlock.
+
+pub(crate) mod claims;
+pub(crate) mod counts;
+pub(crate) mod guards;
+pub mod held;
+pub(crate) mod ledger;
+pub(crate) mod migrate;
+pub mod positions;
+pub(crate) mod registry;
+
+use std::time::Duration;
+
+use hookonce_schemas::config::{Consumer, Mistakes};
+use sha2::{Digest, Sha256};
+use sqlx::postgres::PgConnectOptions;
+use sqlx::{AssertSqlSafe, ConnectOptions, PgConnection, Row};
+
+pub use registry::UNREADABLE;
+
+use crate::sql::literal;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub fn options(consumer: &Consumer) -> Result<PgConnectOptions, Mistakes> {
+    let url = consumer.database.as_ref().map_or("", |url| url.expose());
+    parse_url(url).map_err(|why| Mistakes::one(&consumer.place, why))
+}
+
+pub fn parse_url(url: &str) -> Result<PgConnectOptions, String> {
+    let options: PgConnectOptions = url.parse().map_err(|error| format!("the database URL is wrong: {error}"))?;
+    // Poolers refuse extra_float_digits, and a logged statement could hold a payload.
+    Ok(options.application_name("hookonce").extra_float_digits(None).disable_statement_logging())
+}
+
+pub async fn connect(options: &PgConnectOptions) -> sqlx::Result<PgConnection> {
+    let timed_out = |_| std::io::Error::from(std::io::ErrorKind::TimedOut);
+    tokio::time::timeout(CONNECT_TIMEOUT, options.connect()).await.map_err(timed_out)?
+}
+
+/// Runs SQL that has no parameters: ours, or the team's from its config. Never text from an event.
+pub(crate) async fn execute(db: &mut PgConnection, sql: impl Into<String>) -> sqlx::Result<()> {
+    sqlx::raw_sql(AssertSqlSafe(sql.into())).execute(db).await.map(drop)
+}
+
+/// Opens a batch's transaction, and gives the consumer's stored generation. Every setting is local to the
+/// transaction, so that a pooler can share the connection.
+pub(crate) async fn begin(
+    db: &mut PgConnection,
+    consumer: &str,
+    timeout: Duration,
+    durable: bool,
+) -> sqlx::Result<Option<i64>> {
+    let synchronous = match durable {
+        // Stronger settings stay as they are.
+        true => "replace(current_setting('synchronous_commit'), 'off', 'on')",
+        false => "'off'",
+    };
+    let sql = format!(
+        "BEGIN ISOLATION LEVEL READ COMMITTED;
+        SET LOCAL statement_timeout = {};
+        SET LOCAL lock_timeout = '5s';
+        -- A frozen process must not keep its successor waiting.
+        SET LOCAL idle_in_transaction_session_timeout = '10s';
+        -- A plan that was made while a table was empty would scan it for ever.
+        SET LOCAL plan_cache_mode = force_custom_plan;
+        SET LOCAL jit = off;
+        SELECT (SELECT generation FROM hookonce.consumers WHERE name = {}), set_config('synchronous_commit', {synchronous}, true)",
+        timeout.as_millis().clamp(1, i32::MAX as u128),
+        literal(consumer),
+    );
+    let rows = sqlx::raw_sql(AssertSqlSafe(sql)).fetch_all(db).await?;
+    rows.first().map_or(Ok(None), |row| row.try_get(0))
+}
+
+/// The first eight bytes of a hash, as a `bigint`.
+pub(crate) fn short_hash(hash: Sha256) -> i64 {
+    hash.finalize()[..8].iter().fold(0, |number, byte| number << 8 | i64::from(*byte))
+}
+
+/// One column of some rows, to bind as an array.
+pub(crate) fn column<'r, R, T>(rows: &'r [R], value: impl Fn(&'r R) -> T) -> Vec<T> {
+    rows.iter().map(value).collect()
+}

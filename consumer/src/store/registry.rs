@@ -1,0 +1,138 @@
+//! Which handlers a consumer has had, and which generation of them is the live one.
+
+use std::cmp::Ordering;
+
+use hookonce_schemas::config::{Consumer, Mistakes};
+use hookonce_schemas::names::sha256_hex;
+use sqlx::PgConnection;
+
+use crate::fault::Fault;
+
+/// The handler under which events that no handler can read are held. No config can name one so.
+pub const UNREADABLE: &str = "(unreadable)";
+
+#[derive(Debug, Clone)]
+pub struct Identity {
+    pub id: i32,
+    /// What it was called before any rename. Keys that leave the database derive from this.
+    pub first_name: String,
+}
+
+pub struct Registration {
+    /// In the config's order.
+    pub handlers: Vec<Identity>,
+    pub unreadable: i32,
+}
+
+#[derive(sqlx::FromRow)]
+struct Known {
+    id: i32,
+    name: String,
+    names: Vec<String>,
+    live: bool,
+}
+
+/// Differs between configs whose handlers would do different things.
+pub fn fingerprint(consumer: &Consumer) -> String {
+    sha256_hex(serde_json::to_vec(&consumer.handlers).expect("handlers have only text keys"))
+}
+
+/// The generation that a live process belongs to. `mine` is the one it had, unless it is just starting.
+pub async fn generation(
+    db: &mut PgConnection,
+    consumer: &str,
+    fingerprint: &str,
+    mine: Option<i64>,
+) -> Result<i64, Fault> {
+    let query = sqlx::query_as("SELECT generation, fingerprint FROM hookonce.consumers WHERE name = $1").bind(consumer);
+    let (stored, theirs): (i64, String) = query.fetch_optional(db).await?.unwrap_or_default();
+    match mine.map(|mine| (mine, stored.cmp(&mine))) {
+        _ if theirs == fingerprint => Ok(stored),
+        None => Ok(stored + 1),
+        // The database was restored to before this deployment.
+        Some((mine, Ordering::Less)) => Ok(mine),
+        Some(_) => Err(Fault::Superseded),
+    }
+}
+
+pub async fn take_over(
+    db: &mut PgConnection,
+    consumer: &str,
+    generation: i64,
+    fingerprint: &str,
+    new: &Registration,
+) -> sqlx::Result<()> {
+    let query = "
+        INSERT INTO hookonce.consumers AS stored (name, generation, fingerprint, handlers) VALUES ($1, $2, $3, $4)
+        ON CONFLICT (name) DO UPDATE SET generation = $2, fingerprint = $3, handlers = $4 WHERE stored.generation <> $2";
+    let ids = super::column(&new.handlers, |handler| handler.id);
+    sqlx::query(query).bind(consumer).bind(generation).bind(fingerprint).bind(ids).execute(db).await.map(drop)
+}
+
+/// Finds or makes the ID of each handler in the config.
+pub async fn identify(db: &mut PgConnection, consumer: &str, settings: &Consumer) -> Result<Registration, Fault> {
+    let query = "
+        SELECT id, name, names, EXISTS (SELECT FROM hookonce.consumers WHERE name = $1 AND id = ANY(handlers)) AS live
+        FROM hookonce.handlers WHERE consumer = $1 ORDER BY id";
+    let known: Vec<Known> = sqlx::query_as(query).bind(consumer).fetch_all(&mut *db).await?;
+    let find = |name: &str| known.iter().find(|it| it.names.iter().any(|known| known == name));
+
+    let (mut handlers, mut new): (Vec<Identity>, _) = (Vec::new(), None);
+    for (name, spec) in &settings.handlers {
+        let wrong = |why: String| Fault::from(Mistakes::one(&spec.place, format!("handler \"{name}\": {why}")));
+        let identity = match (find(name), spec.renamed_from.as_deref().and_then(find)) {
+            (Some(own), Some(former)) if own.id != former.id => {
+                return Err(wrong(format!(
+                    "it has a ledger of its own, so it cannot take over that of \"{}\"",
+                    former.name
+                )));
+            }
+            (Some(it), _) | (_, Some(it)) => rename(db, it, name).await?,
+            (None, None) => {
+                new = Some((name, spec));
+                create(db, consumer, spec.renamed_from.iter().chain([name]).cloned().collect()).await?
+            }
+        };
+        if handlers.iter().any(|other| other.id == identity.id) {
+            return Err(wrong(
+                "another handler had this name before and keeps its ledger; choose a new name".to_owned(),
+            ));
+        }
+        handlers.push(identity);
+    }
+    let gone = known.iter().find(|it| it.live && handlers.iter().all(|handler| handler.id != it.id));
+    if let (Some(gone), Some((name, spec))) = (gone, new) {
+        let why = format!(
+            "handler \"{name}\" is new while \"{0}\" is gone. If it was renamed, add renamed_from = \"{0}\", or events that \
+             come again take effect twice. If the two are unrelated, add the one and remove the other in separate deployments",
+            gone.name
+        );
+        return Err(Mistakes::one(&spec.place, why).into());
+    }
+    let unreadable = match find(UNREADABLE) {
+        Some(it) => it.id,
+        None => create(db, consumer, vec![UNREADABLE.to_owned()]).await?.id,
+    };
+    Ok(Registration { handlers, unreadable })
+}
+
+async fn create(db: &mut PgConnection, consumer: &str, names: Vec<String>) -> sqlx::Result<Identity> {
+    let query = "INSERT INTO hookonce.handlers (consumer, name, names) VALUES ($1, $2, $3) RETURNING id, names[1]";
+    let (id, first_name) = sqlx::query_as(query).bind(consumer).bind(names.last()).bind(&names).fetch_one(db).await?;
+    Ok(Identity { id, first_name })
+}
+
+/// Former names stay on record, so that rolling a deployment back keeps the ledger too.
+async fn rename(db: &mut PgConnection, known: &Known, name: &str) -> sqlx::Result<Identity> {
+    if known.name != name {
+        let query = "UPDATE hookonce.handlers SET name = $2, names = CASE WHEN $2 = ANY(names) THEN names ELSE names || $2 END WHERE id = $1";
+        sqlx::query(query).bind(known.id).bind(name).execute(db).await?;
+    }
+    Ok(Identity { id: known.id, first_name: known.names.first().cloned().unwrap_or_default() })
+}
+
+/// Leaves word for `status` of why the consumer is holding, or takes it back.
+pub async fn set_trouble(db: &mut PgConnection, consumer: &str, trouble: Option<&str>) -> sqlx::Result<()> {
+    let query = "UPDATE hookonce.consumers SET trouble = $2, trouble_at = now() WHERE name = $1 AND coalesce($2, trouble) IS NOT NULL";
+    sqlx::query(query).bind(consumer).bind(trouble).execute(db).await.map(drop)
+}

@@ -1,0 +1,4 @@
+CREATE TABLE points (
+    customer text PRIMARY KEY,
+    total    bigint NOT NULL
+);

@@ -1,0 +1,97 @@
+//! Standard Webhooks, also under Svix's header names: signatures over `<id>.<timestamp>.<body>`, by HMAC
+//! (`v1`) or by Ed25519 (`v1a`, `v2a`).
+
+use std::time::Duration;
+
+use ed25519_dalek::{Signature, VerifyingKey};
+use hookonce_schemas::config::{self, Algorithm, Encoding};
+use hookonce_schemas::time::{self, Time};
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use super::{Outgoing, Provider, made_up_id, signing_key};
+use crate::identity::{Selectors, first};
+use crate::signature::{self, Key, Rejection};
+use crate::source::Request;
+
+/// Each try hashes the whole body.
+const PUBLIC_SIGNATURES_MAX: usize = 4;
+
+pub struct StandardWebhooks {
+    keys: Vec<Key>,
+    public_keys: Vec<VerifyingKey>,
+    endpoint_id: Option<String>,
+    tolerance: Duration,
+}
+
+impl StandardWebhooks {
+    pub fn new(source: &config::Source) -> Result<Self, String> {
+        let (mut keys, mut public_keys) = (Vec::new(), Vec::new());
+        for secret in source.secrets.iter().map(|secret| secret.expose()) {
+            let decode = |text| signature::decode(Encoding::Base64, text).filter(|bytes| !bytes.is_empty());
+            if let Some(public) = secret.strip_prefix("whpk_") {
+                let key = decode(public).and_then(|bytes| VerifyingKey::try_from(&bytes[..]).ok());
+                public_keys.push(key.ok_or("a whpk_ secret must be the base64 of a 32-byte Ed25519 public key")?);
+            } else {
+                let key = decode(secret.strip_prefix("whsec_").unwrap_or(secret));
+                keys.push(Key::new(
+                    Algorithm::HmacSha256,
+                    &key.ok_or("a Standard Webhooks secret is base64, after whsec_; copy it whole")?,
+                ));
+            }
+        }
+        Ok(Self { keys, public_keys, endpoint_id: source.endpoint_id.clone(), tolerance: source.tolerance.0 })
+    }
+
+    fn public_key_made<'s>(&self, signatures: impl Iterator<Item = &'s str>, message: impl Fn() -> Vec<u8>) -> bool {
+        let decode = |text| Signature::from_slice(&signature::decode(Encoding::Base64, text)?).ok();
+        let mut signatures = signatures.take(PUBLIC_SIGNATURES_MAX).filter_map(decode);
+        signatures.any(|signature| self.public_keys.iter().any(|key| key.verify_strict(&message(), &signature).is_ok()))
+    }
+}
+
+impl Provider for StandardWebhooks {
+    fn verify(&self, request: &Request, now: Time) -> Result<(), Rejection> {
+        // The ID that is verified must be the one that `selectors` reads, so the two families never mix.
+        let is_svix = request.headers.text("webhook-id").is_none() && request.headers.text("svix-id").is_some();
+        let name = |part| format!("{}-{part}", if is_svix { "svix" } else { "webhook" });
+        let (id, timestamp) = (request.header(&name("id"))?, request.header(&name("timestamp"))?);
+        let header = request.header(&name("signature"))?;
+        let signatures = |version| header.split(' ').filter_map(move |entry| entry.strip_prefix(version));
+
+        let signed = [id.as_bytes(), b".", timestamp.as_bytes(), b".", &request.body];
+        let digest_for =
+            |endpoint: &str| Sha256::digest([endpoint.as_bytes(), b".", &signed.concat()].concat()).to_vec();
+        let fits = signature::verify(&self.keys, Encoding::Base64, signatures("v1,"), &signed).is_ok()
+            || self.public_key_made(signatures("v1a,"), || signed.concat())
+            || self.endpoint_id.as_ref().is_some_and(|it| self.public_key_made(signatures("v2a,"), || digest_for(it)));
+        if !fits {
+            return Err(Rejection::Wrong);
+        }
+        signature::check_age(timestamp, &name("timestamp"), now, self.tolerance)
+    }
+
+    fn selectors(&self) -> Selectors {
+        Selectors {
+            id: vec![first(["header:webhook-id", "header:svix-id"])],
+            event_type: vec![first(["$.type"])],
+            entity: vec![first(["$.data.id"])],
+            // Not webhook-timestamp, which is the time of the attempt.
+            time: Some(first(["$.timestamp"])),
+            by_type: Vec::new(),
+        }
+    }
+
+    fn sign(&self, mut outgoing: Outgoing, now: Time) -> Result<Request, String> {
+        let id = outgoing.default_header("webhook-id", format!("msg_{}", outgoing.content_id()));
+        let timestamp = outgoing.default_header("webhook-timestamp", now.timestamp().to_string());
+        let signature =
+            signing_key(&self.keys)?.sign(&[id.as_bytes(), b".", timestamp.as_bytes(), b".", &outgoing.body]);
+        Ok(outgoing.signed("webhook-signature", &format!("v1,{}", signature::encode(Encoding::Base64, &signature))))
+    }
+
+    fn sample(&self, now: Time) -> Option<Outgoing> {
+        let data = json!({ "id": made_up_id("inv_"), "amount": 2500, "currency": "eur" });
+        Some(Outgoing::json(&json!({ "type": "invoice.paid", "timestamp": time::format(now), "data": data })))
+    }
+}

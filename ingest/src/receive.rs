@@ -1,0 +1,184 @@
+//! The public routes: read a body within its limits, verify it, publish it, and only then say yes.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::body::{Body, HttpBody};
+use axum::extract::{Path, State};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use bytes::Bytes;
+use hookonce_broker::{Log, Publisher};
+use hookonce_schemas::config::{self, Config, Mistakes};
+use hookonce_schemas::health::Health;
+use hookonce_schemas::time;
+use http::{HeaderMap, StatusCode, header};
+use http_body_util::BodyExt;
+use tokio::net::TcpListener;
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio_util::sync::CancellationToken;
+
+use crate::signature::Rejection;
+use crate::source::{Request, Source};
+
+const TOPIC_CHECK_EVERY: Duration = Duration::from_secs(2);
+/// A sender that is cut off in mid-upload sees a reset, not the answer. So the rest is read, for this long.
+const DISCARD_TIMEOUT: Duration = Duration::from_secs(2);
+
+pub struct Ingest {
+    settings: config::Ingest,
+    sources: HashMap<String, Source>,
+    log: Log,
+    publisher: Publisher,
+    /// A permit for each byte of a body that is held.
+    in_flight: Semaphore,
+    health: Health,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Refusal {
+    #[error("there is no such source")]
+    UnknownSource,
+    #[error("the body is over the source's max_body of {0} bytes")]
+    TooLarge(usize),
+    #[error("the body did not arrive within ingest.body_timeout")]
+    TooSlow,
+    #[error("the body broke off")]
+    Broken,
+    #[error(transparent)]
+    Unverified(#[from] Rejection),
+    #[error("too many bytes are in flight; try again")]
+    Busy,
+    #[error("the event could not be stored; try again")]
+    NotStored(#[from] hookonce_broker::Error),
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let text = format!("{self}\n");
+        let status = match self {
+            Self::UnknownSource => StatusCode::NOT_FOUND,
+            Self::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::NotStored(hookonce_broker::Error::TooLarge) => {
+                return (StatusCode::PAYLOAD_TOO_LARGE, "the body is larger than the log takes\n").into_response();
+            }
+            Self::TooSlow => StatusCode::REQUEST_TIMEOUT,
+            Self::Broken => StatusCode::BAD_REQUEST,
+            Self::Unverified(_) => StatusCode::UNAUTHORIZED,
+            Self::Busy | Self::NotStored(_) => {
+                return (StatusCode::SERVICE_UNAVAILABLE, [(header::RETRY_AFTER, "5")], text).into_response();
+            }
+        };
+        (status, text).into_response()
+    }
+}
+
+impl Ingest {
+    pub fn new(config: &Config, log: Log, publisher: Publisher, health: Health) -> Result<Self, Mistakes> {
+        let sources = config.sources.iter().map(|(name, settings)| Ok((name.clone(), Source::new(name, settings)?)));
+        Ok(Self {
+            settings: config.ingest.clone(),
+            sources: sources.collect::<Result<_, Mistakes>>()?,
+            log,
+            publisher,
+            in_flight: Semaphore::new(config.ingest.max_in_flight.0),
+            health,
+        })
+    }
+
+    /// `/healthz` and `/readyz`, for any role. `tell` shows the cause, which the public port does not.
+    pub fn health_routes(parts: Vec<Health>, tell: bool) -> Router {
+        let ready = move || {
+            let troubles: Vec<_> = parts.iter().filter_map(Health::trouble).collect();
+            std::future::ready(match troubles.is_empty() {
+                true => (StatusCode::OK, "ready\n".to_owned()),
+                false if tell => (StatusCode::SERVICE_UNAVAILABLE, troubles.join("\n") + "\n"),
+                false => (StatusCode::SERVICE_UNAVAILABLE, "not ready\n".to_owned()),
+            })
+        };
+        Router::new().route("/healthz", get("alive\n")).route("/readyz", get(ready))
+    }
+
+    pub async fn run(self, listener: TcpListener, stop: CancellationToken) {
+        let ingest = Arc::new(self);
+        let router = Router::new().route("/in/{source}", post(answer)).route("/in/{source}/", post(answer));
+        let router = router.with_state(ingest.clone()).merge(Self::health_routes(vec![ingest.health.clone()], false));
+        let serving = crate::serve(listener, router, ingest.settings.header_timeout.0, stop.clone());
+        tokio::join!(serving, stop.run_until_cancelled(ingest.keep_topics()));
+    }
+
+    /// Creates topics that are missing, at start or later, and keeps readiness true.
+    async fn keep_topics(&self) {
+        let names: Vec<_> = self.sources.keys().cloned().collect();
+        let mut unchecked = names.clone();
+        loop {
+            match self.log.ensure_topics(&names).await {
+                Ok(()) => self.health.ready(),
+                Err(error) => self.health.failing(error),
+            }
+            while let Some(name) = unchecked.last().filter(|_| self.health.trouble().is_none()) {
+                let Ok(Some(risks)) = self.log.risks(name).await else { break };
+                risks.iter().for_each(|risk| tracing::warn!("{risk}"));
+                unchecked.pop();
+            }
+            tokio::time::sleep(TOPIC_CHECK_EVERY).await;
+        }
+    }
+
+    async fn receive(&self, name: &str, headers: &HeaderMap, body: &mut Body) -> Result<(), Refusal> {
+        let source = self.sources.get(name).ok_or(Refusal::UnknownSource)?;
+        let reading = self.read(body, source.max_body_bytes());
+        let (body, _held) =
+            tokio::time::timeout(self.settings.body_timeout.0, reading).await.map_err(|_| Refusal::TooSlow)??;
+        let request = Request { headers: headers.iter().collect(), body };
+        let events = source.receive(&request, time::now())?;
+        self.publisher.publish(&events).await?;
+        for event in &events {
+            if let Some(why) = &event.envelope.unreadable {
+                tracing::warn!(source = name, id = event.envelope.id, why, "stored an unreadable event");
+            }
+        }
+        Ok(())
+    }
+
+    /// Bytes count as they arrive, so a stalled sender holds only what it has sent.
+    async fn read(&self, body: &mut Body, bytes_max: usize) -> Result<(Bytes, SemaphorePermit<'_>), Refusal> {
+        if body.size_hint().lower() > bytes_max as u64 {
+            return Err(Refusal::TooLarge(bytes_max));
+        }
+        let take = |count: usize| self.in_flight.try_acquire_many(count as u32).map_err(|_| Refusal::Busy);
+        let (mut bytes, mut held) = (Vec::new(), take(0)?);
+        while let Some(frame) = body.frame().await {
+            let Ok(chunk) = frame.map_err(|_| Refusal::Broken)?.into_data() else { continue };
+            if bytes.len() + chunk.len() > bytes_max {
+                return Err(Refusal::TooLarge(bytes_max));
+            }
+            held.merge(take(chunk.len())?);
+            bytes.extend_from_slice(&chunk);
+        }
+        Ok((bytes.into(), held))
+    }
+}
+
+async fn answer(
+    State(ingest): State<Arc<Ingest>>,
+    Path(name): Path<String>,
+    request: axum::extract::Request,
+) -> Response {
+    let (head, mut body) = request.into_parts();
+    let Err(refusal) = ingest.receive(&name, &head.headers, &mut body).await else {
+        return StatusCode::OK.into_response();
+    };
+    match &refusal {
+        Refusal::UnknownSource => {}
+        Refusal::NotStored(error) => tracing::error!(source = name, %error, "could not store an event"),
+        _ => tracing::warn!(source = name, cause = %refusal, "refused a request"),
+    }
+    let uploading = matches!(refusal, Refusal::UnknownSource | Refusal::TooLarge(_) | Refusal::Busy);
+    if uploading && !head.headers.contains_key(header::EXPECT) {
+        let _ = tokio::time::timeout(DISCARD_TIMEOUT, async { while let Some(Ok(_)) = body.frame().await {} }).await;
+    }
+    refusal.into_response()
+}

@@ -1,0 +1,97 @@
+//! The parts that signature schemes are made of. Pure: the time is passed in.
+
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use hmac::{Hmac, KeyInit, Mac};
+use hookonce_schemas::config::{Algorithm, Encoding};
+use hookonce_schemas::time::Time;
+use sha2::{Sha256, Sha512};
+
+/// A sender signs once for each live secret. The bound keeps a long header from costing much.
+pub const SIGNATURES_MAX: usize = 16;
+
+/// Why a request is not trusted. The text is safe to log and to answer with.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Rejection {
+    #[error("the {0} header is missing")]
+    Missing(String),
+    #[error("the {0} header is malformed")]
+    Malformed(String),
+    #[error("the signature fits none of the source's secrets; check the secret, and that no proxy changes the body")]
+    Wrong,
+    #[error("the signed timestamp is outside the source's tolerance; check both clocks")]
+    OutOfTime,
+}
+
+/// An HMAC key, with its padding already hashed.
+#[derive(Clone)]
+pub enum Key {
+    Sha256(Box<Hmac<Sha256>>),
+    Sha512(Box<Hmac<Sha512>>),
+}
+
+impl Key {
+    pub fn new(algorithm: Algorithm, secret: &[u8]) -> Self {
+        const ANY: &str = "HMAC takes a key of any length";
+        match algorithm {
+            Algorithm::HmacSha256 => Self::Sha256(Box::new(Hmac::new_from_slice(secret).expect(ANY))),
+            Algorithm::HmacSha512 => Self::Sha512(Box::new(Hmac::new_from_slice(secret).expect(ANY))),
+        }
+    }
+
+    pub fn sign(&self, parts: &[&[u8]]) -> Vec<u8> {
+        match self {
+            Self::Sha256(mac) => feed(&**mac, parts).finalize().into_bytes().to_vec(),
+            Self::Sha512(mac) => feed(&**mac, parts).finalize().into_bytes().to_vec(),
+        }
+    }
+
+    /// Compares in constant time.
+    fn made_one_of(&self, signatures: &[Vec<u8>], parts: &[&[u8]]) -> bool {
+        fn any<M: Mac + Clone>(mac: M, signatures: &[Vec<u8>]) -> bool {
+            signatures.iter().any(|signature| mac.clone().verify_slice(signature).is_ok())
+        }
+        match self {
+            Self::Sha256(mac) => any(feed(&**mac, parts), signatures),
+            Self::Sha512(mac) => any(feed(&**mac, parts), signatures),
+        }
+    }
+}
+
+fn feed<M: Mac + Clone>(mac: &M, parts: &[&[u8]]) -> M {
+    parts.iter().fold(mac.clone(), |mac, part| mac.chain_update(part))
+}
+
+/// Passes if any key made any of the signatures over the joined parts.
+pub fn verify<'s>(
+    keys: &[Key],
+    encoding: Encoding,
+    signatures: impl IntoIterator<Item = &'s str>,
+    parts: &[&[u8]],
+) -> Result<(), Rejection> {
+    let signatures: Vec<_> =
+        signatures.into_iter().take(SIGNATURES_MAX).filter_map(|text| decode(encoding, text)).collect();
+    let fits = !signatures.is_empty() && keys.iter().any(|key| key.made_one_of(&signatures, parts));
+    if fits { Ok(()) } else { Err(Rejection::Wrong) }
+}
+
+pub fn decode(encoding: Encoding, text: &str) -> Option<Vec<u8>> {
+    match encoding {
+        Encoding::Hex => hex::decode(text.trim()).ok(),
+        Encoding::Base64 => BASE64_STANDARD.decode(text.trim()).ok(),
+    }
+}
+
+pub fn encode(encoding: Encoding, bytes: &[u8]) -> String {
+    match encoding {
+        Encoding::Hex => hex::encode(bytes),
+        Encoding::Base64 => BASE64_STANDARD.encode(bytes),
+    }
+}
+
+/// The tolerance holds both ways, so that a request dated in the future is not good for ever.
+pub fn check_age(unix_seconds: &str, header: &str, now: Time, tolerance: Duration) -> Result<(), Rejection> {
+    let signed_at: i64 = unix_seconds.parse().map_err(|_| Rejection::Malformed(header.to_owned()))?;
+    if now.timestamp().abs_diff(signed_at) <= tolerance.as_secs() { Ok(()) } else { Err(Rejection::OutOfTime) }
+}

@@ -1,0 +1,59 @@
+//! `[consumers.<name>]`: one team's group, database and handlers.
+
+use std::num::NonZeroU16;
+use std::path::PathBuf;
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Handler, Place, Secret, Span};
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Consumer {
+    /// A Postgres URL. Default: the top-level `database`.
+    pub database: Option<Secret>,
+    /// A folder of .sql files with the team's own tables. Each runs once, in order, at start.
+    pub migrations: Option<PathBuf>,
+    /// Where a consumer with no position begins.
+    #[serde(default)]
+    pub start: Start,
+    /// The most events in one transaction.
+    #[serde(default = "Consumer::default_batch_size")]
+    pub batch_size: NonZeroU16,
+    /// How long one call to the database may take. An event that needs longer by itself waits.
+    #[serde(default = "Consumer::default_statement_timeout")]
+    pub statement_timeout: Span,
+    /// Each event goes through them in the order written.
+    #[serde(default)]
+    pub handlers: IndexMap<String, Handler>,
+    #[serde(skip)]
+    pub place: Place,
+}
+
+impl Consumer {
+    /// The sources that any handler reads, each once.
+    pub fn sources(&self) -> Vec<String> {
+        let all = self.handlers.values().flat_map(|handler| handler.source.iter().cloned());
+        all.collect::<indexmap::IndexSet<_>>().into_iter().collect()
+    }
+
+    fn default_batch_size() -> NonZeroU16 {
+        const { NonZeroU16::new(1000).unwrap() }
+    }
+
+    fn default_statement_timeout() -> Span {
+        Span::seconds(30)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Start {
+    /// The oldest event in the log.
+    #[default]
+    Oldest,
+    /// Whatever arrives after the first start.
+    Now,
+}

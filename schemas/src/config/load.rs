@@ -1,0 +1,182 @@
+//! From files to a checked `Config`, holding only what the process needs.
+
+use std::path::Path;
+
+use serde::de::{DeserializeOwned, IntoDeserializer};
+use toml::Spanned;
+use toml::de::DeValue;
+
+use super::document::{Document, Node, Table};
+use super::{Config, Consumer, Handler, Mistakes, Place, Secret, Source, read_text, validate};
+use crate::names::suggest;
+
+#[derive(Debug, Clone, Default)]
+pub enum Which {
+    #[default]
+    None,
+    All,
+    Named(Vec<String>),
+}
+
+impl Which {
+    /// As on a command line, where naming none means all.
+    pub fn named_or_all(names: impl IntoIterator<Item = String>) -> Self {
+        let names: Vec<_> = names.into_iter().collect();
+        if names.is_empty() { Self::All } else { Self::Named(names) }
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        match self {
+            Self::None => false,
+            Self::All => true,
+            Self::Named(names) => names.iter().any(|known| known == name),
+        }
+    }
+}
+
+/// What a process uses. The rest is dropped before variables are read, so no team needs another's password.
+#[derive(Debug, Clone, Default)]
+pub struct Needs {
+    /// The sources whose requests it verifies or signs.
+    pub secrets: Which,
+    pub consumers: Which,
+    /// It never connects to Kafka.
+    pub offline: bool,
+}
+
+impl Needs {
+    pub fn everything() -> Self {
+        Self { secrets: Which::All, consumers: Which::All, offline: false }
+    }
+
+    pub fn consumers(consumers: Which) -> Self {
+        Self { consumers, ..Self::default() }
+    }
+}
+
+pub fn load(path: &Path, needs: &Needs) -> Result<Config, Mistakes> {
+    let mut document = Document::default();
+    document.read(path);
+    document.verdict()?;
+    for (section, kind, which) in [("sources", "source", &needs.secrets), ("consumers", "consumer", &needs.consumers)] {
+        let known: Vec<_> = entries(&document.root, section).map(|(name, _)| name).collect();
+        if let Which::Named(names) = which
+            && let Some(name) = names.iter().find(|name| !known.contains(&name.as_str()))
+        {
+            let message = format!("there is no {kind} \"{name}\"; {}", suggest(name, known));
+            return Err(Mistakes::one(&Place { file: path.to_owned(), line: 0 }, message));
+        }
+    }
+
+    let mut root = std::mem::take(&mut document.root);
+    prune(&mut root, needs);
+    root.iter_mut().for_each(|(_, node)| document.substitute(node));
+    document.root = root.clone();
+    document.verdict()?;
+
+    // Reading stops at the first mistake, so parts are read alone first, to report one for each.
+    for (_, source) in entries(&root, "sources") {
+        read::<Source>(&mut document, source.clone());
+    }
+    for consumer in entries(&root, "consumers").filter_map(|(_, node)| node.get_ref().as_table()) {
+        entries(consumer, "handlers").for_each(|(_, handler)| drop(read::<Handler>(&mut document, handler.clone())));
+    }
+    let config = read::<Config>(&mut document, Spanned::new(0..0, DeValue::Table(root)));
+    document.verdict()?;
+    let mut config = config.expect("a config without mistakes was read");
+
+    complete(&mut config, &mut document);
+    validate::config(&config, needs, &mut document);
+    document.verdict().map(|()| config)
+}
+
+fn entries<'t>(table: &'t Table, name: &str) -> impl Iterator<Item = (&'t str, &'t Node)> {
+    let inner = table.get(name).and_then(|node| node.get_ref().as_table());
+    inner.into_iter().flatten().map(|(key, node)| (key.get_ref().as_ref(), node))
+}
+
+fn table_mut(node: &mut Node) -> Option<&mut Table> {
+    if let DeValue::Table(table) = node.get_mut() { Some(table) } else { None }
+}
+
+fn prune(root: &mut Table, needs: &Needs) {
+    for (name, source) in root.get_mut("sources").and_then(table_mut).into_iter().flatten() {
+        if let Some(source) = table_mut(source).filter(|_| !needs.secrets.has(name.get_ref())) {
+            source.remove("secrets");
+        }
+    }
+    if let Some(consumers) = root.get_mut("consumers").and_then(table_mut) {
+        *consumers =
+            std::mem::take(consumers).into_iter().filter(|(name, _)| needs.consumers.has(name.get_ref())).collect();
+    }
+    if entries(root, "consumers").all(|(_, consumer)| consumer.get_ref().get("database").is_some()) {
+        root.remove("database");
+    }
+    if matches!(needs.secrets, Which::None) {
+        root.remove("ingest");
+    }
+    if needs.offline {
+        root.remove("kafka");
+    }
+}
+
+fn read<T: DeserializeOwned>(document: &mut Document, node: Node) -> Option<T> {
+    let start = node.span().start;
+    let complain = |error: toml::de::Error| {
+        document.complain(error.span().map_or(start, |span| span.start), reword(error.message()));
+    };
+    T::deserialize(node.into_deserializer()).map_err(complain).ok()
+}
+
+/// serde lists every valid word, between backticks; a person wants the nearest.
+fn reword(message: &str) -> String {
+    let mut words = message.split('`').skip(1).step_by(2);
+    let word = words.next().unwrap_or_default();
+    if message.starts_with("unknown field") {
+        format!("unknown key \"{word}\"; {}", suggest(word, words))
+    } else if message.starts_with("unknown variant") {
+        format!("unknown value \"{word}\"; {}", suggest(word, words))
+    } else if message.starts_with("missing field") {
+        format!("the key \"{word}\" is missing")
+    } else {
+        message.to_owned()
+    }
+}
+
+/// Fills in what depends on where a thing was written, or on another part of the config.
+fn complete(config: &mut Config, document: &mut Document) {
+    if let Some(kafka) = &mut config.kafka {
+        kafka.place = document.place(document.offset_of(&["kafka", "properties"]));
+    }
+    for (name, value) in config.kafka.iter_mut().flat_map(|kafka| &mut kafka.properties) {
+        if name.starts_with("ssl.") && name.ends_with(".location") && value.expose() != "probe" {
+            let path = document.resolve(document.offset_of(&["kafka", "properties", name]), Path::new(value.expose()));
+            *value = Secret::new(path.to_string_lossy());
+        }
+    }
+    for (name, source) in &mut config.sources {
+        source.place = document.place(document.offset_of(&["sources", name]));
+    }
+    for (name, consumer) in &mut config.consumers {
+        consumer.database = consumer.database.take().or_else(|| config.database.clone());
+        complete_consumer(name, consumer, document);
+    }
+}
+
+fn complete_consumer(name: &str, consumer: &mut Consumer, document: &mut Document) {
+    consumer.place = document.place(document.offset_of(&["consumers", name]));
+    if let Some(folder) = &mut consumer.migrations {
+        *folder = document.resolve(document.offset_of(&["consumers", name, "migrations"]), folder);
+    }
+    for (handler_name, handler) in &mut consumer.handlers {
+        let keys = ["consumers", name, "handlers", handler_name, "sql_file"];
+        handler.place = document.place(document.offset_of(&keys[..4]));
+        let Some(file) = &handler.sql_file else { continue };
+        let file = document.resolve(document.offset_of(&keys), file);
+        match read_text(&file) {
+            Ok(_) if handler.sql.is_some() => document.complain_at(&keys, "give sql or sql_file, not both"),
+            Ok(sql) => handler.sql = Some(sql),
+            Err(error) => document.complain_at(&keys, format!("cannot read {}: {error}", file.display())),
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! `hookonce.toml`: its shape, how it is read, and what makes it a mistake.
+//!
+//! The doc comments of these types are the help that editors show, through `config.schema.json`.
+
+mod consumer;
+mod document;
+mod handler;
+mod load;
+mod source;
+mod units;
+mod validate;
+
+use std::net::SocketAddr;
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+pub use consumer::{Consumer, Start};
+pub use document::{Mistake, Mistakes, Place, read_text};
+pub use handler::{
+    Apply, Condition, Conditions, ForEach, Handler, Missing, NO_STATE, OnNoRows, States, TieBreak, Transition, Upsert,
+};
+pub use load::{Needs, Which, load};
+pub use source::{Algorithm, Encoding, Provider, Signature, Source};
+pub use units::{OneOrMany, Secret, Size, Span};
+
+/// The configuration of hookonce. `${NAME}` and `${NAME:-default}` in any string are replaced from the environment.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "hookonce.toml")]
+pub struct Config {
+    /// More files to read, as globs relative to this one.
+    #[serde(default)]
+    pub include: Vec<String>,
+    /// A Postgres URL: the default for consumers.
+    pub database: Option<Secret>,
+    pub kafka: Option<Kafka>,
+    #[serde(default)]
+    pub ingest: Ingest,
+    /// Who sends webhooks. Each is received at /in/<name>.
+    #[serde(default)]
+    pub sources: IndexMap<String, Source>,
+    /// One for each team: a Kafka group, a database and its handlers.
+    #[serde(default)]
+    pub consumers: IndexMap<String, Consumer>,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Kafka {
+    /// host:port, several with commas.
+    pub brokers: OneOrMany<String>,
+    /// Topics are named <prefix>.<source>, and groups <prefix>.<consumer>.
+    #[serde(default = "Kafka::default_topic_prefix")]
+    pub topic_prefix: String,
+    /// For topics that hookonce creates. It bounds the processes of one consumer.
+    #[serde(default = "Kafka::default_partitions")]
+    pub partitions: std::num::NonZeroU16,
+    /// Copies, for topics that hookonce creates. Default: three, or as many brokers as there are.
+    pub replication: Option<std::num::NonZeroU8>,
+    /// librdkafka settings, such as "security.protocol".
+    #[serde(default, deserialize_with = "units::properties")]
+    #[schemars(with = "IndexMap<String, serde_json::Value>")]
+    pub properties: IndexMap<String, Secret>,
+    #[serde(skip)]
+    pub place: Place,
+}
+
+impl Kafka {
+    fn default_topic_prefix() -> String {
+        "webhooks".to_owned()
+    }
+
+    fn default_partitions() -> std::num::NonZeroU16 {
+        const { std::num::NonZeroU16::new(12).unwrap() }
+    }
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Ingest {
+    /// The public address. It serves /in/<source>, /healthz and /readyz.
+    pub listen: SocketAddr,
+    /// How long a connection may take to send a request's headers, or stay idle.
+    pub header_timeout: Span,
+    /// How long a request may take to send its body.
+    pub body_timeout: Span,
+    /// Bytes of all bodies held at once. Past it, requests get 503.
+    pub max_in_flight: Size,
+}
+
+impl Default for Ingest {
+    fn default() -> Self {
+        Self {
+            listen: ([0, 0, 0, 0], 8080).into(),
+            header_timeout: Span::seconds(10),
+            body_timeout: Span::seconds(20),
+            max_in_flight: Size::mebibytes(64),
+        }
+    }
+}

@@ -1,0 +1,231 @@
+//! Mistakes that a config's shape alone does not show. What needs a database is checked by the consumer.
+
+use super::document::Document;
+use super::{Config, Consumer, Handler, NO_STATE, Needs, Provider, Source, Upsert};
+use crate::envelope::is_kept_header;
+use crate::names::suggest;
+use crate::selector::Selector;
+
+const NAME_BYTES_MAX: usize = 64;
+
+/// Reports mistakes in one table of the config.
+struct Section<'a> {
+    document: &'a mut Document,
+    keys: Vec<&'a str>,
+}
+
+impl Section<'_> {
+    /// `key` may be dotted, or empty for the table itself.
+    fn complain(&mut self, key: &str, message: impl Into<String>) {
+        let keys: Vec<&str> = self.keys.iter().copied().chain(key.split('.')).collect();
+        self.document.complain_at(&keys, message);
+    }
+
+    fn require(&mut self, holds: bool, key: &str, message: &str) {
+        if !holds {
+            self.complain(key, message);
+        }
+    }
+
+    /// Names end up in topics, groups and URLs.
+    fn check_name(&mut self, name: &str) {
+        let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-');
+        let message = format!("the name \"{name}\" must be 1 to {NAME_BYTES_MAX} letters, digits, _ or -");
+        self.require(plain && (1..=NAME_BYTES_MAX).contains(&name.len()), "", &message);
+    }
+}
+
+pub(super) fn config(config: &Config, needs: &Needs, document: &mut Document) {
+    let mut at = Section { document, keys: vec!["kafka"] };
+    match &config.kafka {
+        Some(kafka) => {
+            at.require(
+                kafka.brokers.iter().all(|it| !it.trim().is_empty()),
+                "brokers",
+                "brokers is empty; give host:port",
+            );
+            let prefix = &kafka.topic_prefix;
+            let plain = prefix.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
+            let message = "topic_prefix must be 1 to 128 letters, digits, dots, _ or -";
+            at.require(plain && (1..=128).contains(&prefix.len()), "topic_prefix", message);
+        }
+        None => at.require(needs.offline, "", "the [kafka] section is missing; add it, with brokers = \"host:port\""),
+    }
+    for (name, it) in &config.sources {
+        let mut at = Section { document, keys: vec!["sources", name] };
+        at.check_name(name);
+        source(it, &mut at);
+        if needs.secrets.has(name) {
+            secrets(it, &mut at);
+            let message =
+                "max_body is above ingest.max_in_flight, so such a body could never be received; raise that too";
+            at.require(it.max_body() <= config.ingest.max_in_flight, "max_body", message);
+        }
+    }
+    for (name, it) in &config.consumers {
+        let mut at = Section { document, keys: vec!["consumers", name] };
+        at.check_name(name);
+        consumer(it, &mut at);
+        for (handler_name, each) in &it.handlers {
+            let mut at = Section { document, keys: vec!["consumers", name, "handlers", handler_name] };
+            at.check_name(handler_name);
+            handler(each, config, &mut at);
+            siblings(handler_name, each, it, &mut at);
+        }
+    }
+}
+
+fn secrets(source: &Source, at: &mut Section) {
+    at.require(!source.secrets.is_empty(), "secrets", "secrets is missing; a source must verify its requests");
+    for secret in source.secrets.iter().map(|secret| secret.expose()) {
+        if secret.trim().is_empty() {
+            at.complain("secrets", "a secret is empty, and anyone could sign with it; is its variable set?");
+        } else if secret.trim() != secret {
+            at.complain("secrets", "a secret starts or ends with a space or a line break; remove it");
+        }
+    }
+}
+
+fn source(source: &Source, at: &mut Section) {
+    let custom = source.provider == Provider::Custom;
+    at.require(!custom || source.signature.is_some(), "", "a custom source needs signature = { header = \"…\" }");
+    at.require(custom || source.signature.is_none(), "signature", "only a custom source takes a signature");
+    at.require(
+        !custom || source.id.is_some(),
+        "",
+        "a custom source needs id: what stays the same when an event is sent again",
+    );
+    at.require(source.max_body() <= Source::MAX_BODY_LIMIT, "max_body", "max_body can be at most 64MiB");
+    let lists = [("id", &source.id), ("type", &source.event_type), ("entity", &source.entity)];
+    let selectors = lists
+        .into_iter()
+        .flat_map(|(key, list)| list.iter().flat_map(move |list| list.iter().map(move |it| (key, it))));
+    for (key, selector) in selectors.chain(source.time.iter().map(|it| ("time", it))) {
+        for leaf in selector.leaves() {
+            if matches!(leaf, Selector::Item(_) | Selector::Envelope(_)) && leaf.to_string() != "@body" {
+                at.complain(key, format!("a source cannot use {leaf}; use a $.path, a header:Name or @body"));
+            }
+        }
+    }
+}
+
+fn consumer(consumer: &Consumer, at: &mut Section) {
+    match consumer.database.as_ref().map(|url| url.expose()) {
+        None => at.complain("", "the consumer has no database; set it here or at the top of the config"),
+        Some(url) => {
+            let is_postgres = url.starts_with("postgres://") || url.starts_with("postgresql://");
+            at.require(is_postgres, "database", "database must be a URL that starts with postgres://");
+        }
+    }
+    at.require(!consumer.handlers.is_empty(), "", "the consumer has no handlers");
+    if let Some(folder) = consumer.migrations.as_ref().filter(|folder| !folder.is_dir()) {
+        at.complain("migrations", format!("{} is not a folder", folder.display()));
+    }
+}
+
+fn handler(handler: &Handler, config: &Config, at: &mut Section) {
+    for name in handler.source.iter().filter(|name| !config.sources.contains_key(*name)) {
+        at.complain("source", format!("there is no source \"{name}\"; {}", suggest(name, config.sources.keys())));
+    }
+    at.require(handler.upsert.is_some() || handler.acts(), "", "the handler does nothing; give it upsert or sql");
+    fields(handler, at);
+
+    let has_sql = handler.sql.is_some() || handler.sql_file.is_some();
+    let ordered = handler.is_ordered();
+    let unordered = "orders events, which needs an upsert or apply = \"latest\"";
+    for (key, given, allowed, why) in [
+        ("for_each", handler.for_each.is_some(), has_sql, "needs sql"),
+        ("on_no_rows", handler.on_no_rows.is_some(), has_sql, "needs sql"),
+        ("once_per", handler.once_per.is_some(), handler.acts(), "needs sql; an upsert is ordered, not counted"),
+        ("once_scope", handler.once_scope.is_some(), handler.once_per.is_some(), "needs once_per"),
+        ("states", handler.states.is_some(), handler.upsert.is_some(), "needs an upsert, whose table holds the state"),
+        ("version", handler.version.is_some(), ordered, unordered),
+        ("tie_break", handler.tie_break.is_some(), ordered, unordered),
+        ("tie_break", handler.tie_break.is_some(), handler.states.is_none(), "has no effect beside states"),
+    ] {
+        at.require(!given || allowed, key, &format!("{key} {why}"));
+    }
+    if let Some(it) = &handler.upsert {
+        upsert(it, handler, at);
+    }
+}
+
+fn fields(handler: &Handler, at: &mut Section) {
+    let lists = [("once_per", handler.once_per.as_ref()), ("upsert.key", handler.upsert.as_ref().map(|it| &it.key))];
+    let named = lists
+        .into_iter()
+        .flat_map(|(key, list)| list.into_iter().flat_map(move |list| list.iter().map(move |it| (key, it))));
+    for (key, name) in named.chain(handler.tie_break.iter().map(|tie| ("tie_break.field", &tie.field))) {
+        match handler.fields.get(name) {
+            None => at.complain(key, format!("there is no field \"{name}\"; {}", suggest(name, handler.fields.keys()))),
+            Some(field) => at.require(
+                !field.reads_item(),
+                key,
+                &format!("{key} is about the whole event, but \"{name}\" reads an item"),
+            ),
+        }
+    }
+    let item_fields = handler.fields.values().filter(|field| field.reads_item()).count();
+    at.require(item_fields == 0 || handler.for_each.is_some(), "fields", "an item: selector needs for_each");
+    let item_selectors = handler.selectors().filter(|selector| selector.reads_item()).count();
+    at.require(item_selectors == item_fields, "", "an item: selector can stand only in fields");
+    for leaf in handler.selectors().flat_map(Selector::leaves) {
+        if matches!(leaf, Selector::Header(name) if !is_kept_header(name)) {
+            at.complain("", format!("{leaf} is not kept in the log, as it may be secret or is about the connection"));
+        }
+    }
+}
+
+fn upsert(upsert: &Upsert, handler: &Handler, at: &mut Section) {
+    let message = "beside an upsert, say when the rest runs: apply = \"every\" or \"latest\", or once_per";
+    at.require(!handler.acts() || handler.apply.is_some() || handler.once_per.is_some(), "", message);
+    let Some(states) = &handler.states else { return };
+    at.require(
+        upsert.delete_on.is_empty(),
+        "upsert.delete_on",
+        "a state machine cannot delete its row; give it a final state",
+    );
+    at.require(
+        upsert.adopt_version.is_none(),
+        "upsert.adopt_version",
+        "a state machine adopts a row by its state; remove adopt_version",
+    );
+    at.require(
+        !handler.fields.contains_key(&states.column),
+        "states.column",
+        "the state machine writes this column; take it out of fields",
+    );
+    at.require(!states.transitions.is_empty(), "states.transitions", "the state machine has no transitions");
+    at.require(
+        states.transitions.iter().all(|it| it.to != NO_STATE),
+        "states.transitions",
+        "no transition can lead to \"none\"",
+    );
+}
+
+fn siblings(name: &str, handler: &Handler, consumer: &Consumer, at: &mut Section) {
+    if let Some(former) = handler.renamed_from.as_ref().filter(|former| consumer.handlers.contains_key(*former)) {
+        at.complain("renamed_from", format!("\"{former}\" is still a handler; two cannot share one ledger"));
+    }
+    for (other_name, other) in consumer.handlers.iter().filter(|(other, _)| *other != name) {
+        if let (Some(own), Some(theirs)) = (&handler.upsert, &other.upsert)
+            && !own.delete_on.is_empty()
+            && own.table.eq_ignore_ascii_case(&theirs.table)
+        {
+            at.complain(
+                "upsert.delete_on",
+                format!(
+                    "\"{other_name}\" also upserts into {}, and could revive a deleted row; merge the two",
+                    own.table
+                ),
+            );
+        }
+        let counts = |handler: &Handler| handler.once_per.as_ref().map(|fields| fields.len());
+        if handler.once_scope.is_some() && handler.once_scope == other.once_scope && counts(handler) != counts(other) {
+            at.complain(
+                "once_per",
+                format!("\"{other_name}\" shares this once_scope, but its once_per has another number of fields"),
+            );
+        }
+    }
+}

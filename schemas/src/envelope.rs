@@ -1,0 +1,241 @@
+//! An event as it lies in the log: the provider's body untouched, and what ingest learned about it in
+//! CloudEvents headers. Other programs read these headers, so their names and meanings never change.
+
+use bytes::Bytes;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::names::{bounded, excerpt, sha256_hex};
+use crate::time::{self, Time};
+
+const ENVELOPE_VERSION: &str = "1";
+
+/// The type of an event that could not be identified.
+pub const UNREADABLE_TYPE: &str = "hookonce.unreadable";
+
+/// Orders events of one entity that carry the same version.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Rank {
+    Created = 0,
+    #[default]
+    Other = 1,
+    Snapshot = 2,
+    Deleted = 3,
+}
+
+impl Rank {
+    pub const ALL: [Self; 4] = [Self::Created, Self::Other, Self::Snapshot, Self::Deleted];
+
+    pub fn name(self) -> &'static str {
+        ["created", "other", "snapshot", "deleted"][self as usize]
+    }
+
+    /// By the last word of a type, as in `customer.created` and `orders/delete`.
+    pub fn of_type(event_type: &str) -> Self {
+        match event_type.rsplit(['.', '/', '_', ':']).next().unwrap_or_default().to_ascii_lowercase().as_str() {
+            "created" | "create" | "opened" => Self::Created,
+            "deleted" | "delete" => Self::Deleted,
+            _ => Self::Other,
+        }
+    }
+}
+
+/// The headers that hookonce puts on each record. Beside them stand `content-type`, `traceparent` and
+/// the provider's own headers, in lower case, less anything secret.
+#[derive(Debug, Clone, PartialEq, JsonSchema)]
+#[schemars(title = "hookonce record headers", extend("patternProperties" = {
+    "^ce_specversion$": { "const": "1.0" },
+    "^ce_hookonceversion$": { "const": ENVELOPE_VERSION },
+}))]
+pub struct Envelope {
+    /// The name of the source.
+    #[schemars(rename = "ce_source")]
+    pub source: String,
+    /// The event's identity within its source. Every delivery of one event has the same.
+    #[schemars(rename = "ce_id")]
+    pub id: String,
+    #[schemars(rename = "ce_type")]
+    pub event_type: String,
+    /// The ID of the thing that the event is about.
+    #[schemars(rename = "ce_subject")]
+    pub entity: Option<String>,
+    /// When it happened, in RFC 3339; the time of receipt if the provider does not say.
+    #[schemars(rename = "ce_time", with = "String")]
+    pub time: Time,
+    /// When this delivery arrived, in RFC 3339.
+    #[schemars(rename = "ce_receivedat", with = "String")]
+    pub received_at: Time,
+    #[schemars(rename = "ce_rank")]
+    pub rank: Rank,
+    /// Only on a verified body that could not be identified: the reason. Its ID is its SHA-256.
+    #[schemars(rename = "ce_unreadable")]
+    pub unreadable: Option<String>,
+}
+
+impl Envelope {
+    pub fn unreadable(source: &str, body: &[u8], received_at: Time, why: String) -> Self {
+        Self {
+            source: source.to_owned(),
+            id: sha256_hex(body),
+            event_type: UNREADABLE_TYPE.to_owned(),
+            entity: None,
+            time: received_at,
+            received_at,
+            rank: Rank::Other,
+            unreadable: Some(why),
+        }
+    }
+
+    fn write(&self, headers: &mut Headers) {
+        headers.push("ce_specversion", "1.0");
+        headers.push("ce_id", &self.id);
+        headers.push("ce_source", &self.source);
+        headers.push("ce_type", &self.event_type);
+        if let Some(entity) = &self.entity {
+            headers.push("ce_subject", entity);
+        }
+        headers.push("ce_time", time::format(self.time));
+        headers.push("ce_hookonceversion", ENVELOPE_VERSION);
+        headers.push("ce_receivedat", time::format(self.received_at));
+        headers.push("ce_rank", self.rank.name());
+        match &self.unreadable {
+            Some(why) => headers.push("ce_unreadable", why),
+            None => headers.push("content-type", "application/json"),
+        }
+    }
+
+    fn read(source: &str, headers: &Headers) -> Result<Self, String> {
+        let text = |name: &str| headers.text(name).filter(|text| !text.is_empty());
+        let required = |name: &str| text(name).ok_or_else(|| format!("the record has no {name} header"));
+        let instant =
+            |name: &str| time::parse(required(name)?).ok_or_else(|| format!("the record's {name} is not a time"));
+        let version = required("ce_hookonceversion").map_err(|why| format!("{why}, so ingest did not write it"))?;
+        if version != ENVELOPE_VERSION {
+            return Err(format!("the record has envelope version {}; upgrade hookonce", excerpt(version)));
+        }
+        Ok(Self {
+            source: source.to_owned(),
+            id: bounded(required("ce_id")?).into_owned(),
+            event_type: bounded(required("ce_type")?).into_owned(),
+            entity: text("ce_subject").map(|entity| bounded(entity).into_owned()),
+            time: instant("ce_time")?,
+            received_at: instant("ce_receivedat")?,
+            rank: Rank::ALL.into_iter().find(|rank| Some(rank.name()) == text("ce_rank")).unwrap_or_default(),
+            unreadable: text("ce_unreadable").map(|why| bounded(why).into_owned()),
+        })
+    }
+}
+
+/// Names and values, in order, kept in one buffer because a record has many and few are read.
+#[derive(Debug, Clone, PartialEq, Default)]
+pub struct Headers {
+    bytes: Vec<u8>,
+    /// Where each name and each value ends.
+    ends: Vec<(usize, usize)>,
+}
+
+impl Headers {
+    pub fn push(&mut self, name: impl AsRef<[u8]>, value: impl AsRef<[u8]>) {
+        self.bytes.extend_from_slice(name.as_ref());
+        let name_end = self.bytes.len();
+        self.bytes.extend_from_slice(value.as_ref());
+        self.ends.push((name_end, self.bytes.len()));
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        self.ends.iter().scan(0, |start, &(name_end, end)| {
+            let name = &self.bytes[std::mem::replace(start, end)..name_end];
+            Some((name, &self.bytes[name_end..end]))
+        })
+    }
+
+    /// The first value under this lower-case name, if it is text.
+    pub fn text(&self, name: &str) -> Option<&str> {
+        let (_, value) = self.iter().find(|(known, _)| *known == name.as_bytes())?;
+        std::str::from_utf8(value).ok()
+    }
+
+    pub fn size_bytes(&self) -> usize {
+        self.bytes.len()
+    }
+}
+
+impl<N: AsRef<[u8]>, V: AsRef<[u8]>> FromIterator<(N, V)> for Headers {
+    fn from_iter<I: IntoIterator<Item = (N, V)>>(pairs: I) -> Self {
+        let mut headers = Self::default();
+        pairs.into_iter().for_each(|(name, value)| headers.push(name, value));
+        headers
+    }
+}
+
+/// Whether a request header, named in lower case, goes into the log. Secrets stay out, and so do the
+/// headers of the connection and those that could pass for the envelope's own.
+pub fn is_kept_header(name: &str) -> bool {
+    const SECRET_WORDS: [&str; 11] = [
+        "auth",
+        "cookie",
+        "signature",
+        "hmac",
+        "token",
+        "secret",
+        "password",
+        "api-key",
+        "api_key",
+        "apikey",
+        "credential",
+    ];
+    const NOT_THE_EVENTS: [&str; 13] = [
+        "ce_",
+        "content-",
+        "accept",
+        "host",
+        "connection",
+        "keep-alive",
+        "transfer-encoding",
+        "expect",
+        "forwarded",
+        "x-forwarded-",
+        "x-real-ip",
+        "traceparent",
+        "tracestate",
+    ];
+    let secret = SECRET_WORDS.iter().any(|word| name.contains(word)) && !name.contains("idempotency");
+    !secret && !NOT_THE_EVENTS.iter().any(|start| name.starts_with(start))
+}
+
+/// One delivery of an event, with its whole record.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Event {
+    pub envelope: Envelope,
+    pub key: Option<Bytes>,
+    pub headers: Headers,
+    pub body: Bytes,
+}
+
+impl Event {
+    /// Makes the record for an identified body. `others` are the headers that go beside the envelope's.
+    pub fn new<'h>(envelope: Envelope, others: impl IntoIterator<Item = (&'h [u8], &'h [u8])>, body: Bytes) -> Self {
+        let mut headers = Headers::default();
+        envelope.write(&mut headers);
+        others.into_iter().for_each(|(name, value)| headers.push(name, value));
+        let key = Bytes::from(envelope.entity.as_ref().unwrap_or(&envelope.id).clone());
+        Self { envelope, key: Some(key), headers, body }
+    }
+
+    /// Reads any record. One that ingest did not write is an unreadable event, stamped `stored_at`.
+    pub fn from_record(source: &str, key: Option<Bytes>, headers: Headers, body: Bytes, stored_at: Time) -> Self {
+        let envelope =
+            Envelope::read(source, &headers).unwrap_or_else(|why| Envelope::unreadable(source, &body, stored_at, why));
+        Self { envelope, key, headers, body }
+    }
+
+    /// The headers that are not the envelope's.
+    pub fn other_headers(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        self.headers.iter().filter(|(name, _)| !name.starts_with(b"ce_") && *name != b"content-type")
+    }
+
+    pub fn size_bytes(&self) -> usize {
+        self.body.len() + self.headers.size_bytes()
+    }
+}

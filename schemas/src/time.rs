@@ -1,0 +1,62 @@
+//! Instants as providers write them.
+
+use chrono::{DateTime, Datelike, SecondsFormat, SubsecRound, Utc};
+
+use crate::decimal::Decimal;
+
+pub type Time = DateTime<Utc>;
+
+pub const NANOS_PER_SECOND: i128 = 1_000_000_000;
+
+/// Reads unix seconds, or a date and time with a zone. Years past 9999 are refused, which catches
+/// milliseconds taken for seconds.
+pub fn parse(text: &str) -> Option<Time> {
+    let time = match Decimal::parse(text) {
+        Some(seconds) => from_nanos(seconds.scaled(9)?)?,
+        None => text.parse::<Time>().ok()?,
+    };
+    (1..=9999).contains(&time.year()).then_some(time)
+}
+
+/// To the microsecond, which is what Postgres keeps.
+pub fn now() -> Time {
+    Utc::now().trunc_subsecs(6)
+}
+
+pub fn format(time: Time) -> String {
+    time.to_rfc3339_opts(SecondsFormat::AutoSi, true)
+}
+
+pub fn to_nanos(time: Time) -> i128 {
+    i128::from(time.timestamp()) * NANOS_PER_SECOND + i128::from(time.timestamp_subsec_nanos())
+}
+
+pub fn from_nanos(nanos: i128) -> Option<Time> {
+    let seconds = i64::try_from(nanos.div_euclid(NANOS_PER_SECOND)).ok()?;
+    Time::from_timestamp(seconds, nanos.rem_euclid(NANOS_PER_SECOND) as u32)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_every_spelling_of_one_instant() {
+        for text in [
+            "1767225600.5",
+            "2026-01-01T00:00:00.5Z",
+            "2026-01-01T01:00:00.500+01:00",
+            "2026-01-01 01:00:00.5 +0100",
+            "2026-01-01 00:00:00.5 UTC",
+        ] {
+            assert_eq!(parse(text).map(format).as_deref(), Some("2026-01-01T00:00:00.500Z"), "{text}");
+        }
+    }
+
+    #[test]
+    fn refuses_what_would_be_a_guess() {
+        for text in ["1767225600000", "2026-01-01T00:00:00", "01/02/2026", ""] {
+            assert_eq!(parse(text), None, "{text}");
+        }
+    }
+}

@@ -1,0 +1,76 @@
+# shellcheck shell=bash
+# Installs what a script needs and the machine lacks. Speaks only on standard error.
+
+say() { printf '%s\n' "$*" >&2; }
+fail() { say "error: $*"; exit 1; }
+
+# install_packages WHAT "DEBIAN PACKAGES" "HOMEBREW FORMULAE"
+install_packages() {
+  local what=$1 debian brew as_root=()
+  read -ra debian <<<"$2"
+  read -ra brew <<<"$3"
+  if command -v apt-get >/dev/null; then
+    say "Installing $what: apt-get install ${debian[*]}"
+    if [ "$(id -u)" != 0 ]; then
+      command -v sudo >/dev/null || fail "run as root: apt-get install ${debian[*]}"
+      as_root=(sudo)
+    fi
+    ${as_root[@]+"${as_root[@]}"} apt-get update -qq >&2
+    ${as_root[@]+"${as_root[@]}"} env DEBIAN_FRONTEND=noninteractive \
+      apt-get install -y -qq --no-install-recommends "${debian[@]}" >&2
+  elif command -v brew >/dev/null; then
+    say "Installing $what: brew install ${brew[*]}"
+    brew install "${brew[@]}" >&2
+  else
+    fail "install $what, then try again (Debian: ${debian[*]}; Homebrew: ${brew[*]})"
+  fi
+}
+
+# need COMMAND "DEBIAN PACKAGES" "HOMEBREW FORMULAE"
+need() { command -v "$1" >/dev/null || install_packages "$@"; }
+
+need_build_tools() {
+  need c++ build-essential gcc
+  need make make make
+  need pkg-config pkg-config pkgconf
+  pkg-config --exists openssl zlib || install_packages "OpenSSL and zlib" "libssl-dev zlib1g-dev" "openssl@3 zlib"
+
+  PATH=$PATH:${CARGO_HOME:-$HOME/.cargo}/bin
+  if ! command -v cargo >/dev/null; then
+    need curl "curl ca-certificates" curl
+    say "Installing Rust with rustup"
+    curl --proto '=https' -sSf https://sh.rustup.rs | sh -s -- -y --no-modify-path >&2
+  fi
+}
+
+# Prints the folder of the newest PostgreSQL server, 15 or later, or nothing.
+postgres_bin() {
+  local major folder
+  for major in $(seq 25 -1 15); do
+    for folder in /usr/lib/postgresql/$major/bin /{opt/homebrew,usr/local}/opt/postgresql@$major/bin; do
+      if [ -x "$folder/initdb" ]; then echo "$folder"; return; fi
+    done
+  done
+  if command -v initdb >/dev/null && [ "$(initdb -V | grep -oE '[0-9]+' | head -n 1)" -ge 15 ]; then
+    dirname "$(command -v initdb)"
+  fi
+}
+
+need_postgres() {
+  [ -n "$(postgres_bin)" ] || install_packages PostgreSQL postgresql postgresql@17
+  [ -n "$(postgres_bin)" ] || fail "this system's PostgreSQL is older than 15; get a newer one from https://www.postgresql.org/download/"
+  PATH=$(postgres_bin):$PATH
+}
+
+has_java() {
+  local major
+  major=$(java -version 2>&1 | sed -nE 's/.* version "([0-9]+).*/\1/p')
+  [ "${major:-0}" -ge 17 ]
+}
+
+need_java() {
+  # Homebrew does not link its Java.
+  PATH=/opt/homebrew/opt/openjdk/bin:/usr/local/opt/openjdk/bin:$PATH
+  has_java || install_packages Java default-jre-headless openjdk
+  has_java || fail "Kafka needs Java 17 or later first on PATH (Debian, Ubuntu: openjdk-17-jre-headless)"
+}

@@ -1,0 +1,96 @@
+//! `check`: everything that a start would find wrong, and what is merely risky. It changes nothing.
+
+use anyhow::Result;
+use hookonce_broker::Log;
+use hookonce_consumer::{Engine, Fault, Role, advice};
+use hookonce_ingest::Source;
+use hookonce_schemas::config::{Config, Consumer, Needs, Which};
+
+use super::{Context, Reported};
+use crate::print;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Check only this consumer, which needs no other team's variables and no source's secrets
+    #[arg(long = "consumer", value_name = "NAME")]
+    consumers: Vec<String>,
+    /// Check the config alone, and connect to nothing
+    #[arg(long)]
+    offline: bool,
+}
+
+impl Arguments {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let needs = if self.consumers.is_empty() {
+            Needs::everything()
+        } else {
+            Needs::consumers(Which::Named(self.consumers))
+        };
+        let config = context.load(&needs)?;
+        let log = Log::open(&config)?;
+        let mut timeless = Vec::new();
+        for (name, settings) in &config.sources {
+            timeless.extend((!Source::new(name, settings)?.has_own_time()).then_some(name));
+        }
+        print::line(format!(
+            "ok       config: {}, {}",
+            print::count(config.sources.len(), "source"),
+            print::count(config.consumers.len(), "consumer")
+        ))?;
+        for (consumer, settings) in &config.consumers {
+            for (name, handler) in &settings.handlers {
+                let by_arrival = handler
+                    .source
+                    .iter()
+                    .filter(|it| timeless.contains(it) && handler.is_ordered() && handler.version.is_none());
+                let by_arrival = by_arrival.map(|source| {
+                    format!("events of {source} that have no time of their own are ordered by the time of receipt; set the source's `time` or the handler's `version`")
+                });
+                for warning in advice(handler).into_iter().chain(by_arrival) {
+                    print::line(format!("warning  {}: {consumer}.{name}: {warning}", handler.place))?;
+                }
+            }
+        }
+        if self.offline {
+            return Ok(());
+        }
+        let mut status = check_log(&config, &log).await?;
+        for (name, settings) in &config.consumers {
+            status = status.max(check_consumer(name, settings).await?);
+        }
+        if status == 0 { Ok(()) } else { Err(Reported(status).into()) }
+    }
+}
+
+async fn check_log(config: &Config, log: &Log) -> Result<u8> {
+    for source in config.sources.keys() {
+        match log.risks(source).await {
+            Ok(None) => print::line(format!("ok       topic {} will be created at start", log.topic(source)))?,
+            Ok(Some(risks)) if risks.is_empty() => print::line(format!("ok       topic {}", log.topic(source)))?,
+            Ok(Some(risks)) => risks.iter().try_for_each(|risk| print::line(format!("warning  {risk}")))?,
+            Err(error) => {
+                print::note(format!("error    {error}"));
+                return Ok(1);
+            }
+        }
+    }
+    Ok(0)
+}
+
+async fn check_consumer(name: &str, settings: &Consumer) -> Result<u8> {
+    match Engine::new(name, settings, Role::Guest)?.check().await {
+        Ok(pending) => {
+            let migrations = if pending.is_empty() {
+                String::new()
+            } else {
+                format!(", after the start runs {}", pending.join(", "))
+            };
+            print::line(format!("ok       consumer {name}: every handler fits its database{migrations}"))?;
+            Ok(0)
+        }
+        Err(fault) => {
+            fault.to_string().lines().for_each(|line| print::note(format!("error    consumer {name}: {line}")));
+            Ok(if matches!(fault, Fault::Mistake(_) | Fault::Unfit(_)) { 2 } else { 1 })
+        }
+    }
+}

@@ -1,0 +1,284 @@
+//! `dlq`: dead letters and waiting events. It needs the teams' databases, and no broker.
+
+use std::io::Write;
+
+use anyhow::{Result, bail};
+use clap::{Args, Subcommand, ValueEnum};
+use hookonce_console::admin::{Action, Admin, Change, Cursor, Filter, State, WrongCall};
+use hookonce_schemas::names::bounded;
+use hookonce_schemas::time::Time;
+
+use super::{Context, Reported, actor, moment};
+use crate::print;
+
+const TABLE_ROWS_DEFAULT: usize = 50;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List held events, oldest first
+    List {
+        #[command(flatten)]
+        selection: Selection,
+        /// At most this many. Default: 50, and all with --json
+        #[arg(long, value_name = "N")]
+        limit: Option<std::num::NonZeroUsize>,
+        /// Go on after this entry's cursor
+        #[arg(long, value_name = "CURSOR")]
+        after: Option<Cursor>,
+    },
+    /// Count held events by handler and cause
+    Causes(Selection),
+    /// Show a held event with its error, headers and body
+    Show {
+        #[command(flatten)]
+        selection: Selection,
+        /// Print only the body
+        #[arg(long, conflicts_with = "json")]
+        body: bool,
+    },
+    /// Have the running consumer try held events again, with today's config
+    Replay {
+        #[command(flatten)]
+        change: ChangeArguments,
+        /// At most this many a second
+        #[arg(long, value_name = "N", value_parser = rate)]
+        rate: Option<f64>,
+    },
+    /// Give held events up for good
+    Discard(ChangeArguments),
+    /// Show who replayed or discarded what, newest first
+    History {
+        /// Only this consumer
+        #[arg(long = "consumer", value_name = "NAME")]
+        consumers: Vec<String>,
+        #[arg(long, default_value_t = 50, value_name = "N")]
+        limit: u32,
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+#[derive(Args)]
+pub struct Selection {
+    /// IDs of events or of entities
+    ids: Vec<String>,
+    #[arg(long = "consumer", value_name = "NAME")]
+    consumers: Vec<String>,
+    #[arg(long, value_name = "NAME")]
+    handler: Option<String>,
+    #[arg(long, value_name = "NAME")]
+    source: Option<String>,
+    /// An event type; * stands for anything
+    #[arg(long = "type", value_name = "TYPE")]
+    event_type: Option<String>,
+    #[arg(long, ignore_case = true)]
+    state: Option<StateName>,
+    /// A cause's ID, from `dlq causes`
+    #[arg(long, value_name = "ID")]
+    cause: Option<String>,
+    /// Held since: an age (24h), a day or a time
+    #[arg(long, value_name = "T", value_parser = moment)]
+    since: Option<Time>,
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum StateName {
+    Dead,
+    Waiting,
+}
+
+#[derive(Args)]
+pub struct ChangeArguments {
+    #[command(flatten)]
+    selection: Selection,
+    /// Everything that is held
+    #[arg(long)]
+    all: bool,
+    /// Count, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+fn rate(text: &str) -> Result<f64, &'static str> {
+    text.trim_end_matches("/s")
+        .parse()
+        .ok()
+        .filter(|rate| (0.001..=1e9).contains(rate))
+        .ok_or("give a number above zero, such as 50")
+}
+
+impl Selection {
+    fn open(&self, context: &Context) -> Result<(Admin, Filter)> {
+        let filter = Filter {
+            consumers: self.consumers.clone(),
+            ids: self.ids.iter().map(|id| bounded(id).into_owned()).collect(),
+            handler: self.handler.clone(),
+            source: self.source.clone(),
+            event_type: self.event_type.clone(),
+            state: self.state.map(|state| if state == StateName::Dead { State::Dead } else { State::Waiting }),
+            cause: self.cause.clone(),
+            since: self.since,
+        };
+        Ok((context.admin(&self.consumers, true)?, filter))
+    }
+}
+
+impl Command {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        match self {
+            Self::List { selection, limit, after } => {
+                let (admin, filter) = selection.open(context)?;
+                match selection.json {
+                    true => list_json(&admin, &filter, after, limit.map_or(usize::MAX, Into::into)).await,
+                    false => list(&admin, &filter, after, limit.map_or(TABLE_ROWS_DEFAULT, Into::into)).await,
+                }
+            }
+            Self::Causes(selection) => {
+                let (admin, filter) = selection.open(context)?;
+                causes(&admin, &filter, selection.json).await
+            }
+            Self::Show { selection, body } => show(context, &selection, body).await,
+            Self::Replay { change, rate } => change.run(context, Action::Replay { rate }).await,
+            Self::Discard(change) => change.run(context, Action::Discard).await,
+            Self::History { consumers, limit, json } => {
+                let records = context.admin(&consumers, true)?.records(&consumers, limit).await?;
+                let rows = records.iter().map(|it| {
+                    [
+                        print::time(it.done_at),
+                        it.actor.clone(),
+                        it.consumer.clone(),
+                        it.action.clone(),
+                        it.count.to_string(),
+                        it.selection.clone(),
+                    ]
+                });
+                Ok(if json {
+                    print::json(&records)
+                } else {
+                    print::table(["WHEN", "WHO", "CONSUMER", "ACTION", "COUNT", "SELECTION"], rows)
+                }?)
+            }
+        }
+    }
+}
+
+async fn list(admin: &Admin, filter: &Filter, after: Option<Cursor>, limit: usize) -> Result<()> {
+    let page = admin.held(filter, after.as_ref(), limit).await?;
+    let Some(last) = page.entries.last() else { return Ok(print::line("Nothing is held.")?) };
+    let rows = page.entries.iter().map(|it| {
+        [
+            print::time(it.held_at),
+            it.consumer.clone(),
+            it.handler.clone(),
+            it.event_id.clone(),
+            it.state.clone(),
+            it.error.clone(),
+        ]
+    });
+    print::table(["HELD", "CONSUMER", "HANDLER", "EVENT", "STATE", "ERROR"], rows)?;
+    if page.next.is_some() {
+        print::line(format!("There are more: go on with --after {}. All of them, by cause:", last.cursor))?;
+        causes(admin, filter, false).await?;
+    }
+    Ok(())
+}
+
+/// Page by page, so that any number can be listed.
+async fn list_json(admin: &Admin, filter: &Filter, mut after: Option<Cursor>, mut left: usize) -> Result<()> {
+    let (mut out, mut separator) = (std::io::BufWriter::new(std::io::stdout()), "[");
+    loop {
+        let page = admin.held(filter, after.as_ref(), left).await?;
+        for entry in &page.entries {
+            write!(out, "{}\n  {}", std::mem::replace(&mut separator, ","), serde_json::to_string(entry)?)?;
+        }
+        (left, after) = (left - page.entries.len(), page.next);
+        if left == 0 || after.is_none() {
+            writeln!(out, "{}", if separator == "[" { "[]" } else { "\n]" })?;
+            return Ok(out.flush()?);
+        }
+    }
+}
+
+async fn causes(admin: &Admin, filter: &Filter, json: bool) -> Result<()> {
+    let causes = admin.causes(filter).await?;
+    let rows = causes.iter().map(|it| {
+        [
+            it.cause_id.clone(),
+            it.count.to_string(),
+            it.consumer.clone(),
+            it.handler.clone(),
+            it.state.clone(),
+            it.cause.clone(),
+        ]
+    });
+    Ok(if json {
+        print::json(&causes)
+    } else {
+        print::table(["CAUSE", "COUNT", "CONSUMER", "HANDLER", "STATE", "ERROR"], rows)
+    }?)
+}
+
+async fn show(context: &Context, selection: &Selection, only_body: bool) -> Result<()> {
+    let (admin, filter) = selection.open(context)?;
+    let details = admin.details(&filter).await?;
+    let Some(first) = details.first() else {
+        bail!("no such event is held; `hookonce trace ID` shows what became of it")
+    };
+    if selection.json {
+        return Ok(print::json(&details)?);
+    }
+    if only_body {
+        return Ok(print::body(&first.body)?);
+    }
+    for detail in &details {
+        let it = &detail.entry;
+        print::line(format!(
+            "{} ({}, {}) is {} in {}.{}",
+            it.event_id, it.source, it.event_type, it.state, it.consumer, it.handler
+        ))?;
+        print::line(format!("  {}", it.error))?;
+        print::line(format!(
+            "  held since {}, after {}; cause {}",
+            print::time(it.held_at),
+            print::count(it.attempts, "attempt"),
+            it.cause_id
+        ))?;
+        detail.headers.iter().try_for_each(|(name, value)| print::line(format!("{name}: {value}")))?;
+        print::line("")?;
+        detail.body.lines().chain([""]).try_for_each(print::line)?;
+    }
+    Ok(())
+}
+
+impl ChangeArguments {
+    async fn run(self, context: &Context, action: Action) -> Result<()> {
+        let (admin, filter) = self.selection.open(context)?;
+        if !self.all && !filter.narrows() {
+            return Err(WrongCall(
+                "say which: an event's ID, a filter such as --handler or --cause, or --all".to_owned(),
+            )
+            .into());
+        }
+        let changed = admin.change(&Change { action, filter, dry_run: self.dry_run, actor: actor() }).await?;
+        let count = print::count(changed.iter().map(|it| it.count).sum::<usize>(), "held event");
+        match (self.selection.json, self.dry_run, action) {
+            (true, ..) => print::json(&changed),
+            (_, true, Action::Discard) => print::line(format!("would discard {count}")),
+            (_, true, _) => print::line(format!("would replay {count}")),
+            (_, _, Action::Discard) => print::line(format!("discarded {count}")),
+            _ => print::line(format!(
+                "marked {count} for the running consumer to replay; `hookonce status --wait` shows the result"
+            )),
+        }?;
+        let left = changed.iter().filter(|it| it.orphaned > 0).inspect(|it| {
+            print::note(format!(
+                "error: {} left alone in {}: their handler is gone; bring it back, or discard them",
+                print::count(it.orphaned, "event"),
+                it.consumer
+            ));
+        });
+        if left.count() == 0 { Ok(()) } else { Err(Reported(1).into()) }
+    }
+}

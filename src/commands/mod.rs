@@ -1,0 +1,135 @@
+//! The commands, a file for each: its arguments, the part of the config that it needs, and what it prints.
+
+mod check;
+mod dlq;
+mod drill;
+mod export;
+mod replay;
+mod send;
+mod serve;
+mod status;
+mod trace;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{Args, Parser, Subcommand};
+use hookonce_console::admin::{Admin, Since, Window};
+use hookonce_schemas::config::{self, Config, Mistakes, Needs, Which};
+use hookonce_schemas::time::Time;
+
+/// Receive webhooks, and make each one take effect once, in order, in your own Postgres.
+#[derive(Parser)]
+#[command(name = "hookonce", version)]
+pub struct Cli {
+    /// The config file
+    #[arg(long, short, global = true, env = "HOOKONCE_CONFIG", default_value = "hookonce.toml", value_name = "FILE")]
+    config: PathBuf,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run ingest and every consumer in one process
+    Run(serve::Arguments),
+    /// Receive, verify and store webhooks
+    Ingest(serve::Arguments),
+    /// Apply events to the teams' databases
+    Consume {
+        /// Consumers to run; default: all
+        names: Vec<String>,
+        #[command(flatten)]
+        arguments: serve::Arguments,
+    },
+    /// Validate the config, the broker, the databases and every statement; changes nothing
+    Check(check::Arguments),
+    /// Sign and deliver events as the provider would
+    Send(send::Arguments),
+    /// Show each consumer's lag and outcomes
+    Status(status::Arguments),
+    /// Show what happened to an event or an entity
+    Trace(trace::Arguments),
+    /// List, replay or discard dead letters and waiting events
+    #[command(subcommand)]
+    Dlq(dlq::Command),
+    /// Feed a stretch of the log to a consumer again, for a new or a mended handler
+    Replay(replay::Arguments),
+    /// Print events from the log as JSON Lines
+    Export(export::Arguments),
+    /// Prove on real history that repeats and disorder change nothing
+    Drill(drill::Arguments),
+}
+
+/// The command has said what went wrong, and ends with this status.
+#[derive(Debug, thiserror::Error)]
+#[error("exit status {0}")]
+pub struct Reported(pub u8);
+
+/// What every command starts from.
+pub struct Context {
+    config: PathBuf,
+}
+
+impl Context {
+    fn load(&self, needs: &Needs) -> Result<Config, Mistakes> {
+        config::load(&self.config, needs)
+    }
+
+    /// For these consumers, or all.
+    fn admin(&self, consumers: &[String], offline: bool) -> Result<Admin> {
+        Admin::new(self.load(&Needs { offline, ..Needs::consumers(Which::named_or_all(consumers.to_vec())) })?)
+    }
+}
+
+impl Cli {
+    pub fn is_service(&self) -> bool {
+        matches!(self.command, Command::Run(_) | Command::Ingest(_) | Command::Consume { .. })
+    }
+
+    pub async fn run(self) -> Result<()> {
+        let context = &Context { config: self.config };
+        match self.command {
+            Command::Run(it) => it.run(context, Needs::everything()).await,
+            Command::Ingest(it) => it.run(context, Needs { secrets: Which::All, ..Needs::default() }).await,
+            Command::Consume { names, arguments } => {
+                arguments.run(context, Needs::consumers(Which::named_or_all(names))).await
+            }
+            Command::Check(it) => it.run(context).await,
+            Command::Send(it) => it.run(context).await,
+            Command::Status(it) => it.run(context).await,
+            Command::Trace(it) => it.run(context).await,
+            Command::Dlq(it) => it.run(context).await,
+            Command::Replay(it) => it.run(context).await,
+            Command::Export(it) => it.run(context).await,
+            Command::Drill(it) => it.run(context).await,
+        }
+    }
+}
+
+#[derive(Args)]
+struct WindowArguments {
+    /// Events received since: an age (24h), a day (2026-01-31), a time with a zone, or "start"
+    #[arg(long, value_name = "T")]
+    since: Since,
+    /// Events received before
+    #[arg(long, value_name = "T", value_parser = moment)]
+    until: Option<Time>,
+}
+
+impl WindowArguments {
+    fn window(&self) -> Window {
+        Window { since: self.since, until: self.until }
+    }
+}
+
+fn moment(text: &str) -> Result<Time, &'static str> {
+    text.parse::<Since>()?.time().ok_or("only --since can be \"start\"")
+}
+
+/// Who goes on record for a change.
+fn actor() -> Option<String> {
+    ["HOOKONCE_ACTOR", "SUDO_USER", "USER"]
+        .into_iter()
+        .find_map(|name| std::env::var(name).ok().filter(|it| !it.is_empty()))
+}

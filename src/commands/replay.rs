@@ -1,0 +1,55 @@
+//! `replay`: the log again, for a new handler or a mended upsert.
+
+use anyhow::Result;
+use hookonce_console::admin::Replay;
+
+use super::{Context, Reported, WindowArguments, actor};
+use crate::print;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[arg(long, value_name = "NAME")]
+    consumer: String,
+    #[command(flatten)]
+    window: WindowArguments,
+    /// Give the events to this handler alone
+    #[arg(long, value_name = "NAME", conflicts_with = "redo")]
+    handler: Option<String>,
+    /// Run this handler's upsert again, for events not below its guard; never its sql or call
+    #[arg(long, value_name = "HANDLER")]
+    redo: Option<String>,
+    /// Count the events, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[arg(long)]
+    json: bool,
+}
+
+impl Arguments {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let admin = context.admin(std::slice::from_ref(&self.consumer), false)?;
+        let replay = Replay {
+            consumer: self.consumer,
+            window: self.window.window(),
+            redo: self.redo.is_some(),
+            handler: self.redo.or(self.handler),
+            dry_run: self.dry_run,
+            actor: actor(),
+        };
+        let replayed = admin.replay(&replay, &print::progress("replaying")).await?;
+        if self.json {
+            print::json(&replayed)?;
+        } else if self.dry_run {
+            print::line(format!("would replay {}", print::count(replayed.records, "record")))?;
+            print::table(
+                ["HANDLER", "MATCHING"],
+                replayed.matched.iter().map(|(name, count)| [name.clone(), count.to_string()]),
+            )?;
+        } else {
+            print::line(format!("replayed {}", print::count(replayed.records, "record")))?;
+            print::tallies("HANDLER", replayed.handlers.iter().map(|(name, tally)| (name.clone(), tally)))?;
+        }
+        replayed.failures.iter().for_each(|(id, error)| print::note(format!("error: {id} was not redone: {error}")));
+        if replayed.failures.is_empty() { Ok(()) } else { Err(Reported(1).into()) }
+    }
+}

@@ -1,0 +1,109 @@
+//! `send`: plays the provider, for trying things out.
+
+use std::io::Read;
+use std::net::Ipv4Addr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, bail};
+use hookonce_console::admin::WrongCall;
+use hookonce_ingest::{Outgoing, Source};
+use hookonce_schemas::config::{Needs, Which, read_text};
+use hookonce_schemas::names::excerpt;
+use hookonce_schemas::time;
+use reqwest::Url;
+use serde_json::value::RawValue;
+
+use super::Context;
+use crate::print;
+
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    source: String,
+    /// One JSON event, or one on each line; - is standard input. Default: a made-up sample
+    file: Option<PathBuf>,
+    /// Deliver each event this many times
+    #[arg(long, default_value_t = 1, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    times: u32,
+    /// Where ingest is. Default: the config's ingest.listen
+    #[arg(long, env = "HOOKONCE_INGEST_URL")]
+    url: Option<Url>,
+    /// A header to add, such as X-GitHub-Event:issues
+    #[arg(long = "header", short = 'H', value_name = "NAME:VALUE", value_parser = header)]
+    headers: Vec<(String, String)>,
+}
+
+fn header(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once(':').ok_or("write it as Name:value")?;
+    Ok((name.trim().to_ascii_lowercase(), value.trim().to_owned()))
+}
+
+impl Arguments {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let config = context.load(&Needs {
+            secrets: Which::Named(vec![self.source.clone()]),
+            offline: true,
+            ..Needs::default()
+        })?;
+        let source = Source::new(&self.source, &config.sources[&self.source])?;
+        let events = match &self.file {
+            Some(file) => read(file)?,
+            None => vec![
+                source
+                    .sample(time::now())
+                    .ok_or_else(|| WrongCall("a custom source has no sample; name a file".to_owned()))?,
+            ],
+        };
+        let mut address = config.ingest.listen;
+        if address.ip().is_unspecified() {
+            address.set_ip(Ipv4Addr::LOCALHOST.into());
+        }
+        let base = self.url.as_ref().map_or(format!("http://{address}"), Url::to_string);
+        let url =
+            if base.contains("/in/") { base } else { format!("{}/in/{}", base.trim_end_matches('/'), self.source) };
+        let client = reqwest::Client::builder().timeout(ANSWER_TIMEOUT).redirect(reqwest::redirect::Policy::none());
+        let client = if self.url.is_none() { client.no_proxy() } else { client }.build()?;
+
+        let (count, progress) = (events.len() as u64, print::progress("sending"));
+        for (number, mut event) in (1..).zip(events) {
+            self.headers.iter().for_each(|(name, value)| event.headers.push(name, value));
+            for _ in 0..self.times {
+                let signed = source
+                    .sign(event.clone(), time::now())
+                    .map_err(|why| WrongCall(format!("event {number}: {why}")))?;
+                let request =
+                    signed.headers.iter().fold(client.post(&url), |request, (name, value)| request.header(name, value));
+                let answer = request.body(signed.body).send().await.map_err(reqwest::Error::without_url);
+                let answer =
+                    answer.context("cannot deliver to ingest; is `hookonce run` up, and does --url name it?")?;
+                if !answer.status().is_success() {
+                    bail!(
+                        "event {number} of {count} was answered with {}: {}",
+                        answer.status(),
+                        excerpt(answer.text().await?.trim())
+                    );
+                }
+            }
+            progress(number, count);
+        }
+        drop(progress);
+        let repeats = if self.times > 1 { format!(", {} times over", self.times) } else { String::new() };
+        Ok(print::line(format!("{} accepted {}{repeats}", self.source, print::count(count, "event")))?)
+    }
+}
+
+/// The whole file is read first, so that a mistake in it sends nothing.
+fn read(file: &Path) -> Result<Vec<Outgoing>, WrongCall> {
+    let wrong = |why: String| WrongCall(format!("{}: {why}", file.display()));
+    let mut piped = String::new();
+    let text = if file == "-" { std::io::stdin().read_to_string(&mut piped).map(|_| piped) } else { read_text(file) };
+    let text = text.map_err(|error| wrong(format!("cannot read it: {error}")))?;
+    let documents = serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}')).into_iter::<&RawValue>();
+    let events = documents.map(|json| Ok(Outgoing { body: json?.get().to_owned().into(), ..Outgoing::default() }));
+    let events: Vec<_> = events
+        .collect::<serde_json::Result<_>>()
+        .map_err(|error| wrong(format!("it is not JSON or JSON Lines: {error}")))?;
+    if events.is_empty() { Err(wrong("it holds no event".to_owned())) } else { Ok(events) }
+}

@@ -1,0 +1,76 @@
+//! `run`, `ingest` and `consume`: starts the roles, and stops them all when one fails or a signal comes.
+
+use std::net::SocketAddr;
+
+use anyhow::{Context as _, Result};
+use futures_util::FutureExt;
+use hookonce_broker::Log;
+use hookonce_console::admin::WrongCall;
+use hookonce_consumer::Worker;
+use hookonce_ingest::Ingest;
+use hookonce_schemas::config::{self, Needs, Which};
+use hookonce_schemas::health::Health;
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+
+use super::Context;
+use crate::shutdown;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Serve /healthz and /readyz for this process here
+    #[arg(long, env = "HOOKONCE_OPS_LISTEN", value_name = "ADDR")]
+    ops_listen: Option<SocketAddr>,
+}
+
+impl Arguments {
+    pub async fn run(self, context: &Context, needs: Needs) -> Result<()> {
+        let config = context.load(&needs)?;
+        let (log, stop) = (Log::open(&config)?, shutdown::on_signal()?);
+        let (mut roles, mut healths) = (JoinSet::new(), Vec::new());
+        let mut health = |role: String| healths.push_mut(Health::starting(role)).clone();
+
+        let mut workers = Vec::new();
+        for (name, settings) in &config.consumers {
+            workers.push(Worker::new(name, settings, log.clone(), health(format!("consumer {name}")))?);
+        }
+        if matches!(needs.secrets, Which::All) && !config.sources.is_empty() {
+            let ingest = Ingest::new(&config, log.clone(), log.publisher()?, health("ingest".to_owned()))?;
+            let serving = ingest.run(listen("ingest", config.ingest.listen)?, stop.clone());
+            roles.spawn(serving.map(Ok));
+        }
+        for worker in workers {
+            roles.spawn(worker.run(stop.clone()));
+        }
+        if roles.is_empty() {
+            return Err(WrongCall(
+                "there is nothing to run: ingest needs a source in the config, and consume a consumer".to_owned(),
+            )
+            .into());
+        }
+        if let Some(address) = self.ops_listen {
+            let (routes, timeout) = (Ingest::health_routes(healths, true), config::Ingest::default().header_timeout.0);
+            tokio::spawn(hookonce_ingest::serve(listen("ops", address)?, routes, timeout, stop.clone()));
+        }
+
+        let mut outcome = Ok(());
+        while let Some(ended) = roles.join_next().await {
+            stop.cancel();
+            outcome = outcome.and(ended.context("a role crashed").and_then(|result| Ok(result?)));
+        }
+        outcome
+    }
+}
+
+fn listen(role: &str, address: SocketAddr) -> Result<TcpListener> {
+    let bind = || {
+        let socket = if address.is_ipv4() { tokio::net::TcpSocket::new_v4() } else { tokio::net::TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        // A provider that comes back from an outage connects all at once, and the default backlog is 128.
+        socket.listen(4096)
+    };
+    let listener = bind().with_context(|| format!("{role} cannot listen on {address}"))?;
+    tracing::info!(role, address = %listener.local_addr()?, "listening");
+    Ok(listener)
+}

@@ -1,0 +1,75 @@
+//! `status`: lag and outcomes. It fails only if something could not be asked, or `--wait` ran out.
+
+use anyhow::Result;
+use hookonce_console::admin::{ConsumerStatus, Status};
+use hookonce_schemas::config::Span;
+
+use super::{Context, Reported};
+use crate::print;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Only this consumer
+    #[arg(long = "consumer", value_name = "NAME")]
+    consumers: Vec<String>,
+    /// First wait until all that is in the log now has been handled
+    #[arg(long)]
+    wait: bool,
+    /// How long to wait
+    #[arg(long, default_value = "10m", requires = "wait", value_parser = |text: &str| Span::try_from(text.to_owned()))]
+    timeout: Span,
+    #[arg(long)]
+    json: bool,
+}
+
+impl Arguments {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let admin = context.admin(&self.consumers, false)?;
+        let late = if self.wait { admin.wait(self.timeout.0).await? } else { Vec::new() };
+        let status = admin.status().await;
+        if self.json { print::json(&status) } else { show(&status) }?;
+
+        let unreachable =
+            status.error.iter().chain(status.consumers.iter().filter_map(|it| it.error.as_ref())).cloned();
+        let late = late.iter().map(|name| format!("{name} did not catch up within {}; is it running?", self.timeout));
+        let errors = unreachable.chain(late).inspect(|error| print::note(format!("error: {error}")));
+        if errors.count() == 0 { Ok(()) } else { Err(Reported(1).into()) }
+    }
+}
+
+fn show(status: &Status) -> std::io::Result<()> {
+    let sources = status
+        .sources
+        .iter()
+        .map(|it| [it.name.clone(), it.topic.clone(), it.partitions.to_string(), it.records.to_string()]);
+    print::table(["SOURCE", "TOPIC", "PARTITIONS", "RECORDS"], sources)?;
+    status.consumers.iter().try_for_each(show_consumer)
+}
+
+fn show_consumer(consumer: &ConsumerStatus) -> std::io::Result<()> {
+    let lag = consumer.lag.map_or("unknown".to_owned(), |lag| lag.to_string());
+    let unstarted = if consumer.started || consumer.error.is_some() { "" } else { ", never started" };
+    print::line("")?;
+    print::line(format!("{}: lag {lag}{unstarted}", consumer.name))?;
+    if let Some(trouble) = &consumer.trouble {
+        print::line(format!("holding its position: {trouble}"))?;
+    }
+    for gap in &consumer.gaps {
+        let what = match gap.records {
+            Some(records) => format!("lost {} before they were read", print::count(records, "record")),
+            None => "was replaced, and what it lost is unknown".to_owned(),
+        };
+        print::line(format!("gap: the log of {} {what} (noticed {})", gap.source, print::time(gap.noticed_at)))?;
+    }
+    let rows = consumer.handlers.iter().map(|it| {
+        let counts = [it.applied, it.duplicates, it.stale, it.skipped, it.ties, it.waiting, it.dead, it.discarded];
+        std::array::from_fn(|column| if column == 0 { it.name.clone() } else { counts[column - 1].to_string() })
+    });
+    if !consumer.handlers.is_empty() {
+        print::table(
+            ["HANDLER", "APPLIED", "DUPLICATES", "STALE", "SKIPPED", "TIES", "WAITING", "DEAD", "DISCARDED"],
+            rows,
+        )?;
+    }
+    Ok(())
+}

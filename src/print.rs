@@ -1,0 +1,69 @@
+//! Everything that commands show. Text may come from a payload, so control characters are spelled out here.
+
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+
+use comfy_table::{Table, presets};
+use hookonce_consumer::Tally;
+use hookonce_schemas::names::printable;
+use hookonce_schemas::time::Time;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde::Serialize;
+
+pub fn line(text: impl Display) -> io::Result<()> {
+    writeln!(io::stdout(), "{}", printable(&text.to_string()))
+}
+
+/// On standard error, which keeps it out of pipes.
+pub fn note(text: impl Display) {
+    let _ = writeln!(io::stderr(), "{}", printable(&text.to_string()));
+}
+
+/// Untouched for a pipe, and made harmless for a terminal.
+pub fn body(text: &str) -> io::Result<()> {
+    if io::stdout().is_terminal() { text.lines().try_for_each(line) } else { io::stdout().write_all(text.as_bytes()) }
+}
+
+pub fn json(value: &impl Serialize) -> io::Result<()> {
+    writeln!(io::stdout(), "{}", serde_json::to_string_pretty(value)?)
+}
+
+pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> io::Result<()> {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header(header);
+    table.add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell).into_owned())));
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
+    writeln!(io::stdout(), "{}", table.trim_fmt())
+}
+
+pub fn tallies<'t>(first: &str, rows: impl IntoIterator<Item = (String, &'t Tally)>) -> io::Result<()> {
+    let row = |(name, it): (String, &Tally)| {
+        let [applied, duplicates, stale, skipped, waiting, dead] =
+            [it.applied, it.duplicates, it.stale, it.skipped, it.waiting, it.dead].map(|it| it.to_string());
+        [name, applied, duplicates, stale, skipped, waiting, dead]
+    };
+    table([first, "APPLIED", "DUPLICATES", "STALE", "SKIPPED", "WAITING", "DEAD"], rows.into_iter().map(row))
+}
+
+pub fn time(at: Time) -> String {
+    at.to_rfc3339_opts(chrono::SecondsFormat::Secs, true)
+}
+
+/// "1 event", "2 events".
+pub fn count(number: impl Display, noun: &str) -> String {
+    let number = number.to_string();
+    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
+}
+
+/// A bar on standard error, if that is a terminal. The function takes what is done and the total.
+pub fn progress(doing: &'static str) -> impl Fn(u64, u64) + Sync {
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {human_pos}/{human_len}, {eta} left")
+        .expect("the template is valid");
+    let bar = ProgressBar::no_length().with_style(style).with_message(doing).with_finish(ProgressFinish::AndClear);
+    move |done, total| {
+        bar.set_length(total);
+        bar.set_position(done);
+    }
+}
