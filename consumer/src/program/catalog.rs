@@ -1,7 +1,7 @@
 //! What Postgres knows about a team's tables, types and statements. Nothing here changes anything.
 
+use sqlx::PgConnection;
 use sqlx::postgres::types::Oid;
-use sqlx::{AssertSqlSafe, PgConnection, Row};
 
 use crate::convert::Kind;
 use crate::store::execute;
@@ -12,6 +12,7 @@ pub struct Type {
     pub sql: String,
     /// With its length or precision.
     pub shown: String,
+    oid: Oid,
     name: String,
     is_list: bool,
 }
@@ -24,20 +25,6 @@ impl Type {
         let kind = Kind::of(&self.name, &modifiers);
         if self.is_list { Kind::List(Box::new(kind)) } else { kind }
     }
-
-    /// A parameter has no precision of its own, but the plan shows that of the column that it goes into,
-    /// as in `($1)::numeric(10,2)`.
-    pub fn narrow_to_plan(&mut self, number: usize, plan: &str) {
-        let (head, tail) = match self.sql.as_str() {
-            "bpchar" => ("character", ""),
-            sql if sql.starts_with("timestamp") => sql.split_at("timestamp".len()),
-            sql => (sql, ""),
-        };
-        let found = plan.split_once(&format!("(${number})::{head}(")).and_then(|(_, rest)| rest.split_once(')'));
-        if let Some((modifiers, _)) = found {
-            self.shown = format!("{head}({modifiers}){tail}");
-        }
-    }
 }
 
 /// Sees through domains.
@@ -47,11 +34,11 @@ pub async fn type_of(db: &mut PgConnection, oid: Oid, modifier: i32) -> sqlx::Re
             SELECT $1::oid, $2::int
             UNION ALL
             SELECT t.typbasetype, t.typtypmod FROM chain JOIN pg_type t USING (oid) WHERE t.typtype = 'd')
-        SELECT format_type(t.oid, -1), format_type(t.oid, modifier), coalesce(e.typname, t.typname)::text, e.oid IS NOT NULL
+        SELECT t.oid, format_type(t.oid, -1), format_type(t.oid, modifier), coalesce(e.typname, t.typname)::text, e.oid IS NOT NULL
         FROM chain JOIN pg_type t USING (oid) LEFT JOIN pg_type e ON e.typarray = t.oid
         WHERE t.typtype <> 'd'";
-    let (sql, shown, name, is_list) = sqlx::query_as(query).bind(oid).bind(modifier).fetch_one(db).await?;
-    Ok(Type { sql, shown, name, is_list })
+    let (oid, sql, shown, name, is_list) = sqlx::query_as(query).bind(oid).bind(modifier).fetch_one(db).await?;
+    Ok(Type { sql, shown, oid, name, is_list })
 }
 
 pub struct Table {
@@ -88,16 +75,45 @@ pub async fn table(db: &mut PgConnection, name: &str) -> sqlx::Result<Table> {
 }
 
 /// Plans a statement without running it, which also checks permissions and ON CONFLICT targets.
-pub async fn plan(db: &mut PgConnection, sql: &str, parameters: &[Type]) -> sqlx::Result<String> {
+pub async fn plan(db: &mut PgConnection, sql: &str, parameters: &[Type]) -> sqlx::Result<()> {
     let list = |items: Vec<&str>| if items.is_empty() { String::new() } else { format!("({})", items.join(", ")) };
     let (types, nulls) =
         (list(parameters.iter().map(|it| it.sql.as_str()).collect()), list(vec!["NULL"; parameters.len()]));
     // A prepared statement outlives a rollback, so its name must be new.
     let name = format!("hookonce_{:x}", fastrand::u64(..));
     execute(db, format!("SET LOCAL plan_cache_mode = force_generic_plan; PREPARE {name} {types} AS {sql}")).await?;
-    let explain = format!("EXPLAIN (VERBOSE, COSTS OFF) EXECUTE {name} {nulls}; DEALLOCATE {name}");
-    let lines = sqlx::raw_sql(AssertSqlSafe(explain)).fetch_all(db).await?;
-    lines.iter().map(|line| line.try_get::<&str, _>(0)).collect()
+    execute(db, format!("EXPLAIN EXECUTE {name} {nulls}; DEALLOCATE {name}")).await
+}
+
+/// Gives each parameter that goes straight into a column that column's precision, to which Postgres would round it.
+/// Only the parse tree tells, and Postgres shows that of a function's body.
+pub async fn narrow(db: &mut PgConnection, sql: &str, parameters: &mut [Type]) -> sqlx::Result<()> {
+    let types = parameters.iter().map(|it| it.sql.as_str()).collect::<Vec<_>>().join(", ");
+    let probe =
+        format!("SAVEPOINT probe; CREATE FUNCTION hookonce.probe({types}) RETURNS void BEGIN ATOMIC {sql}; END");
+    execute(db, probe).await?;
+    let query =
+        "SELECT prosqlbody::text FROM pg_proc WHERE proname = 'probe' AND pronamespace = 'hookonce'::regnamespace";
+    let tree: String = sqlx::query_scalar(query).fetch_one(&mut *db).await?;
+    execute(db, "ROLLBACK TO probe").await?;
+    for cast in tree.split(":funcformat 2 ").skip(1) {
+        if let Some((parameter, modifier)) =
+            length_cast(cast).and_then(|(number, it)| Some((parameters.get_mut(number.checked_sub(1)?)?, it)))
+        {
+            *parameter = type_of(db, parameter.oid, modifier).await?;
+        }
+    }
+    Ok(())
+}
+
+/// The parameter and the modifier, if an implicit cast's arguments are `({PARAM …} {CONST …})`.
+fn length_cast(cast: &str) -> Option<(usize, i32)> {
+    let (parameter, rest) = cast.split_once(":args (")?.1.strip_prefix("{PARAM ")?.split_once('}')?;
+    let number = parameter.split_once(":paramid ")?.1.split(' ').next()?.parse().ok()?;
+    let bytes = rest.strip_prefix(" {CONST :consttype 23 ")?.split_once(":constvalue 4 [")?.1.split_whitespace();
+    let bytes: Vec<u8> =
+        bytes.take(4).map(|byte| byte.parse::<i16>().ok().map(|it| it as u8)).collect::<Option<_>>()?;
+    Some((number, i32::from_le_bytes(bytes.try_into().ok()?)))
 }
 
 pub async fn has_deferred_constraints(db: &mut PgConnection) -> sqlx::Result<bool> {

@@ -80,8 +80,12 @@ async fn describe(
     }
     let mut types = parameter_types(db, text).await?;
     if text.verb() != Some("call") {
-        let plan = catalog::plan(db, &text.render(|number| format!("${number}")), &types).await?;
-        types.iter_mut().enumerate().for_each(|(index, it)| it.narrow_to_plan(index + 1, &plan));
+        let numbered = text.render(|number| format!("${number}"));
+        catalog::plan(db, &numbered, &types).await?;
+        // A function can have no more parameters.
+        if text.verb() != Some("select") && types.len() <= 100 {
+            catalog::narrow(db, &numbered, &mut types).await?;
+        }
     }
     let input = |(field, it): (&String, &Type)| Input {
         field: field.clone(),
