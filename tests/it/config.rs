@@ -1,0 +1,144 @@
+//! Reading the config, and keeping what is written about it true.
+
+use std::path::Path;
+
+use hookonce_schemas::config::{self, Config, Needs};
+use hookonce_schemas::envelope::Envelope;
+
+use crate::rig::*;
+
+const HEAD: &str = "database = \"postgres://localhost/x\"\nkafka.brokers = \"localhost:1\"\n";
+
+fn mistakes(text: &str) -> String {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, format!("{HEAD}{text}")).unwrap();
+    let message = config::load(file.path(), &Needs::everything()).unwrap_err().to_string();
+    message.replace(file.path().to_str().unwrap(), "file")
+}
+
+#[test]
+fn a_mistake_names_its_line_and_the_nearest_word() {
+    let stripe = "[sources.stripe]\nprovider = \"stripe\"\n";
+    let handler = format!("{stripe}secrets = \"s\"\n[consumers.a.handlers.b]\nsource = \"stripe\"\nsql = \"SELECT\"\n");
+    for (text, expected) in [
+        (
+            format!("{stripe}secrets = \"s\"\ntolerence = \"1m\""),
+            "file:6: unknown key \"tolerence\"; did you mean \"tolerance\"?",
+        ),
+        ("[sources.a]\nprovider = \"Stripe\"".to_owned(), "file:4: unknown value \"Stripe\"; did you mean \"stripe\"?"),
+        (
+            format!("{stripe}secrets = [\"${{NOT_SET_ANYWHERE}}\"]"),
+            "file:5: the environment variable NOT_SET_ANYWHERE is not set",
+        ),
+        (format!("{stripe}secrets = [\"${{NOT_SET_ANYWHERE:-}}\"]"), "file:5: a secret is empty"),
+        (stripe.to_owned(), "file:3: secrets is missing"),
+        (
+            format!("{handler}fields = {{ id = \"data.id\" }}"),
+            "file:9: \"data.id\" is not a selector; write \"$.data.id\"",
+        ),
+        (format!("{handler}once_per = \"order\""), "file:9: there is no field \"order\""),
+        (
+            handler.replace("source = \"stripe\"", "source = \"strip\""),
+            "file:7: there is no source \"strip\"; did you mean \"stripe\"?",
+        ),
+        (
+            format!("{handler}fields.id = \"@id\"\nupsert = {{ table = \"t\", key = \"id\" }}"),
+            "file:6: beside an upsert, say when the rest runs",
+        ),
+        ("include = [\"teams/*.toml\"]".to_owned(), "file:3: no file matches"),
+    ] {
+        assert!(mistakes(&text).starts_with(expected), "{}", mistakes(&text));
+    }
+}
+
+#[tokio::test]
+async fn a_process_needs_only_its_own_variables_and_paths_follow_their_file() {
+    let mut rig = Rig::new(EFFECTS, APPEND).await;
+    let source = SHOP.replace(":-shop secret", "");
+    rig.configure(&source);
+    let config = std::fs::read_to_string(rig.dir.path().join("hookonce.toml")).unwrap();
+    rig.write("hookonce.toml", format!("\u{feff}include = [\"teams/*.toml\"]\n{config}").replace('\n', "\r\n"));
+    for team in ["one", "two"] {
+        let handler = lab::handler_sections(team, "[append]\nfields = { event = \"@id\" }\nsql_file = \"append.sql\"");
+        rig.write(
+            &format!("teams/{team}.toml"),
+            format!("[consumers.{team}]\ndatabase = \"${{{team}_URL}}\"\n{handler}"),
+        );
+    }
+    rig.write("teams/append.sql", "\u{feff}-- é\r\nINSERT INTO effects VALUES (:event);\r\n");
+    rig.set("one_URL", &rig.db.url.clone());
+    rig.start("consume one").await.stop().await;
+    rig.cli("consume").await.expect(2, &["teams/two.toml:2", "two_URL is not set"]);
+    rig.cli("ingest").await.expect(2, &["SHOP_SECRET is not set"]);
+}
+
+#[tokio::test]
+async fn a_kafka_property_that_a_guarantee_rests_on_is_refused() {
+    let rig = Rig::new(EFFECTS, APPEND).await;
+    rig.configure(&format!("properties = {{ \"request.required.acks\" = 0 }}\n{SHOP}"));
+    rig.cli("ingest").await.expect(2, &["hookonce.toml:7", "guarantees depend on it"]);
+}
+
+/// `UPDATE=1 cargo test` writes them anew.
+#[test]
+fn the_json_schemas_are_fresh() {
+    for (name, schema) in [("config", schemars::schema_for!(Config)), ("envelope", schemars::schema_for!(Envelope))] {
+        let (path, fresh) = (format!("{ROOT}/schemas/{name}.schema.json"), format!("{:#}\n", schema.as_value()));
+        if std::env::var_os("UPDATE").is_some() {
+            std::fs::write(&path, &fresh).unwrap();
+        }
+        assert!(
+            std::fs::read_to_string(&path).unwrap() == fresh,
+            "{path} is stale; run UPDATE=1 cargo test json_schemas"
+        );
+    }
+}
+
+/// Each block is completed with what the docs take for granted. Its SQL runs on the page's `sql` blocks.
+#[tokio::test]
+async fn every_config_example_in_the_docs_loads_and_fits_its_tables() {
+    let pages = std::fs::read_dir(Path::new(ROOT).join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let mut checked = 0;
+    for page in
+        pages.filter(|path| path.extension().is_some_and(|it| it == "md")).chain([Path::new(ROOT).join("README.md")])
+    {
+        let text = std::fs::read_to_string(&page).unwrap();
+        let blocks = |language: &str| {
+            text.split(&format!("```{language}\n"))
+                .skip(1)
+                .map(|rest| rest.split("```").next().unwrap())
+                .collect::<Vec<_>>()
+        };
+        let tables: Vec<_> = blocks("sql").into_iter().filter(|block| block.starts_with("CREATE")).collect();
+        let mut rig = Rig::new(&tables.concat(), APPEND).await;
+        for block in blocks("toml").into_iter().filter(|block| !block.starts_with("[dependencies]")) {
+            rig.env.clear();
+            for name in block.split("${").skip(1).filter_map(|rest| rest.split_once('}')).map(|(name, _)| name) {
+                let value = match name {
+                    "KAFKA_BROKERS" => &rig.brokers,
+                    _ if name.contains("DATABASE") => &rig.db.url,
+                    _ if name.ends_with("URL") => "http://127.0.0.1:1",
+                    _ => "whsec_c2VjcmV0",
+                };
+                rig.set(name, &value.to_owned());
+            }
+            let granted = [
+                ("\ndatabase =", format!("database = \"{}\"\n", rig.db.url)),
+                ("[kafka]", format!("[kafka]\nbrokers = \"{}\"\n", rig.brokers)),
+                ("[sources.stripe]", "[sources.stripe]\nprovider = \"stripe\"\nsecrets = \"s\"\n".to_owned()),
+                ("[sources.shop]", SHOP.to_owned()),
+            ];
+            let lacking: String = granted
+                .into_iter()
+                .filter(|(mark, _)| !format!("\n{block}").contains(mark))
+                .map(|(_, text)| text)
+                .collect();
+            rig.write("hookonce.toml", format!("include = [\"example.toml\"]\n{lacking}"));
+            rig.write("example.toml", block);
+            let checked_now = rig.cli(if block.contains(".handlers.") { "check" } else { "check --offline" }).await;
+            assert_eq!(checked_now.status, 0, "{}:\n{block}\n{}", page.display(), checked_now.err);
+            checked += 1;
+        }
+    }
+    assert!(checked >= 10, "only {checked} examples were found");
+}

@@ -1,0 +1,16 @@
+//! The one integration-test binary. Everything here runs on a real Kafka and a real Postgres.
+
+mod commands;
+mod config;
+mod deployment;
+mod dlq;
+mod drill;
+mod guarantees;
+mod handlers;
+mod ingest;
+mod model;
+mod positions;
+mod replay;
+mod rig;
+mod states;
+mod vectors;

@@ -1,0 +1,86 @@
+//! The engine on a real database, without a broker: for what handlers do with a given batch.
+
+use std::collections::BTreeMap;
+
+use hookonce_consumer::{Engine, Fault, Role, Tally};
+use hookonce_schemas::config::{self, Needs, Which};
+use hookonce_schemas::envelope::{Envelope, Event, Rank};
+use hookonce_schemas::time;
+use serde_json::Value;
+
+use super::Database;
+
+pub struct Lab {
+    pub db: Database,
+    pub engine: Engine,
+}
+
+/// `handlers` is TOML, in which `[name]` opens a handler of the source `shop`.
+pub fn handler_sections(consumer: &str, handlers: &str) -> String {
+    let section = |line: &str| match line.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
+        Some(name) if name.starts_with("destinations.") => format!("[consumers.{consumer}.{name}]\n"),
+        Some(name) => format!("[consumers.{consumer}.handlers.{name}]\nsource = \"shop\"\n"),
+        None => format!("{line}\n"),
+    };
+    handlers.lines().map(str::trim).map(section).collect()
+}
+
+pub fn engine(db: &Database, handlers: &str) -> Engine {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let text =
+        format!("{}[consumers.team]\ndatabase = \"{}\"\n{}", super::SHOP, db.url, handler_sections("team", handlers));
+    std::fs::write(&file, text).unwrap();
+    let config = config::load(file.path(), &Needs { offline: true, ..Needs::consumers(Which::All) })
+        .unwrap_or_else(|it| panic!("{it}"));
+    Engine::new("team", &config.consumers["team"], Role::Live).unwrap()
+}
+
+/// What ingest makes of a body of the source `shop`.
+pub fn record(body: &Value) -> Event {
+    let text = |name: &str| body[name].as_str().map(str::to_owned);
+    let event_type = text("type").unwrap();
+    let envelope = Envelope {
+        source: "shop".to_owned(),
+        id: text("id").unwrap(),
+        rank: Rank::of_type(&event_type),
+        event_type,
+        entity: text("entity"),
+        time: time::parse(&body["at"].to_string()).unwrap(),
+        received_at: time::now(),
+        unreadable: None,
+    };
+    Event::new(envelope, [], body.to_string().into())
+}
+
+impl Lab {
+    pub async fn new(schema: &str, handlers: &str) -> Self {
+        let db = Database::new(schema).await;
+        Self { engine: engine(&db, handlers), db }
+    }
+
+    /// As a new process with these handlers.
+    pub async fn deploy(&mut self, handlers: &str) -> Result<(), Fault> {
+        self.engine = engine(&self.db, handlers);
+        self.engine.prepare().await
+    }
+
+    /// One batch.
+    pub async fn apply(&mut self, bodies: &[Value]) -> BTreeMap<String, Tally> {
+        self.engine.apply_all(&bodies.iter().map(record).collect::<Vec<_>>(), None, false).await.unwrap().tallies
+    }
+
+    /// Tries every held event once.
+    pub async fn retry(&mut self) {
+        self.db.run("UPDATE hookonce.held SET due_at = now()").await;
+        self.engine.retry().await.unwrap();
+    }
+
+    /// `event|handler|outcome`
+    pub async fn outcomes(&self) -> Vec<String> {
+        self.db.rows("SELECT event_id, name, outcome FROM hookonce.ledger JOIN hookonce.handlers ON id = handler ORDER BY event_id, id").await
+    }
+
+    pub async fn errors(&self) -> String {
+        self.db.rows("SELECT error FROM hookonce.held ORDER BY id").await.join("\n")
+    }
+}

@@ -1,0 +1,114 @@
+//! The binary, as a command that ends or as a service that is ended.
+
+use std::process::{Child, Command, Stdio};
+
+use serde_json::Value;
+use tempfile::NamedTempFile;
+
+use super::{eventually, http};
+
+#[derive(Debug)]
+pub struct Output {
+    pub status: i32,
+    pub out: String,
+    pub err: String,
+}
+
+impl Output {
+    pub async fn of(mut command: Command) -> Self {
+        let output = tokio::task::spawn_blocking(move || command.stdin(Stdio::null()).output()).await.unwrap().unwrap();
+        let text = |bytes: Vec<u8>| String::from_utf8(bytes).unwrap();
+        Self { status: output.status.code().unwrap(), out: text(output.stdout), err: text(output.stderr) }
+    }
+
+    /// Asserts the exit status, and that each text was printed.
+    #[track_caller]
+    pub fn expect(self, status: i32, texts: &[&str]) -> Self {
+        let printed = format!("{}{}", self.out, self.err);
+        assert_eq!(self.status, status, "{printed}");
+        for text in texts {
+            assert!(printed.contains(text), "no \"{text}\" in:\n{printed}");
+        }
+        self
+    }
+
+    #[track_caller]
+    pub fn json(self) -> Value {
+        serde_json::from_str(&self.expect(0, &[]).out).unwrap()
+    }
+}
+
+/// Dropping it is `kill -9`.
+pub struct Process {
+    child: Child,
+    log: NamedTempFile,
+}
+
+impl Process {
+    pub fn start(mut command: Command) -> Self {
+        let log = NamedTempFile::new().unwrap();
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log.reopen().unwrap());
+        Self { child: command.spawn().unwrap(), log }
+    }
+
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(self.log.path()).unwrap()
+    }
+
+    pub async fn logs(&self, text: &str) {
+        eventually(async || self.log().contains(text).then_some(()).ok_or(format!("no \"{text}\" in the log"))).await;
+    }
+
+    /// Where `ingest` or `ops` listens.
+    pub async fn url(&self, role: &str) -> String {
+        let address = |line: &str| {
+            Some(
+                serde_json::from_str::<Value>(line).ok().filter(|it| it["role"] == role)?["address"]
+                    .as_str()?
+                    .to_owned(),
+            )
+        };
+        format!(
+            "http://{}",
+            eventually(async || self.log().lines().find_map(address).ok_or(format!("{role} does not listen"))).await
+        )
+    }
+
+    /// Waits until `/readyz` says this.
+    pub async fn readiness(&self, status: u16, text: &str) {
+        let url = self.url("ops").await + "/readyz";
+        eventually(async || {
+            let answer = http().get(&url).send().await.map_err(|error| error.to_string())?;
+            let (found, body) = (answer.status(), answer.text().await.unwrap());
+            (found == status && body.contains(text)).then_some(()).ok_or(format!("/readyz says {found} {body}"))
+        })
+        .await;
+    }
+
+    pub async fn ready(self) -> Self {
+        self.readiness(200, "ready").await;
+        self
+    }
+
+    pub fn signal(&self, name: &str) {
+        super::services::run(Command::new("kill").args(["-s", name, &self.child.id().to_string()]));
+    }
+
+    /// SIGTERM, and a clean exit.
+    pub async fn stop(mut self) {
+        self.signal("TERM");
+        let status = eventually(async || self.child.try_wait().unwrap().ok_or("it is still running".to_owned())).await;
+        assert!(status.success(), "{status}");
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+        if std::thread::panicking() {
+            let log = self.log();
+            eprintln!("--- a process logged:\n{}", &log[log.ceil_char_boundary(log.len().saturating_sub(4000))..]);
+        }
+    }
+}

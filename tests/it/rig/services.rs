@@ -1,0 +1,59 @@
+//! Kafka and Postgres, through `scripts/services`: shared by all tests, or one test's own to stop and start.
+
+use std::process::Command;
+use std::sync::LazyLock;
+
+use tempfile::TempDir;
+
+pub static SHARED: LazyLock<(String, String)> = LazyLock::new(|| {
+    let printed = run(script().arg("up"));
+    (value(&printed, "KAFKA_BROKERS"), value(&printed, "DATABASE_URL"))
+});
+
+pub fn script() -> Command {
+    Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/services"))
+}
+
+pub fn run(command: &mut Command) -> String {
+    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn value(printed: &str, name: &str) -> String {
+    printed.lines().find_map(|line| line.strip_prefix(&format!("{name}="))).unwrap().to_owned()
+}
+
+pub struct Own {
+    pub dir: TempDir,
+    service: &'static str,
+    pub format_args: String,
+}
+
+impl Own {
+    pub fn new(service: &'static str) -> Self {
+        Self { dir: tempfile::tempdir_in("/tmp").unwrap(), service, format_args: String::new() }
+    }
+
+    /// Gives the brokers or the URL, which stay the same after a restart.
+    pub fn up(&self) -> String {
+        self.call("up").trim().split_once('=').unwrap().1.to_owned()
+    }
+
+    pub fn down(&self) {
+        self.call("down");
+    }
+
+    fn call(&self, verb: &str) -> String {
+        run(script()
+            .args([verb, self.service])
+            .env("HOOKONCE_SERVICES_DIR", self.dir.path())
+            .env("KAFKA_FORMAT_ARGS", &self.format_args))
+    }
+}
+
+impl Drop for Own {
+    fn drop(&mut self) {
+        self.down();
+    }
+}
