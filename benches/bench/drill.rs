@@ -1,0 +1,52 @@
+//! What a drill costs, beside a consumer that applies the same events.
+
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use crate::Figures;
+use crate::rig::Rig;
+use crate::work::{self, ENTITIES, SCHEMA, UPSERT};
+
+const EVENTS: u64 = 100_000;
+
+fn bodies(numbers: impl Iterator<Item = u64>) -> impl Iterator<Item = String> {
+    numbers.map(|number| work::body("customer.subscription.updated", number, ENTITIES))
+}
+
+/// Seconds, and the peak of resident memory in MiB, which only Linux tells.
+async fn drill(rig: &Rig) -> (f64, f64) {
+    let (began, mut peak) = (Instant::now(), f64::NAN);
+    let mut drill = rig.command("drill --since 1h").stdout(Stdio::null()).spawn().unwrap();
+    while drill.try_wait().unwrap().is_none() {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", drill.id())).unwrap_or_default();
+        let kibibytes =
+            status.split_once("VmHWM:").and_then(|(_, rest)| rest.split_whitespace().next()?.parse::<f64>().ok());
+        peak = kibibytes.map_or(peak, |it| it / 1024.0);
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+    assert!(drill.wait().unwrap().success());
+    (began.elapsed().as_secs_f64(), peak)
+}
+
+pub async fn beside_applying() -> Figures {
+    let rig = work::rig(SCHEMA, UPSERT).await;
+    work::publish(&rig, bodies(0..EVENTS)).await;
+    let (once, _) = work::drain(&rig, EVENTS).await;
+    let (seconds, peak) = drill(&rig).await;
+    work::publish(&rig, bodies(EVENTS..4 * EVENTS)).await;
+    let (_, peak_of_more) = drill(&rig).await;
+
+    let mut shuffled: Vec<_> = (0..EVENTS).chain(0..EVENTS).collect();
+    fastrand::Rng::with_seed(1).shuffle(&mut shuffled);
+    let rig = work::rig(SCHEMA, UPSERT).await;
+    work::publish(&rig, bodies(shuffled.into_iter())).await;
+    let (twice, _) = work::drain(&rig, 2 * EVENTS).await;
+    work::check_rows(&rig, EVENTS).await;
+    vec![
+        ("drill.seconds", seconds),
+        ("drill.ratio_to_applying_once", seconds / once),
+        ("drill.ratio_to_applying_its_deliveries", seconds / (once + twice)),
+        ("drill.peak_mib", peak),
+        ("drill.peak_mib_with_four_times_the_events", peak_of_more),
+    ]
+}
