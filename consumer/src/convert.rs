@@ -176,7 +176,8 @@ mod tests {
 
     #[test]
     fn a_value_arrives_whole_or_is_refused() {
-        let cases: &[(&str, &[i64], &str, Result<&str, &str>)] = &[
+        type Expected = Result<&'static str, &'static str>;
+        let cases: &[(&str, &[i64], &str, Expected)] = &[
             ("int8", &[], "9223372036854775807", Ok("9223372036854775807")),
             ("int8", &[], "9223372036854775808", Err("range")),
             ("int2", &[], "-32768", Ok("-32768")),

@@ -28,7 +28,11 @@ impl Arguments {
         let config = context.load(&needs)?;
         let (log, stop) = (Log::open(&config)?, shutdown::on_signal()?);
         let (mut roles, mut healths) = (JoinSet::new(), Vec::new());
-        let mut health = |role: String| healths.push_mut(Health::starting(role)).clone();
+        let mut health = |role: String| {
+            let health = Health::starting(role);
+            healths.push(health.clone());
+            health
+        };
 
         let mut workers = Vec::new();
         for (name, settings) in &config.consumers {

@@ -120,7 +120,7 @@ async fn every_config_example_in_the_docs_loads_and_fits_its_tables() {
                     _ if name.ends_with("URL") => "http://127.0.0.1:1",
                     _ => "whsec_c2VjcmV0",
                 };
-                rig.set(name, &value.to_owned());
+                rig.env.push((name.to_owned(), value.to_owned()));
             }
             let granted = [
                 ("\ndatabase =", format!("database = \"{}\"\n", rig.db.url)),
