@@ -1,18 +1,41 @@
 //! From the command line to an exit status.
 
+use std::collections::BTreeMap;
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::Parser;
 use hookonce_console::admin::WrongCall;
 use hookonce_consumer::Fault;
-use hookonce_schemas::config::Mistakes;
+use hookonce_consumer::rust::{Code, Handler};
+use hookonce_schemas::config::{Mistakes, Needs, Secret, Which};
 
-use crate::commands::{Cli, Reported};
+use crate::commands::{Cli, Context, Reported};
+use crate::trial::{self, Trial};
 use crate::{logging, print};
 
 /// The `hookonce` program, with every command.
+///
+/// ```no_run
+/// use hookonce::{App, Error, Event, Handler, Transaction, sqlx};
+///
+/// struct Note;
+///
+/// impl Handler for Note {
+///     async fn handle(&self, event: &Event<'_>, transaction: &mut Transaction<'_>) -> Result<(), Error> {
+///         sqlx::query("INSERT INTO notes VALUES ($1)").bind(event.id()).execute(&mut *transaction).await?;
+///         Ok(())
+///     }
+/// }
+///
+/// fn main() -> std::process::ExitCode {
+///     App::new().handler("note", Note).run()
+/// }
+/// ```
 #[derive(Default)]
-pub struct App {}
+pub struct App {
+    handlers: BTreeMap<String, Code>,
+}
 
 impl App {
     /// The program as it is installed.
@@ -20,12 +43,33 @@ impl App {
         Self::default()
     }
 
+    /// Adds a handler, for the config to name with `rust = "name"`.
+    ///
+    /// # Panics
+    ///
+    /// If the name is taken.
+    #[must_use]
+    pub fn handler(mut self, name: &str, handler: impl Handler) -> Self {
+        let former = self.handlers.insert(name.to_owned(), Code::new(handler));
+        assert!(former.is_none(), "two handlers are named \"{name}\"");
+        self
+    }
+
+    /// Prepares one consumer of a config for a test, in a database that the test owns. It runs the consumer's
+    /// migrations there, and needs neither Kafka nor the secrets of sources and destinations.
+    pub async fn trial(self, config: impl AsRef<Path>, consumer: &str, database_url: &str) -> trial::Result<Trial> {
+        let only = Needs::consumers(Which::Named(vec![consumer.to_owned()]));
+        let needs = Needs { offline: true, database: Some(Secret::new(database_url)), ..only };
+        let config = Context { config: config.as_ref().to_owned(), handlers: self.handlers }.load(&needs)?;
+        Trial::start(config, consumer).await
+    }
+
     /// Does what the command line says. The status is 0, 1 for a failure, or 2 for a wrong call or config.
     pub fn run(self) -> ExitCode {
         let cli = Cli::parse();
         logging::start(cli.is_service());
         let result = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
-            let result = runtime.block_on(cli.run());
+            let result = runtime.block_on(cli.run(self.handlers));
             // A call to a broker that is away may still be blocking a thread.
             runtime.shutdown_background();
             result

@@ -14,7 +14,7 @@ use hookonce_schemas::config::{Config, Mistakes, Source};
 use indexmap::IndexMap;
 use rdkafka::consumer::BaseConsumer;
 
-pub use membership::Membership;
+pub use membership::{Membership, Shown};
 pub use publisher::Publisher;
 pub use reader::{Delivery, Reader};
 pub use scan::{Scan, Stretch};

@@ -29,6 +29,13 @@ pub struct Membership {
     left: oneshot::Receiver<()>,
 }
 
+#[derive(Debug, Clone, Copy)]
+pub struct Shown {
+    pub next_offset: i64,
+    /// Where the group first began.
+    pub origin: i64,
+}
+
 /// Tells the polling thread to stop, however the membership ends.
 struct Leaving(Arc<AtomicBool>);
 
@@ -102,15 +109,17 @@ impl Membership {
         }
     }
 
-    /// Where the group first began in each partition, as far as Kafka remembers.
-    pub async fn origins(&self, partitions: &[Partition]) -> Result<Vec<Option<i64>>, Error> {
+    /// What the group last committed in each partition, as far as Kafka remembers.
+    pub async fn shown(&self, partitions: &[Partition]) -> Result<Vec<Option<Shown>>, Error> {
         let (member, partitions) = (self.member.clone(), partitions.to_vec());
         let ask = move |log: &Log| {
             let answer =
                 member.committed_offsets(log.list(partitions.iter().map(|it| (it, Offset::Invalid)))?, ASK_TIMEOUT)?;
-            let origin =
-                |it: &Partition| answer.find_partition(&log.topic(&it.source), it.number)?.metadata().parse().ok();
-            Ok(partitions.iter().map(origin).collect())
+            let shown = |it: &Partition| {
+                let entry = answer.find_partition(&log.topic(&it.source), it.number)?;
+                Some(Shown { next_offset: entry.offset().to_raw()?, origin: entry.metadata().parse().ok()? })
+            };
+            Ok(partitions.iter().map(shown).collect())
         };
         self.log.blocking(ask).await
     }

@@ -2,13 +2,15 @@
 //! the drill alike.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use hookonce_schemas::config::{Consumer, Missing, Mistakes, OnNoRows};
+use hookonce_schemas::config::{self, Consumer, Missing, Mistakes, OnNoRows};
 use hookonce_schemas::envelope::Event;
 use sqlx::PgConnection;
 use sqlx::postgres::PgConnectOptions;
 
+use crate::call::Clearance;
 use crate::fault::Fault;
 use crate::plan::{Key, Plan, Slots};
 use crate::program::Program;
@@ -86,7 +88,7 @@ pub struct Engine {
 
 struct Session {
     db: PgConnection,
-    program: Program,
+    program: Arc<Program>,
     prepared_at: Instant,
 }
 
@@ -109,7 +111,7 @@ impl Engine {
             migrations: migrate::read(settings)?,
             session: None,
             generation: None,
-            batch_size: settings.batch_size.get().into(),
+            batch_size: batch_size_max(settings),
         })
     }
 
@@ -162,7 +164,7 @@ impl Engine {
         let crowded = matches!(result, Err(Fault::Crowded(_)));
         self.batch_size = match crowded || started.elapsed() > BATCH_TIME_WANTED {
             true => size.div_ceil(2).max(1),
-            false => (self.batch_size + self.batch_size / 8 + 1).min(self.settings.batch_size.get().into()),
+            false => (self.batch_size + self.batch_size / 8 + 1).min(batch_size_max(&self.settings)),
         };
         if crowded {
             execute(&mut session.db, "ROLLBACK").await?;
@@ -210,7 +212,12 @@ impl Engine {
 
     /// The handlers as they were last prepared.
     pub(crate) fn program(&self) -> Option<&Program> {
-        self.session.as_ref().map(|session| &session.program)
+        self.session.as_ref().map(|session| &*session.program)
+    }
+
+    /// For the dispatchers, from a worker that began to check its database at `checked_at`.
+    pub(crate) fn clearance(&self, checked_at: Instant) -> Option<Clearance> {
+        Some(Clearance { program: self.session.as_ref()?.program.clone(), generation: self.generation, checked_at })
     }
 
     /// Runs queries of the caller's on the engine's connection, outside any transaction.
@@ -250,7 +257,7 @@ impl Engine {
         }
         execute(&mut db, "COMMIT").await?;
         self.generation = generation;
-        Ok(Session { db, program, prepared_at: Instant::now() })
+        Ok(Session { db, program: program.into(), prepared_at: Instant::now() })
     }
 
     async fn transact(&self, db: &mut PgConnection, program: &Program, batch: Batch<'_>) -> Result<Committed, Fault> {
@@ -357,6 +364,14 @@ impl Engine {
     }
 }
 
+/// An event of a Rust handler takes a savepoint, and a second one for whatever else the handler does.
+fn batch_size_max(settings: &Consumer) -> usize {
+    let coded = settings.handlers.values().filter(|handler| handler.rust.is_some());
+    let cost = |it: &config::Handler| 1 + usize::from(it.upsert.is_some() || it.sql.is_some() || it.call.is_some());
+    let room = run::SUBTRANSACTIONS_MAX.checked_div(coded.map(cost).sum()).unwrap_or(usize::MAX);
+    room.clamp(1, settings.batch_size.get().into())
+}
+
 /// The final verdict on each job that was tried, counted.
 fn settle<'j, 'a>(
     program: &Program,
@@ -390,6 +405,7 @@ fn settle<'j, 'a>(
 async fn nudge(db: &mut PgConnection, program: &Program, verdicts: &[(&Job<'_>, Verdict)]) -> sqlx::Result<()> {
     let waiters = program.handlers.iter().filter(|handler| {
         handler.spec.on_no_rows == Some(OnNoRows::Wait)
+            || handler.code.is_some()
             || handler.spec.upsert.as_ref().is_some_and(|it| it.missing == Missing::Wait)
     });
     let waiters: Vec<_> = waiters.map(|handler| handler.identity.id).collect();

@@ -41,15 +41,18 @@ pub enum Class {
     },
 }
 
-/// Raised by the generated function.
+/// For errors in hookonce's own words.
 pub const NO_ROWS_DEAD: &str = "HK001";
 pub const NO_ROWS_WAIT: &str = "HK002";
+/// For what a Rust handler returns, whose text may quote the event.
+pub const HANDLER_DEAD: &str = "HR001";
+pub const HANDLER_WAITS: &str = "HR002";
 
 /// `constraint` tells a failed check from a missing partition, which share a code.
 pub fn classify(sqlstate: &str, constraint: Option<&str>) -> Class {
     match (sqlstate, sqlstate.get(..2).unwrap_or_default()) {
         ("40001" | "40P01", _) => Class::Crowded,
-        ("23503" | NO_ROWS_WAIT, _) => Class::Heals,
+        ("23503" | NO_ROWS_WAIT | HANDLER_WAITS, _) => Class::Heals,
         ("23514", _) if constraint.is_none_or(str::is_empty) => Class::Heals,
         ("23505" | "23P01", _) => Class::Unclear { waits: false },
         ("57014", _) => Class::Unclear { waits: true },

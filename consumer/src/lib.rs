@@ -1,8 +1,9 @@
 //! From the log to one transaction. A consumer knows no provider: all that it needs is in the envelope.
 //!
 //! `worker` feeds batches to `engine`, which asks `route` and `plan` (both pure) what to do, has the generated
-//! function of `program` do it, and keeps the books in `store`.
+//! function of `program` do it, and keeps the books in `store`. `call` empties the outbox, and `rust` runs code.
 
+mod call;
 mod convert;
 pub mod drill;
 mod engine;
@@ -13,11 +14,13 @@ mod plan;
 mod program;
 mod route;
 mod run;
+pub mod rust;
 mod sql;
 pub mod store;
 mod verdict;
 mod worker;
 
+pub use call::Sender;
 pub use engine::{Batch, Committed, Engine, Role, Work};
 pub use fault::Fault;
 pub use order::states::advice;

@@ -75,7 +75,7 @@ pub struct Decision<'a> {
     pub advances: bool,
     pub write: Option<Write>,
     pub state: Option<&'a str>,
-    /// The handler's `sql` runs.
+    /// The handler's `sql`, `call` and `rust` run.
     pub acts: bool,
     pub tie: bool,
 }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use hookonce_schemas::config::Transition;
+use hookonce_schemas::config::{self, Transition};
 use hookonce_schemas::envelope::{Event, Rank};
 use hookonce_schemas::extract::Found;
 use hookonce_schemas::names::{bounded, excerpt, glob_matches, join};
@@ -10,9 +10,11 @@ use hookonce_schemas::selector::{Part, Scope, Selector};
 use hookonce_schemas::value::Value;
 use sha2::{Digest, Sha256};
 
+use crate::call::outgoing::Occasion;
+use crate::call::request::{Fields, Request};
 use crate::convert::Argument;
 use crate::order::latest::{self, Stamp};
-use crate::program::{Handler, Input, Program, Statement};
+use crate::program::{Handler, Input, Outbound, Program, Statement};
 use crate::store::held::Held;
 use crate::verdict::Verdict;
 
@@ -140,15 +142,22 @@ fn build<'a: 'v, 'v>(handler: &'a Handler, event: &Event, scope: Scope<'_, 'v>) 
     let stamp = spec.is_ordered().then(|| stamp(handler, event, scope, deletes, digest)).transpose()?;
     let claim =
         spec.once_per.as_ref().map(|names| joined("once_per", names.iter().map(|name| &spec.fields[name]), scope));
+    let claim = claim.transpose()?;
+    let mut effects = effects(handler, scope)?;
+    if let Some(outbound) = &handler.call {
+        let occasion = Occasion { handler, event, entity: entity.as_deref(), claim: claim.as_deref() };
+        let arguments = call(occasion, outbound, scope, spec)?;
+        effects.push(Step { statement: &outbound.enqueue, arguments, item: None });
+    }
     Ok(Task {
         handler,
         entity,
         stamp,
         row,
         transitions,
-        claim: claim.transpose()?,
+        claim,
         skip_if: handler.skip_if.as_ref().map(|statement| step(statement, scope, None)).transpose()?,
-        effects: effects(handler, scope)?,
+        effects,
     })
 }
 
@@ -202,6 +211,26 @@ fn effects<'a: 'v, 'v>(handler: &'a Handler, scope: Scope<'_, 'v>) -> Result<Vec
         }
     }
     Ok(steps)
+}
+
+fn call<'a: 'v, 'v>(
+    occasion: Occasion<'_>,
+    outbound: &Outbound,
+    scope: Scope<'_, 'v>,
+    spec: &'a config::Handler,
+) -> Result<Vec<Argument>, Verdict> {
+    let mut fields = Fields::default();
+    for (name, selector) in spec.fields.iter().filter(|(_, selector)| !selector.reads_item()) {
+        fields.0.insert(name.into(), field(name, selector, scope)?);
+    }
+    let arguments = |call: &config::Call| {
+        // They are written anew for each attempt, but a value that cannot go in one should show now.
+        fields.headers(call)?;
+        let key = call.key.as_ref().map_or_else(|| Ok(occasion.derived_key(0)), |template| fields.key(template))?;
+        let request = fields.request(spec, call, || Request::original(occasion.event))?;
+        occasion.arguments(outbound.destination, key, request, Some(fields.to_json()))
+    };
+    spec.call.as_ref().map_or(Ok(Vec::new()), arguments).map_err(|why| Verdict::dead(&why))
 }
 
 fn step<'a: 'v, 'v>(statement: &'a Statement, scope: Scope<'_, 'v>, item: Option<usize>) -> Result<Step<'a>, Verdict> {

@@ -5,16 +5,18 @@ use std::collections::HashSet;
 use hookonce_schemas::names::excerpt;
 use sqlx::PgConnection;
 
+use crate::call::outgoing::Occasion;
 use crate::convert::Argument;
 use crate::fault::{Class, Fault, classify, without_values};
 use crate::plan::{Decision, Plan, Progress, Seen, Write};
 use crate::program::Program;
 use crate::program::function::{Call, Failure, Op};
 use crate::route::{Row, Step, Task};
+use crate::rust::{Code, savepoint};
 use crate::verdict::Verdict;
 
 /// Each call that ends well leaves a subtransaction, and past 64 of them the whole server slows down.
-const SUBTRANSACTIONS_MAX: usize = 60;
+pub const SUBTRANSACTIONS_MAX: usize = 60;
 
 /// What an op in a call was for.
 #[derive(Clone, Copy)]
@@ -63,10 +65,20 @@ pub async fn run<'a>(
         if decisions.is_empty() {
             return Ok(decided);
         }
+        // Code runs between calls, so its job has one to itself.
+        let coded = code(plan, &decisions[0]);
+        let alike = decisions.iter().position(|decision| code(plan, decision).is_some());
+        decisions.truncate(alike.map_or(usize::MAX, |position| position.max(1)));
         let counts: Vec<_> =
             sets(plan, &decisions, in_sets).into_iter().map(|count| (count, count.to_string())).collect();
-        let (call, purposes) = compose(program, plan, &decisions, &counts);
-        let answer = program.function.call(db, &call).await?;
+        let (call, mut purposes) = compose(program, plan, &decisions, &counts);
+        let answer = match coded {
+            Some((code, occasion)) => {
+                purposes.push((0, Purpose::Other));
+                savepoint::run(db, program, &call, code, occasion).await?
+            }
+            None => program.function.call(db, &call).await?,
+        };
 
         let stop = answer.stopped_at.map(|op| purposes[op]);
         let done = stop.map_or(decisions.len(), |(position, _)| position);
@@ -113,6 +125,13 @@ pub async fn run<'a>(
             progress.rows[row] = seen.map(Into::into);
         }
     }
+}
+
+fn code<'a>(plan: &Plan<'a>, decision: &Decision<'_>) -> Option<(&'a Code, Occasion<'a>)> {
+    let job = &plan.jobs[decision.job];
+    let Task { handler, entity, claim, .. } = job.task.as_ref().ok().filter(|_| decision.acts)?;
+    let occasion = Occasion { handler, event: job.event, entity: entity.as_deref(), claim: claim.as_deref() };
+    Some((handler.code.as_ref()?, occasion))
 }
 
 fn texts(arguments: &[Argument]) -> impl Iterator<Item = Option<&str>> {
@@ -203,7 +222,7 @@ fn compose<'c, 'a: 'c>(
         for step in task.effects.iter().filter(|_| decision.acts) {
             push(Purpose::Effect(step), step.statement.op, &mut texts(&step.arguments));
         }
-        if let Some(op) = program.check_deferred {
+        if let Some(op) = program.check_deferred.filter(|_| code(plan, decision).is_none()) {
             push(Purpose::Other, op, &mut std::iter::empty());
         }
     }

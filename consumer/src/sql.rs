@@ -1,5 +1,8 @@
 //! A team's SQL as text: where its statements end and where its `:parameters` stand. Postgres does the parsing.
 
+pub const VERBS_ALLOWED: &str =
+    "a handler can run SELECT, INSERT, UPDATE, DELETE, MERGE and CALL; hookonce begins and ends the transaction";
+
 /// Comments are gone, and the text is cut at each parameter.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Statement {

@@ -4,12 +4,15 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use hookonce_broker::{Extent, Log, Membership, Partition};
+use hookonce_broker::{Extent, Log, Membership, Partition, Shown};
 use hookonce_schemas::config::{Consumer, Mistakes, Start};
 use hookonce_schemas::health::Health;
 use sqlx::postgres::PgConnectOptions;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use crate::call::{Clearance, Lane};
 use crate::engine::{Batch, Engine, Role, Work};
 use crate::fault::Fault;
 use crate::feed::{Feed, Origin};
@@ -35,11 +38,17 @@ pub struct Worker {
     engine: Engine,
     health: Health,
     membership: Option<Membership>,
+    lanes: Vec<Lane>,
+    clearance: watch::Sender<Option<Clearance>>,
 }
 
 impl Worker {
     pub fn new(name: &str, settings: &Consumer, log: Log, health: Health) -> Result<Self, Mistakes> {
+        let clearance = watch::Sender::new(None);
+        let lanes = settings.destinations.keys().map(|it| Lane::new(name, settings, it, clearance.subscribe()));
         Ok(Self {
+            lanes: lanes.collect::<Result<_, _>>()?,
+            clearance,
             name: name.to_owned(),
             sources: settings.sources(),
             start: settings.start,
@@ -57,8 +66,16 @@ impl Worker {
             stop.cancelled().await;
             tokio::time::sleep(DRAIN_TIMEOUT).await;
         };
+        let lanes: JoinSet<()> = self.lanes.drain(..).map(|lane| lane.run(stop.clone())).collect();
+        let working = async {
+            let lanes = async {
+                lanes.join_all().await;
+                Ok(())
+            };
+            tokio::try_join!(self.persist(&stop), lanes).map(drop)
+        };
         let result = tokio::select! {
-            result = self.persist(&stop) => result,
+            result = working => result,
             () = drained => Ok(()),
         };
         self.leave().await;
@@ -127,6 +144,7 @@ impl Worker {
             log: &self.log,
             engine: &mut self.engine,
             health: &self.health,
+            clearance: &self.clearance,
         };
         session.run(stop).await
     }
@@ -140,6 +158,7 @@ struct Session<'w> {
     log: &'w Log,
     engine: &'w mut Engine,
     health: &'w Health,
+    clearance: &'w watch::Sender<Option<Clearance>>,
     membership: &'w mut Membership,
     feed: Feed,
 }
@@ -161,6 +180,9 @@ impl Session<'_> {
             let now = Instant::now();
             if now >= retry_at && (!queuing || now >= rested_at) {
                 let retried = self.engine.retry().await?.is_some_and(|committed| !committed.tallies.is_empty());
+                if retried {
+                    self.wake_lanes();
+                }
                 retry_at = if retried { now } else { now + TICK };
                 rested_at = now + now.elapsed() * RETRY_REST_FACTOR;
             }
@@ -184,6 +206,7 @@ impl Session<'_> {
                 Err(Fault::Crowded(why)) => tracing::debug!(consumer = self.name, why, "trying a smaller batch"),
                 result => {
                     self.feed.advance(self.name, result?);
+                    self.wake_lanes();
                     self.ready().await?;
                     done = part.end;
                 }
@@ -194,6 +217,11 @@ impl Session<'_> {
 
     async fn align(&mut self) -> Result<(), Fault> {
         self.membership.check()?;
+        if self.clearance.receiver_count() > 0 {
+            let began = Instant::now();
+            self.notice_restore().await?;
+            self.clearance.send_replace(self.engine.clearance(began));
+        }
         loop {
             let name = self.name;
             let stored = self.engine.ask(async |db| positions::read(db, name).await).await?;
@@ -214,6 +242,27 @@ impl Session<'_> {
         }
     }
 
+    fn wake_lanes(&self) {
+        self.clearance.send_modify(|_| ());
+    }
+
+    /// An offset is shown only after its commit, so one that is ahead of the database proves that commits were
+    /// lost. This must go on record before any call is rebuilt, and before the offset is shown anew.
+    async fn notice_restore(&mut self) -> Result<(), Fault> {
+        let (name, extents) = (self.name, self.log.extents(self.sources).await?);
+        let partitions: Vec<_> = extents.into_iter().map(|extent| extent.partition).collect();
+        let shown = self.membership.shown(&partitions).await?;
+        let stored = self.engine.ask(async |db| positions::read(db, name).await).await?;
+        let is_ahead = |(partition, shown): (&Partition, &Option<Shown>)| {
+            shown.is_some_and(|it| it.next_offset > stored.get(partition).map_or(it.origin, |it| it.next_offset))
+        };
+        if partitions.iter().zip(&shown).any(is_ahead) {
+            tracing::warn!(consumer = name, "the database has lost commits; they are made again from the log");
+            self.engine.ask(async |db| registry::note_restore(db, name).await).await?;
+        }
+        Ok(())
+    }
+
     /// For every partition that has none, owned or not, so that `start = "now"` means one moment for all.
     async fn first_positions(
         &self,
@@ -223,13 +272,13 @@ impl Session<'_> {
         let lacking: Vec<_> = extents.iter().filter(|extent| !stored.contains_key(&extent.partition)).collect();
         let partitions: Vec<_> = lacking.iter().map(|extent| extent.partition.clone()).collect();
         let origins = match self.start {
-            Start::Now if !lacking.is_empty() => self.membership.origins(&partitions).await?,
+            Start::Now if !lacking.is_empty() => self.membership.shown(&partitions).await?,
             _ => vec![None; lacking.len()],
         };
         let positions = lacking.into_iter().zip(origins).map(|(extent, remembered)| {
             // A partition that was added later holds only new events.
             let is_new_source = stored.keys().all(|partition| partition.source != extent.partition.source);
-            let origin = remembered.unwrap_or(if self.start == Start::Now && is_new_source {
+            let origin = remembered.map(|it| it.origin).unwrap_or(if self.start == Start::Now && is_new_source {
                 extent.end
             } else {
                 extent.oldest

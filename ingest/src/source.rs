@@ -44,9 +44,18 @@ impl Source {
         self.identity.selectors().time.is_some()
     }
 
-    /// The only way from a request to an event, so nothing unverified is stored.
+    /// The only way from a request to the log, so nothing unverified is stored.
     pub fn receive(&self, request: &Request, now: Time) -> Result<Vec<Event>, Rejection> {
         self.provider.verify(request, now)?;
+        Ok(self.events(request, now))
+    }
+
+    /// The events that a request would give if it were signed. For a test's own database, never for the log.
+    pub fn rehearse(&self, Outgoing { headers, body }: Outgoing, now: Time) -> Vec<Event> {
+        self.events(&Request { headers, body }, now)
+    }
+
+    fn events(&self, request: &Request, now: Time) -> Vec<Event> {
         let body = self.provider.payload(request);
         let envelope = (self.identity.read(&self.name, &request.headers, &body, now))
             .unwrap_or_else(|why| Envelope::unreadable(&self.name, &body, now, why));
@@ -54,7 +63,7 @@ impl Source {
         let traceparent = format!("00-{:032x}-{:016x}-00", fastrand::u128(1..), fastrand::u64(1..));
         let kept = request.headers.iter().filter(|(name, value)| self.keeps(name, value));
         let headers = [(&b"traceparent"[..], traceparent.as_bytes())].into_iter().chain(kept);
-        Ok(vec![Event::new(envelope, headers, body)])
+        vec![Event::new(envelope, headers, body)]
     }
 
     /// Makes a request as the provider would send it.

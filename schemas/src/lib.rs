@@ -11,5 +11,6 @@ pub mod health;
 pub mod names;
 pub mod path;
 pub mod selector;
+pub mod template;
 pub mod time;
 pub mod value;

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use hookonce_broker::Log;
-use hookonce_consumer::{Engine, Fault, Role, advice};
+use hookonce_consumer::{Engine, Fault, Role, Sender, advice};
 use hookonce_ingest::Source;
 use hookonce_schemas::config::{Config, Consumer, Needs, Which};
 
@@ -24,13 +24,16 @@ impl Arguments {
         let needs = if self.consumers.is_empty() {
             Needs::everything()
         } else {
-            Needs::consumers(Which::Named(self.consumers))
+            Needs { dispatches: true, ..Needs::consumers(Which::Named(self.consumers)) }
         };
         let config = context.load(&needs)?;
         let log = Log::open(&config)?;
         let mut timeless = Vec::new();
         for (name, settings) in &config.sources {
             timeless.extend((!Source::new(name, settings)?.has_own_time()).then_some(name));
+        }
+        for (name, settings) in config.consumers.values().flat_map(|consumer| &consumer.destinations) {
+            Sender::new(name, settings)?;
         }
         print::line(format!(
             "ok       config: {}, {}",

@@ -1,4 +1,4 @@
-//! `dlq`: dead letters and waiting events. It needs the teams' databases, and no broker.
+//! `dlq`: dead letters, waiting events and failed calls. It needs the teams' databases, and no broker.
 
 use std::io::Write;
 
@@ -43,6 +43,9 @@ pub enum Command {
         /// At most this many a second
         #[arg(long, value_name = "N", value_parser = rate)]
         rate: Option<f64>,
+        /// Also send calls that a later one has overtaken, or whose key the receiver may have forgotten
+        #[arg(long)]
+        force: bool,
     },
     /// Give held events up for good
     Discard(ChangeArguments),
@@ -60,7 +63,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Selection {
-    /// IDs of events or of entities
+    /// IDs of events or of entities, or keys of calls
     ids: Vec<String>,
     #[arg(long = "consumer", value_name = "NAME")]
     consumers: Vec<String>,
@@ -140,7 +143,7 @@ impl Command {
                 causes(&admin, &filter, selection.json).await
             }
             Self::Show { selection, body } => show(context, &selection, body).await,
-            Self::Replay { change, rate } => change.run(context, Action::Replay { rate }).await,
+            Self::Replay { change, rate, force } => change.run(context, Action::Replay { rate, force }).await,
             Self::Discard(change) => change.run(context, Action::Discard).await,
             Self::History { consumers, limit, json } => {
                 let records = context.admin(&consumers, true)?.records(&consumers, limit).await?;
@@ -174,7 +177,7 @@ async fn list(admin: &Admin, filter: &Filter, after: Option<Cursor>, limit: usiz
             it.handler.clone(),
             it.event_id.clone(),
             it.state.clone(),
-            it.error.clone(),
+            it.destination.as_ref().map_or(it.error.clone(), |name| format!("call to {name}: {}", it.error)),
         ]
     });
     print::table(["HELD", "CONSUMER", "HANDLER", "EVENT", "STATE", "ERROR"], rows)?;
@@ -234,9 +237,16 @@ async fn show(context: &Context, selection: &Selection, only_body: bool) -> Resu
     }
     for detail in &details {
         let it = &detail.entry;
+        let call = it.key.iter().zip(&it.destination).map(|(key, to)| format!("the call {key} to {to} for "));
         print::line(format!(
-            "{} ({}, {}) is {} in {}.{}",
-            it.event_id, it.source, it.event_type, it.state, it.consumer, it.handler
+            "{}{} ({}, {}) is {} in {}.{}",
+            call.collect::<String>(),
+            it.event_id,
+            it.source,
+            it.event_type,
+            it.state,
+            it.consumer,
+            it.handler
         ))?;
         print::line(format!("  {}", it.error))?;
         print::line(format!(
@@ -245,6 +255,7 @@ async fn show(context: &Context, selection: &Selection, only_body: bool) -> Resu
             print::count(it.attempts, "attempt"),
             it.cause_id
         ))?;
+        detail.request.iter().try_for_each(print::line)?;
         detail.headers.iter().try_for_each(|(name, value)| print::line(format!("{name}: {value}")))?;
         print::line("")?;
         detail.body.lines().chain([""]).try_for_each(print::line)?;
@@ -272,13 +283,20 @@ impl ChangeArguments {
                 "marked {count} for the running consumer to replay; `hookonce status --wait` shows the result"
             )),
         }?;
-        let left = changed.iter().filter(|it| it.orphaned > 0).inspect(|it| {
-            print::note(format!(
-                "error: {} left alone in {}: their handler is gone; bring it back, or discard them",
-                print::count(it.orphaned, "event"),
-                it.consumer
-            ));
+        let left = changed.iter().flat_map(|it| {
+            let risky =
+                "a later call has overtaken them, or the receiver may have forgotten their key; --force sends them";
+            [
+                (it.orphaned, "event", "their handler is gone; bring it back, or discard them"),
+                (it.need_force, "call", risky),
+            ]
+            .into_iter()
+            .filter(|(count, ..)| *count > 0)
+            .map(|(count, noun, why)| {
+                format!("error: {} left alone in {}: {why}", print::count(count, noun), it.consumer)
+            })
         });
+        let left = left.inspect(|error| print::note(error));
         if left.count() == 0 { Ok(()) } else { Err(Reported(1).into()) }
     }
 }

@@ -10,11 +10,13 @@ mod serve;
 mod status;
 mod trace;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{Args, Parser, Subcommand};
 use hookonce_console::admin::{Admin, Since, Window};
+use hookonce_consumer::rust::Code;
 use hookonce_schemas::config::{self, Config, Mistakes, Needs, Which};
 use hookonce_schemas::time::Time;
 
@@ -35,7 +37,7 @@ enum Command {
     Run(serve::Arguments),
     /// Receive, verify and store webhooks
     Ingest(serve::Arguments),
-    /// Apply events to the teams' databases
+    /// Apply events to the teams' databases, and send their calls
     Consume {
         /// Consumers to run; default: all
         names: Vec<String>,
@@ -50,7 +52,7 @@ enum Command {
     Status(status::Arguments),
     /// Show what happened to an event or an entity
     Trace(trace::Arguments),
-    /// List, replay or discard dead letters and waiting events
+    /// List, replay or discard dead letters, waiting events and failed calls
     #[command(subcommand)]
     Dlq(dlq::Command),
     /// Feed a stretch of the log to a consumer again, for a new or a mended handler
@@ -68,12 +70,19 @@ pub struct Reported(pub u8);
 
 /// What every command starts from.
 pub struct Context {
-    config: PathBuf,
+    pub config: PathBuf,
+    pub handlers: BTreeMap<String, Code>,
 }
 
 impl Context {
-    fn load(&self, needs: &Needs) -> Result<Config, Mistakes> {
-        config::load(&self.config, needs)
+    pub fn load(&self, needs: &Needs) -> Result<Config, Mistakes> {
+        let mut config = config::load(&self.config, needs)?;
+        for handler in config.consumers.values_mut().flat_map(|consumer| consumer.handlers.values_mut()) {
+            if let Some(code) = handler.rust.as_ref().and_then(|name| self.handlers.get(name)) {
+                code.attach(handler);
+            }
+        }
+        Ok(config)
     }
 
     /// For these consumers, or all.
@@ -87,13 +96,13 @@ impl Cli {
         matches!(self.command, Command::Run(_) | Command::Ingest(_) | Command::Consume { .. })
     }
 
-    pub async fn run(self) -> Result<()> {
-        let context = &Context { config: self.config };
+    pub async fn run(self, handlers: BTreeMap<String, Code>) -> Result<()> {
+        let context = &Context { config: self.config, handlers };
         match self.command {
             Command::Run(it) => it.run(context, Needs::everything()).await,
             Command::Ingest(it) => it.run(context, Needs { secrets: Which::All, ..Needs::default() }).await,
             Command::Consume { names, arguments } => {
-                arguments.run(context, Needs::consumers(Which::named_or_all(names))).await
+                arguments.run(context, Needs { dispatches: true, ..Needs::consumers(Which::named_or_all(names)) }).await
             }
             Command::Check(it) => it.run(context).await,
             Command::Send(it) => it.run(context).await,

@@ -71,5 +71,13 @@ fn show_consumer(consumer: &ConsumerStatus) -> std::io::Result<()> {
             rows,
         )?;
     }
+    let rows = consumer.destinations.iter().map(|it| {
+        let [sent, queued, waiting, dead, discarded] =
+            [it.sent, it.queued, it.waiting, it.dead, it.discarded].map(|count| count.to_string());
+        [it.name.clone(), sent, queued, waiting, dead, discarded, it.oldest_at.map(print::time).unwrap_or_default()]
+    });
+    if !consumer.destinations.is_empty() {
+        print::table(["DESTINATION", "SENT", "QUEUED", "WAITING", "DEAD", "DISCARDED", "OLDEST"], rows)?;
+    }
     Ok(())
 }

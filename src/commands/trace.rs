@@ -8,7 +8,7 @@ use crate::print;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// An event's ID or an entity's
+    /// An event's ID, an entity's, or a call's key
     id: String,
     /// Only this consumer's outcomes
     #[arg(long = "consumer", value_name = "NAME")]
@@ -33,7 +33,7 @@ impl Arguments {
                 trace.records_searched, trace.records_in_log
             ));
         }
-        let is_unknown = trace.deliveries.is_empty() && trace.outcomes.is_empty();
+        let is_unknown = trace.deliveries.is_empty() && trace.outcomes.is_empty() && trace.calls.is_empty();
         let unknown = is_unknown.then(|| format!("found no event or entity \"{}\"", self.id));
         let errors = trace.errors.iter().chain(&unknown).inspect(|error| print::note(format!("error: {error}")));
         if errors.count() == 0 { Ok(()) } else { Err(Reported(1).into()) }
@@ -72,6 +72,21 @@ fn show(trace: &Trace) -> std::io::Result<()> {
             ]
         });
         print::table(["DECIDED", "EVENT", "CONSUMER", "HANDLER", "OUTCOME", "WHY"], rows)?;
+    }
+    if !trace.calls.is_empty() {
+        let rows = trace.calls.iter().map(|it| {
+            [
+                print::time(it.created_at),
+                it.event_id.clone(),
+                format!("{}.{}", it.consumer, it.destination),
+                it.key.clone(),
+                it.state.clone(),
+                it.attempts.to_string(),
+                it.error.clone().or(it.status.map(|status| status.to_string())).unwrap_or_default(),
+            ]
+        });
+        print::line("")?;
+        print::table(["CALLED", "EVENT", "DESTINATION", "KEY", "STATE", "ATTEMPTS", "ANSWER"], rows)?;
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! A test for each guarantee, named after it. Those of order are in `model`.
+//! A test for each guarantee, named after it. Those of order are in `model`, and of keys in `dispatch`.
 
 use std::time::{Duration, Instant};
 
@@ -99,7 +99,8 @@ async fn once_through_kills_and_rebalances() {
 
 #[tokio::test]
 async fn once_for_twenty_deliveries_at_once_and_another_after_a_restart() {
-    let rig = Rig::new(EFFECTS, APPEND).await;
+    let api = Receiver::accepting().await;
+    let rig = Rig::new(EFFECTS, &format!("{}{APPEND}call.to = 'api'", api.destination("api"))).await;
     let ((run, one), (_ingest, two)) = (rig.serve("run").await, rig.serve("ingest").await);
     let answers = futures_util::future::join_all(
         [&one, &two].repeat(10).into_iter().map(|url| post(url, numbered([1])[0].to_string())),
@@ -113,6 +114,8 @@ async fn once_for_twenty_deliveries_at_once_and_another_after_a_restart() {
     deliver(&one, &numbered([1]), 1).await;
     assert_eq!(rig.settle().await["handlers"][0]["duplicates"], 20);
     assert_eq!(rig.db.rows(TALLY).await, ["1|1|1"]);
+    rig.db.until("SELECT count(*) FROM hookonce.outbox", &["0"]).await;
+    assert_eq!(api.count(), 1);
 }
 
 #[tokio::test]

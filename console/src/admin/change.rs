@@ -1,4 +1,4 @@
-//! Replaying and discarding held events, and the record of who did. A replay only marks rows as due: the
+//! Replaying and discarding held events and calls, and the record of who did. A replay only marks rows as due: the
 //! consumer tries them, under the lock that makes a second replay harmless.
 
 use anyhow::Result;
@@ -7,7 +7,7 @@ use serde::Serialize;
 use sqlx::{Connection, FromRow, PgConnection, Row};
 
 use super::held::with_chosen;
-use super::{Admin, Filter, Team};
+use super::{Admin, Filter, Team, calls};
 
 /// A record names this many of the events that a change touched.
 const IDS_RECORDED_MAX: usize = 1000;
@@ -17,6 +17,8 @@ pub enum Action {
     /// At most so many a second, for each consumer.
     Replay {
         rate: Option<f64>,
+        /// Also calls that were overtaken, or whose key the receiver may have forgotten.
+        force: bool,
     },
     Discard,
 }
@@ -36,6 +38,8 @@ pub struct Changed {
     pub count: usize,
     /// Left alone, as the running consumer no longer has their handler.
     pub orphaned: usize,
+    /// Calls that were left alone, as replaying them could do harm.
+    pub need_force: usize,
 }
 
 #[derive(Debug, Serialize, FromRow)]
@@ -96,26 +100,41 @@ impl Team<'_> {
         let chosen = change.filter.query(query, self).try_map(pair).fetch_all(&mut *db).await?;
         let possible = chosen.iter().filter(|(_, has_handler)| *has_handler || change.action == Action::Discard);
         let ids: Vec<_> = possible.map(|(id, _)| *id).collect();
-        let changed = Changed { consumer: self.name.to_owned(), count: ids.len(), orphaned: chosen.len() - ids.len() };
-        if change.dry_run || ids.is_empty() {
-            return Ok(changed);
-        }
+        let orphaned = chosen.len() - ids.len();
         // A row that the consumer is trying now is waited for, and may be gone by then.
         let query = sqlx::query_as::<_, (i64, String)>(
             "SELECT id, event_id FROM hookonce.held WHERE id = ANY($1) ORDER BY id FOR UPDATE",
         );
-        let (ids, event_ids): (Vec<i64>, Vec<String>) = query.bind(ids).fetch_all(&mut *db).await?.into_iter().unzip();
+        let (held_ids, mut event_ids): (Vec<i64>, Vec<String>) =
+            query.bind(&ids).fetch_all(&mut *db).await?.into_iter().unzip();
+        let mut locked = self.lock_calls(db, &ids).await?;
+        let is_careful = matches!(change.action, Action::Replay { force: false, .. });
+        let need_force = locked.extract_if(.., |call| call.is_risky && is_careful).count();
+        let call_ids: Vec<_> = locked.iter().map(|call| call.id).collect();
+        event_ids.extend(locked.into_iter().map(|call| call.event_id));
+        let changed = Changed { consumer: self.name.to_owned(), count: event_ids.len(), orphaned, need_force };
+        if change.dry_run || event_ids.is_empty() {
+            return Ok(changed);
+        }
         let action = match change.action {
-            Action::Replay { rate } => make_due(db, &ids, rate).await.map(|()| "replay"),
-            Action::Discard => discard(db, &ids).await.map(|()| "discard"),
-        }?;
+            Action::Replay { rate, force } => {
+                make_due(db, &held_ids, rate).await?;
+                calls::make_due(db, &call_ids, rate, force).await?;
+                if force { "replay --force" } else { "replay" }
+            }
+            Action::Discard => {
+                discard(db, &held_ids).await?;
+                calls::discard(db, &call_ids).await?;
+                "discard"
+            }
+        };
         let selection = if change.filter.narrows() { change.filter.words().join(" ") } else { "--all".to_owned() };
         self.record(
             db,
-            Deed { actor: change.actor.as_deref(), action, selection, count: ids.len(), event_ids: &event_ids },
+            Deed { actor: change.actor.as_deref(), action, selection, count: changed.count, event_ids: &event_ids },
         )
         .await?;
-        Ok(Changed { count: ids.len(), ..changed })
+        Ok(changed)
     }
 
     pub(super) async fn record(self, db: &mut PgConnection, deed: Deed<'_>) -> sqlx::Result<()> {

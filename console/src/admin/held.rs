@@ -1,4 +1,4 @@
-//! Finding held events: a page at a time, by cause, or one with its whole record. It only reads.
+//! Finding held events and failed calls: a page at a time, by cause, or one with its whole record. It only reads.
 
 use std::collections::BTreeMap;
 
@@ -6,8 +6,9 @@ use anyhow::Result;
 use hookonce_consumer::store::held;
 use hookonce_schemas::time::{self, Time};
 use serde::Serialize;
-use sqlx::FromRow;
 use sqlx::postgres::{PgArguments, PgRow};
+use sqlx::types::Json;
+use sqlx::{FromRow, Row};
 
 use super::{Admin, Team};
 
@@ -31,7 +32,7 @@ impl State {
 #[derive(Debug, Clone, Default)]
 pub struct Filter {
     pub consumers: Vec<String>,
-    /// Of events or of entities.
+    /// Of events or of entities, or keys of calls.
     pub ids: Vec<String>,
     pub handler: Option<String>,
     pub source: Option<String>,
@@ -43,17 +44,18 @@ pub struct Filter {
     pub since: Option<Time>,
 }
 
-/// Puts before a query the table `chosen`: the held events that fit the filter in `$1` to `$8`.
+/// Puts before a query the table `chosen`: the entries that fit the filter in `$1` to `$8`.
 macro_rules! with_chosen {
     ($query:literal) => {
         concat!(
             "WITH chosen AS NOT MATERIALIZED (
                 SELECT * FROM (
-                    SELECT held.id, consumer, name AS handler, handler AS handler_id, source, event_id, event_type, entity,
-                           state::text, cause, error, attempts, held_at, nullif(due_at, 'epoch') AS retry_at, replaying
-                    FROM hookonce.held JOIN hookonce.handlers ON handlers.id = handler
+                    SELECT entries.id, consumer, name AS handler, handler AS handler_id, source, event_id, event_type, entity, state,
+                           cause, error, attempts, held_at, retry_at, key AS call_key,
+                           (SELECT name FROM hookonce.destinations WHERE id = destination) AS destination
+                    FROM hookonce.entries JOIN hookonce.handlers ON handlers.id = handler
                 ) entry, LATERAL (SELECT left(encode(sha256(convert_to(handler || ':' || cause, 'UTF8')), 'hex'), 8) AS cause_id) named
-                WHERE consumer = $1 AND (cardinality($2::text[]) = 0 OR event_id = ANY($2) OR entity = ANY($2))
+                WHERE consumer = $1 AND (cardinality($2::text[]) = 0 OR event_id = ANY($2) OR entity = ANY($2) OR call_key = ANY($2))
                     AND ($3::text IS NULL OR handler = $3) AND ($4::text IS NULL OR source = $4)
                     AND ($5::text IS NULL OR event_type LIKE $5) AND ($6::text IS NULL OR state = $6)
                     AND ($7::text IS NULL OR cause_id = $7) AND ($8::timestamptz IS NULL OR held_at >= $8)
@@ -123,6 +125,10 @@ pub struct Entry {
     pub attempts: i32,
     pub held_at: Time,
     pub retry_at: Option<Time>,
+    /// Only for a call, whose event was applied.
+    pub destination: Option<String>,
+    #[sqlx(rename = "call_key")]
+    pub key: Option<String>,
     /// Where a listing goes on after this entry.
     #[sqlx(skip)]
     pub cursor: String,
@@ -172,10 +178,33 @@ pub struct Detail {
     pub headers: BTreeMap<String, String>,
     /// Bytes that are not UTF-8 show as U+FFFD.
     pub body: String,
+    /// For a call: its method and path. The headers and the body are then the call's too.
+    pub request: Option<String>,
+    pub response: Option<String>,
 }
 
 fn entry(row: &PgRow) -> sqlx::Result<Entry> {
     Entry::from_row(row).map(|entry| Entry { cursor: format!("{}:{}", entry.consumer, entry.id), ..entry })
+}
+
+fn detail(row: PgRow) -> sqlx::Result<Detail> {
+    let entry = entry(&row)?;
+    let (received_at, headers, body) = if entry.destination.is_some() {
+        let Json::<Vec<(String, String)>>(headers) = row.try_get("headers")?;
+        (row.try_get("not_before")?, headers.into_iter().collect(), row.try_get("call_body")?)
+    } else {
+        let (event, text) = (held::event(&row)?, |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned());
+        let headers = event.headers.iter().map(|(name, value)| (text(name), text(value))).collect();
+        (event.envelope.received_at, headers, text(&event.body))
+    };
+    Ok(Detail {
+        entry,
+        received_at,
+        headers,
+        body,
+        request: row.try_get("request")?,
+        response: row.try_get("response")?,
+    })
 }
 
 impl Admin {
@@ -223,19 +252,11 @@ impl Admin {
 
     pub async fn details(&self, filter: &Filter) -> Result<Vec<Detail>> {
         let query = with_chosen!(
-            "SELECT chosen.*, key, header_names, header_values, body, received_at
-            FROM chosen JOIN hookonce.held USING (id) ORDER BY id LIMIT $9"
+            "SELECT chosen.*, key, header_names, header_values, held.body, received_at, not_before, response,
+                    rtrim(method || ' ' || path) AS request, headers::json, outbox.body AS call_body
+            FROM (SELECT * FROM chosen ORDER BY id LIMIT $9) chosen LEFT JOIN hookonce.held USING (id)
+                LEFT JOIN hookonce.outbox USING (id) ORDER BY id"
         );
-        let detail = |row: PgRow| {
-            let (event, text) = (held::event(&row)?, |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned());
-            let headers = event.headers.iter().map(|(name, value)| (text(name), text(value))).collect();
-            Ok(Detail {
-                entry: entry(&row)?,
-                received_at: event.envelope.received_at,
-                headers,
-                body: text(&event.body),
-            })
-        };
         let mut details = Vec::new();
         for team in self.teams(&filter.consumers)? {
             let Some(mut db) = team.connect().await? else { continue };

@@ -1,5 +1,6 @@
 //! One implementation of each operation, over the log and the teams' databases.
 
+mod calls;
 mod change;
 mod held;
 mod replay;

@@ -5,11 +5,12 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use futures_util::future::join_all;
 use hookonce_broker::Extent;
-use hookonce_consumer::store::{UNREADABLE, held, positions};
+use hookonce_consumer::store::{UNREADABLE, held, outbox, positions};
 use hookonce_schemas::time::Time;
 use serde::Serialize;
 use sqlx::PgConnection;
 
+use super::calls::DestinationStatus;
 use super::{Admin, Team};
 
 const LOOK_EVERY: Duration = Duration::from_millis(50);
@@ -44,6 +45,7 @@ pub struct ConsumerStatus {
     /// Why it last said that it is holding its position.
     pub trouble: Option<String>,
     pub handlers: Vec<HandlerStatus>,
+    pub destinations: Vec<DestinationStatus>,
     pub gaps: Vec<Gap>,
 }
 
@@ -139,7 +141,8 @@ impl Team<'_> {
         let has_begun =
             |extent: &Extent| stored.get(&extent.partition).is_some_and(|it| *it.topic_id == *extent.topic_id);
         Ok(self.own(extents).all(|extent| has_begun(extent) && stored[&extent.partition].next_offset >= extent.end)
-            && !held::any_woken(db, self.name).await?)
+            && !held::any_woken(db, self.name).await?
+            && !outbox::any_replaying(db, self.name).await?)
     }
 
     fn own(self, extents: &[Extent]) -> impl Iterator<Item = &Extent> {
@@ -158,6 +161,7 @@ impl Team<'_> {
                 .await?;
             (status.started, status.trouble) = (row.is_some(), row.flatten());
             status.handlers = self.handlers(db).await?;
+            status.destinations = self.destinations(db).await?;
             let gaps = "
                 SELECT source, sum(records)::bigint AS records, max(noticed_at) AS noticed_at FROM hookonce.gaps
                 WHERE consumer = $1 GROUP BY source, records IS NULL ORDER BY 3";

@@ -1,4 +1,4 @@
-//! What happened to an event or an entity: its deliveries in the log, and each team's outcome. It only reads.
+//! What happened to an event or an entity: its deliveries in the log, and each team's outcome and calls. It only reads.
 
 use std::collections::BTreeSet;
 
@@ -7,7 +7,9 @@ use hookonce_broker::{Extent, Stretch};
 use hookonce_schemas::names::bounded;
 use hookonce_schemas::time::Time;
 use serde::Serialize;
+use sqlx::PgConnection;
 
+use super::calls::TracedCall;
 use super::{Admin, Progress, Team};
 
 /// A busy entity shows its newest deliveries.
@@ -18,6 +20,7 @@ pub struct Trace {
     pub id: String,
     pub deliveries: Vec<Delivery>,
     pub outcomes: Vec<Outcome>,
+    pub calls: Vec<TracedCall>,
     /// The log has no index, so its newest records are read: this many, of `records_in_log`.
     pub records_searched: u64,
     pub records_in_log: u64,
@@ -59,10 +62,13 @@ impl Admin {
             trace.deliveries.iter().map(|it| it.event_id.as_str()).chain([trace.id.as_str()]).collect();
         let event_ids = Vec::from_iter(event_ids);
         for team in self.teams(&[])? {
-            match team.outcomes(&trace.id, &event_ids).await {
-                Ok(outcomes) => trace.outcomes.extend(outcomes),
-                Err(error) => trace.errors.push(format!("{error:#}")),
-            }
+            let ask = async {
+                let Some(db) = &mut team.connect().await? else { return Ok(()) };
+                trace.outcomes.extend(team.outcomes(db, &trace.id, &event_ids).await?);
+                trace.calls.extend(team.calls(db, &trace.id, &event_ids).await?);
+                anyhow::Ok(())
+            };
+            trace.errors.extend(ask.await.err().map(|error| format!("{error:#}")));
         }
         Ok(trace)
     }
@@ -103,8 +109,7 @@ impl Admin {
 
 impl Team<'_> {
     /// Of these events, and of those that the database itself ties to the entity, which outlive the log.
-    async fn outcomes(self, entity: &str, event_ids: &[&str]) -> Result<Vec<Outcome>> {
-        let Some(mut db) = self.connect().await? else { return Ok(Vec::new()) };
+    async fn outcomes(self, db: &mut PgConnection, entity: &str, event_ids: &[&str]) -> sqlx::Result<Vec<Outcome>> {
         let query = "
             SELECT decided_at, consumer, name AS handler, source, event_id, outcome::text, error
             FROM hookonce.ledger LEFT JOIN hookonce.held USING (event_id, handler, source) JOIN hookonce.handlers ON handlers.id = handler
@@ -112,6 +117,6 @@ impl Team<'_> {
                 (SELECT event_id COLLATE \"default\" FROM hookonce.held WHERE entity = $2 OR wakes_with = $2 LIMIT 1000)
                 UNION SELECT event_id FROM hookonce.guards WHERE entity = $2))
             ORDER BY decided_at, event_id, handlers.id";
-        Ok(sqlx::query_as(query).bind(self.name).bind(entity).bind(event_ids).fetch_all(&mut db).await?)
+        sqlx::query_as(query).bind(self.name).bind(entity).bind(event_ids).fetch_all(db).await
     }
 }

@@ -6,6 +6,7 @@ use std::io;
 use super::compare::Difference;
 use super::history::History;
 use super::order::Order;
+use super::tables::CALLS;
 use crate::program::{Handler, Program};
 use crate::route::{self, Task};
 
@@ -31,7 +32,9 @@ pub fn add_events(
             for (at, row) in
                 tables.flat_map(|(table, it)| it.rows.iter().enumerate().map(move |(row, it)| ((table, row), it)))
             {
-                if !row.clue.is_empty() && row.clue.iter().all(|clue| values(task).any(|value| value == clue)) {
+                // A call is known by its key alone.
+                let clue = &row.clue[usize::from(differences[at.0].table == CALLS)..];
+                if !clue.is_empty() && clue.iter().all(|clue| values(task).any(|value| value == clue)) {
                     let events = found.entry(at).or_default();
                     events.insert(number, format!("{} ({})", event.envelope.id, event.envelope.event_type));
                     if events.len() > EVENTS_SHOWN_MAX {
@@ -55,6 +58,9 @@ pub fn add_events(
 }
 
 fn names(handler: &Handler, table: &str) -> bool {
+    if table == CALLS {
+        return handler.call.is_some();
+    }
     let words = |text: &str| {
         text.split(|c: char| !c.is_alphanumeric() && c != '_')
             .filter(|it| !it.is_empty())

@@ -179,7 +179,10 @@ impl Drill<'_> {
         let mut db = scratch::open_for_reading(&first.database).await?;
         let settings: Vec<_> = self.consumers.iter().map(|(_, settings)| settings).collect();
         let running = began..now(&mut db).await?;
-        let (tables, left_out) = tables::find(&mut db, &settings, running, &self.options.ignored).await?;
+        let (mut tables, left_out) = tables::find(&mut db, &settings, running, &self.options.ignored).await?;
+        let calls = |with_bodies| tables::calls(&self.consumers, with_bodies, &self.options.ignored);
+        let own_count = tables.len();
+        tables.extend(calls(true));
 
         let mut differences = Vec::new();
         for run in &runs[1..] {
@@ -188,6 +191,8 @@ impl Drill<'_> {
             }
         }
         if self.options.against_live {
+            // A call that was sent has only its digest left.
+            tables.splice(own_count.., calls(false));
             differences.extend(self.compare(&tables, &mut db, first, &self.live, None).await?);
         }
         let mut idle_handlers = Vec::new();

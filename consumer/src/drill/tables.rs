@@ -2,12 +2,14 @@
 
 use std::ops::Range;
 
-use hookonce_schemas::config::Consumer;
+use hookonce_schemas::config::{Apply, Consumer};
 use hookonce_schemas::time::Time;
 use serde::Serialize;
 use sqlx::{AssertSqlSafe, PgConnection};
 
-use crate::sql::identifier;
+use crate::sql::{identifier, literal};
+
+pub const CALLS: &str = "hookonce.calls";
 
 pub struct Table {
     pub name: String,
@@ -113,6 +115,34 @@ pub async fn find(
         table.key = keys.iter().find(fits).map(|(_, key)| key.clone()).unwrap_or_default();
     }
     Ok((tables, left_out))
+}
+
+/// The calls, as one more table. Which calls `apply = "latest"` makes depends on the order, but not the last.
+pub fn calls(consumers: &[(String, Consumer)], with_bodies: bool, ignored: &[String]) -> Option<Table> {
+    if consumers.iter().all(|(_, it)| it.destinations.is_empty()) || ignored.iter().any(|name| name == CALLS) {
+        return None;
+    }
+    let (mut all, mut latest) = (Vec::new(), Vec::new());
+    for (consumer, settings) in consumers {
+        for (name, handler) in &settings.handlers {
+            all.push(literal(&format!("{consumer}.{name}")));
+            latest.extend(all.last().filter(|_| handler.apply == Some(Apply::Latest)).cloned());
+        }
+    }
+    let source = format!(
+        "(SELECT *, event_id = first_value(event_id) OVER (PARTITION BY made_by, entity ORDER BY id DESC) AS is_last FROM (
+            SELECT calls.id, handlers.consumer || '.' || handlers.name AS made_by, calls.entity, event_id, key, digest, path, body,
+                   handlers.consumer || '.' || destinations.name AS destination
+            FROM hookonce.calls LEFT JOIN hookonce.outbox USING (id) JOIN hookonce.handlers ON handlers.id = handler
+                JOIN hookonce.destinations ON destinations.id = calls.destination) made
+        ) ranked WHERE made_by = ANY(ARRAY[{}]) AND (is_last OR made_by <> ALL(ARRAY[{}]::text[]))",
+        all.join(", "),
+        latest.join(", ")
+    );
+    let columns =
+        if with_bodies { &["destination", "key", "path", "body"][..] } else { &["destination", "key", "digest"] };
+    let columns: Vec<_> = columns.iter().map(|name| (*name).to_owned()).collect();
+    Some(Table { name: CALLS.to_owned(), source, key: columns[..2].to_vec(), columns })
 }
 
 impl Column {

@@ -10,6 +10,7 @@ use hookonce_schemas::names::sha256_hex;
 use sqlx::{AssertSqlSafe, PgConnection};
 
 use super::catalog::Type;
+use crate::fault::database_error;
 use crate::store::execute;
 
 pub type Op = i32;
@@ -97,6 +98,10 @@ pub struct Call<'a> {
 }
 
 impl<'a> Call<'a> {
+    pub fn len(&self) -> usize {
+        self.ops.len()
+    }
+
     pub fn begin_job(&mut self) {
         self.job_start = self.ops.len() as i32 + 1;
     }
@@ -122,6 +127,22 @@ pub struct Failure {
     pub message: String,
     pub detail: String,
     pub constraint: String,
+}
+
+impl Failure {
+    pub fn new(sqlstate: &str, message: String) -> Self {
+        Self { sqlstate: sqlstate.to_owned(), message, detail: String::new(), constraint: String::new() }
+    }
+
+    /// An error that is not the server's counts as a broken connection.
+    pub fn of(error: &sqlx::Error) -> Self {
+        let Some(error) = database_error(error) else { return Self::new("08006", error.to_string()) };
+        Self {
+            detail: error.detail().unwrap_or_default().to_owned(),
+            constraint: error.constraint().unwrap_or_default().to_owned(),
+            ..Self::new(error.code(), error.message().to_owned())
+        }
+    }
 }
 
 impl Function {

@@ -2,20 +2,25 @@
 
 mod catalog;
 pub mod function;
+mod outbound;
 mod statement;
 mod upsert;
+
+use std::collections::BTreeMap;
 
 use hookonce_schemas::config::{self, Mistake, Mistakes};
 use hookonce_schemas::extract::Extractor;
 use hookonce_schemas::selector::Selector;
 use sqlx::PgConnection;
 
+pub use outbound::Outbound;
 pub use statement::Statement;
 pub use upsert::Upsert;
 
 use crate::convert::Kind;
 use crate::fault::{Class, Fault, classify, database_error};
 use crate::order::states::Machine;
+use crate::rust::Code;
 use crate::store::execute;
 use crate::store::registry::{Identity, Registration};
 use function::{Builder, Function, Op};
@@ -24,6 +29,8 @@ pub struct Program {
     pub handlers: Vec<Handler>,
     /// The handler ID under which unreadable events are held.
     pub unreadable: i32,
+    /// Their IDs, by name.
+    pub destinations: BTreeMap<String, i32>,
     /// Every body path of every handler.
     pub extractor: Extractor,
     pub function: Function,
@@ -32,6 +39,7 @@ pub struct Program {
 }
 
 pub struct Handler {
+    pub consumer: String,
     pub name: String,
     pub identity: Identity,
     pub spec: config::Handler,
@@ -41,6 +49,8 @@ pub struct Handler {
     pub upsert: Option<Upsert>,
     pub skip_if: Option<Statement>,
     pub sql: Vec<Statement>,
+    pub call: Option<Outbound>,
+    pub code: Option<Code>,
 }
 
 /// A field on its way into a column or a parameter.
@@ -94,7 +104,7 @@ impl Program {
         let (mut mistakes, mut lasting) = (Vec::new(), false);
         for ((name, spec), identity) in consumer.handlers.iter().zip(&registration.handlers) {
             execute(db, "SAVEPOINT handler").await?;
-            let why = match Handler::prepare(db, &mut builder, name, spec, identity).await {
+            let why = match Handler::prepare(db, &mut builder, name, spec, identity, registration).await {
                 Ok(handler) => {
                     handlers.push(handler);
                     continue;
@@ -128,6 +138,7 @@ impl Program {
         Ok(Self {
             handlers,
             unreadable: registration.unreadable,
+            destinations: registration.destinations.clone(),
             extractor: Extractor::new(paths),
             function,
             check_deferred,
@@ -150,12 +161,24 @@ impl Handler {
         name: &str,
         spec: &config::Handler,
         identity: &Identity,
+        registration: &Registration,
     ) -> Result<Self, Unfit> {
+        let code = Code::of(spec);
+        if let (Some(wanted), None) = (&spec.rust, &code) {
+            let why =
+                format!("this program has no Rust handler \"{wanted}\"; run the one that adds it with App::handler");
+            return Err(Unfit::Config(why));
+        }
+        let call = match &spec.call {
+            Some(call) => Some(Outbound::prepare(db, builder, spec, call, registration.destinations[&call.to]).await?),
+            None => None,
+        };
         let upsert = match &spec.upsert {
             Some(upsert) => Some(Upsert::prepare(db, builder, spec, upsert).await.map_err(|why| why.within("upsert"))?),
             None => None,
         };
         Ok(Self {
+            consumer: registration.consumer.clone(),
             name: name.to_owned(),
             identity: identity.clone(),
             spec: spec.clone(),
@@ -163,7 +186,9 @@ impl Handler {
             items: Extractor::new(spec.fields.values().flat_map(Selector::item_paths)),
             upsert,
             skip_if: statement::prepare_skip_if(db, builder, spec).await.map_err(|why| why.within("skip_if"))?,
-            sql: statement::prepare_effects(db, builder, spec).await?,
+            sql: statement::prepare_effects(db, builder, spec.sql.as_deref(), &spec.fields, spec.on_no_rows).await?,
+            call,
+            code,
         })
     }
 

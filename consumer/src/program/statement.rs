@@ -2,6 +2,8 @@
 
 use hookonce_schemas::config::{Handler, OnNoRows};
 use hookonce_schemas::names::suggest;
+use hookonce_schemas::selector::Selector;
+use indexmap::IndexMap;
 use sqlx::{AssertSqlSafe, Either, Executor, PgConnection, SqlSafeStr, Statement as _};
 
 use super::catalog::{self, Type};
@@ -16,12 +18,17 @@ pub struct Statement {
     pub inputs: Vec<Input>,
 }
 
+/// The names that a statement may have as parameters.
+pub type Fields = IndexMap<String, Selector>;
+
 pub(super) async fn prepare_effects(
     db: &mut PgConnection,
     builder: &mut Builder,
-    spec: &Handler,
+    text: Option<&str>,
+    fields: &Fields,
+    on_no_rows: Option<OnNoRows>,
 ) -> Result<Vec<Statement>, Unfit> {
-    let Some(text) = &spec.sql else { return Ok(Vec::new()) };
+    let Some(text) = text else { return Ok(Vec::new()) };
     let texts = sql::split(text, true).map_err(Unfit::Config)?;
     if texts.is_empty() {
         return Err(Unfit::Config("sql has no statement".to_owned()));
@@ -29,14 +36,14 @@ pub(super) async fn prepare_effects(
     let mut statements = Vec::new();
     for (index, text) in texts.iter().enumerate() {
         let name = format!("statement {} ({})", index + 1, text.opening());
-        let (types, inputs) = describe(db, text, spec).await.map_err(|why| why.within(&name))?;
+        let (types, inputs) = describe(db, text, fields).await.map_err(|why| why.within(&name))?;
         let code = text.render(variable);
         let mut code = match text.gives_rows() {
             true => format!("FOR hk_row IN {code}\nLOOP END LOOP;"),
             false => format!("{code};"),
         };
         let default = if text.verb() == Some("update") { OnNoRows::Dead } else { OnNoRows::Ok };
-        let on_no_rows = spec.on_no_rows.unwrap_or(default);
+        let on_no_rows = on_no_rows.unwrap_or(default);
         // A procedure does not say what it changed.
         if on_no_rows != OnNoRows::Ok && text.verb() != Some("call") {
             let sqlstate = if on_no_rows == OnNoRows::Wait { NO_ROWS_WAIT } else { NO_ROWS_DEAD };
@@ -58,7 +65,7 @@ pub(super) async fn prepare_skip_if(
     let Some(text) = texts.first().filter(|first| texts.len() == 1 && first.verb() == Some("select")) else {
         return Err(Unfit::Config("it must be one SELECT".to_owned()));
     };
-    let (types, inputs) = describe(db, text, spec).await?;
+    let (types, inputs) = describe(db, text, &spec.fields).await?;
     if let Some(input) = inputs.iter().find(|input| input.selector.reads_item()) {
         return Err(Unfit::Config(format!("it is about the whole event, but :{} reads an item", input.field)));
     }
@@ -69,14 +76,13 @@ pub(super) async fn prepare_skip_if(
 async fn describe(
     db: &mut PgConnection,
     text: &sql::Statement,
-    spec: &Handler,
+    fields: &Fields,
 ) -> Result<(Vec<Type>, Vec<Input>), Unfit> {
     if text.verb().is_none() {
-        let why = "a handler can run SELECT, INSERT, UPDATE, DELETE, MERGE and CALL; hookonce begins and ends the transaction";
-        return Err(Unfit::Config(why.to_owned()));
+        return Err(Unfit::Config(sql::VERBS_ALLOWED.to_owned()));
     }
-    if let Some(name) = text.parameters.iter().find(|name| !spec.fields.contains_key(*name)) {
-        return Err(Unfit::Config(format!("there is no field \"{name}\"; {}", suggest(name, spec.fields.keys()))));
+    if let Some(name) = text.parameters.iter().find(|name| !fields.contains_key(*name)) {
+        return Err(Unfit::Config(format!("there is no field \"{name}\"; {}", suggest(name, fields.keys()))));
     }
     let mut types = parameter_types(db, text).await?;
     if text.verb() != Some("call") {
@@ -89,7 +95,7 @@ async fn describe(
     }
     let input = |(field, it): (&String, &Type)| Input {
         field: field.clone(),
-        selector: spec.fields[field].clone(),
+        selector: fields[field].clone(),
         kind: it.kind(),
         shown: it.shown.clone(),
     };

@@ -7,7 +7,7 @@ use hookonce_schemas::envelope::Event;
 use sqlx::postgres::PgRow;
 use sqlx::{PgConnection, Row};
 
-use super::column;
+use super::{Query, column};
 use crate::plan::Key;
 use crate::program::Program;
 use crate::route::Job;
@@ -155,8 +155,6 @@ pub(crate) async fn store(
     if new.is_empty() { Ok(()) } else { insert(db, &new).await }
 }
 
-type Query = sqlx::query::Query<'static, sqlx::Postgres, sqlx::postgres::PgArguments>;
-
 fn with_holds(query: &'static str, entries: &[Entry<'_>]) -> Query {
     sqlx::query(query)
         .bind(column(entries, |it| it.state))
@@ -212,4 +210,17 @@ pub async fn any_woken(db: &mut PgConnection, consumer: &str) -> sqlx::Result<bo
             SELECT FROM hookonce.held JOIN hookonce.current_handlers ON current_handlers.id = handler
             WHERE consumer = $1 AND due_at IS NOT NULL AND (due_at = 'epoch' OR replaying))";
     sqlx::query_scalar(query).bind(consumer).fetch_one(db).await
+}
+
+/// Of the first of these events that the handler holds.
+pub async fn state_and_error(
+    db: &mut PgConnection,
+    consumer: &str,
+    handler: &str,
+    event_ids: &[&str],
+) -> sqlx::Result<Option<(String, String)>> {
+    let query = "
+        SELECT state::text, error FROM hookonce.held JOIN hookonce.handlers ON handlers.id = handler
+        WHERE consumer = $1 AND name = $2 AND event_id = ANY($3) ORDER BY held.id";
+    sqlx::query_as(query).bind(consumer).bind(handler).bind(event_ids).fetch_optional(db).await
 }

@@ -11,7 +11,8 @@ use crate::fault::{Class, Fault, classify, database_error};
 use crate::sql;
 
 /// In order. A released one never changes.
-const OWN: [&str; 1] = [include_str!("../../migrations/001_engine.sql")];
+const OWN: [&str; 2] =
+    [include_str!("../../migrations/001_engine.sql"), include_str!("../../migrations/002_calls.sql")];
 
 pub struct Migration {
     name: String,

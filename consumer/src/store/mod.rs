@@ -1,6 +1,6 @@
 //! The `hookonce` schema in a consumer's database, a file for each table. No decisions are made here.
 //!
-//! Rows are locked in one order (ledger, guards, claims, the team's own, counts, positions), each table in the
+//! Rows are locked in one order (ledger, guards, claims, the team's own, calls, counts, positions), each table in the
 //! order of its key, and held rows are never waited for. So two processes seldom deadlock.
 
 pub(crate) mod claims;
@@ -9,6 +9,7 @@ pub(crate) mod guards;
 pub mod held;
 pub(crate) mod ledger;
 pub(crate) mod migrate;
+pub mod outbox;
 pub mod positions;
 pub(crate) mod registry;
 
@@ -22,6 +23,8 @@ use sqlx::{AssertSqlSafe, ConnectOptions, PgConnection, Row};
 pub use registry::UNREADABLE;
 
 use crate::sql::literal;
+
+type Query = sqlx::query::Query<'static, sqlx::Postgres, sqlx::postgres::PgArguments>;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 

@@ -1,6 +1,7 @@
 //! Which handlers a consumer has had, and which generation of them is the live one.
 
 use std::cmp::Ordering;
+use std::collections::BTreeMap;
 
 use hookonce_schemas::config::{Consumer, Mistakes};
 use hookonce_schemas::names::sha256_hex;
@@ -19,9 +20,11 @@ pub struct Identity {
 }
 
 pub struct Registration {
+    pub consumer: String,
     /// In the config's order.
     pub handlers: Vec<Identity>,
     pub unreadable: i32,
+    pub destinations: BTreeMap<String, i32>,
 }
 
 #[derive(sqlx::FromRow)]
@@ -69,7 +72,7 @@ pub async fn take_over(
     sqlx::query(query).bind(consumer).bind(generation).bind(fingerprint).bind(ids).execute(db).await.map(drop)
 }
 
-/// Finds or makes the ID of each handler in the config.
+/// Finds or makes the ID of each handler and destination in the config.
 pub async fn identify(db: &mut PgConnection, consumer: &str, settings: &Consumer) -> Result<Registration, Fault> {
     let query = "
         SELECT id, name, names, EXISTS (SELECT FROM hookonce.consumers WHERE name = $1 AND id = ANY(handlers)) AS live
@@ -113,7 +116,9 @@ pub async fn identify(db: &mut PgConnection, consumer: &str, settings: &Consumer
         Some(it) => it.id,
         None => create(db, consumer, vec![UNREADABLE.to_owned()]).await?.id,
     };
-    Ok(Registration { handlers, unreadable })
+    let names: Vec<_> = settings.destinations.keys().map(String::as_str).collect();
+    let destinations = super::outbox::register(db, consumer, &names).await?.into_iter().collect();
+    Ok(Registration { consumer: consumer.to_owned(), handlers, unreadable, destinations })
 }
 
 async fn create(db: &mut PgConnection, consumer: &str, names: Vec<String>) -> sqlx::Result<Identity> {
@@ -135,4 +140,9 @@ async fn rename(db: &mut PgConnection, known: &Known, name: &str) -> sqlx::Resul
 pub async fn set_trouble(db: &mut PgConnection, consumer: &str, trouble: Option<&str>) -> sqlx::Result<()> {
     let query = "UPDATE hookonce.consumers SET trouble = $2, trouble_at = now() WHERE name = $1 AND coalesce($2, trouble) IS NOT NULL";
     sqlx::query(query).bind(consumer).bind(trouble).execute(db).await.map(drop)
+}
+
+pub async fn note_restore(db: &mut PgConnection, consumer: &str) -> sqlx::Result<()> {
+    let query = "UPDATE hookonce.consumers SET restored_at = now() WHERE name = $1";
+    sqlx::query(query).bind(consumer).execute(db).await.map(drop)
 }

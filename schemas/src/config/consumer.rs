@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Handler, Place, Secret, Span};
+use super::{Destination, Handler, Place, Secret, Span};
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -25,6 +25,9 @@ pub struct Consumer {
     /// How long one call to the database may take. An event that needs longer by itself waits.
     #[serde(default = "Consumer::default_statement_timeout")]
     pub statement_timeout: Span,
+    /// Where its handlers' calls go.
+    #[serde(default)]
+    pub destinations: IndexMap<String, Destination>,
     /// Each event goes through them in the order written.
     #[serde(default)]
     pub handlers: IndexMap<String, Handler>,

@@ -1,13 +1,15 @@
 //! `[consumers.<name>.handlers.<name>]`: which events a handler takes, and what it does with them.
 
+use std::any::Any;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::units::scalar_text;
-use super::{OneOrMany, Place, Span};
+use super::{Call, Format, OneOrMany, Place, Span};
 use crate::decimal::Decimal;
 use crate::names::glob_matches;
 use crate::selector::{Scope, Selector};
@@ -27,7 +29,7 @@ pub struct Handler {
     #[serde(default)]
     #[schemars(!default)]
     pub when: Conditions,
-    /// Named values: the columns of `upsert` and the :parameters of `sql`.
+    /// Named values: the columns of `upsert`, the :parameters of `sql`, and the {names} and body of `call`.
     #[serde(default)]
     pub fields: IndexMap<String, Selector>,
     /// Keeps a row at the newest event's values.
@@ -41,7 +43,11 @@ pub struct Handler {
     pub for_each: Option<ForEach>,
     /// What it means when a statement changes nothing. Default: dead for UPDATE, ok for the rest.
     pub on_no_rows: Option<OnNoRows>,
-    /// Whether `sql` runs for every distinct event or only for the latest.
+    /// An outbound request, sent after the commit with an idempotency key.
+    pub call: Option<Call>,
+    /// The name under which the program has added a handler in Rust.
+    pub rust: Option<String>,
+    /// Whether `sql`, `call` and `rust` run for every distinct event or only for the latest.
     pub apply: Option<Apply>,
     /// What is ordered. Default: the upsert's key, else @entity.
     pub entity: Option<OneOrMany<Selector>>,
@@ -49,7 +55,7 @@ pub struct Handler {
     pub version: Option<Selector>,
     /// Orders events of one version by a field.
     pub tie_break: Option<TieBreak>,
-    /// `sql` runs once for these fields' values, however many events announce them.
+    /// `sql`, `call` and `rust` run once for these fields' values, however many events announce them.
     pub once_per: Option<OneOrMany<String>>,
     /// Handlers that name one scope share their `once_per` claims. Default: the handler's first name.
     pub once_scope: Option<String>,
@@ -65,6 +71,9 @@ pub struct Handler {
     pub renamed_from: Option<String>,
     #[serde(skip)]
     pub place: Place,
+    /// What `rust` names. Only the consumer knows its type.
+    #[serde(skip)]
+    pub code: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 impl Handler {
@@ -80,7 +89,15 @@ impl Handler {
 
     /// Whether it has an effect other than the upsert.
     pub fn acts(&self) -> bool {
-        self.sql.is_some() || self.sql_file.is_some()
+        self.sql.is_some() || self.sql_file.is_some() || self.call.is_some() || self.rust.is_some()
+    }
+
+    pub fn call_format(&self) -> Format {
+        match &self.call {
+            Some(Call { format: Some(format), .. }) => *format,
+            Some(Call { body: None, .. }) if self.fields.is_empty() => Format::Original,
+            _ => Format::Json,
+        }
     }
 
     /// Whether events of one entity are compared with each other.

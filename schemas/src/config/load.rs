@@ -42,11 +42,15 @@ pub struct Needs {
     pub consumers: Which,
     /// It never connects to Kafka.
     pub offline: bool,
+    /// It sends the consumers' calls.
+    pub dispatches: bool,
+    /// Stands in for every consumer's database.
+    pub database: Option<Secret>,
 }
 
 impl Needs {
     pub fn everything() -> Self {
-        Self { secrets: Which::All, consumers: Which::All, offline: false }
+        Self { secrets: Which::All, consumers: Which::All, dispatches: true, ..Self::default() }
     }
 
     pub fn consumers(consumers: Which) -> Self {
@@ -85,6 +89,7 @@ pub fn load(path: &Path, needs: &Needs) -> Result<Config, Mistakes> {
     document.verdict()?;
     let mut config = config.expect("a config without mistakes was read");
 
+    config.database = needs.database.clone().or(config.database);
     complete(&mut config, &mut document);
     validate::config(&config, needs, &mut document);
     document.verdict().map(|()| config)
@@ -99,6 +104,10 @@ fn table_mut(node: &mut Node) -> Option<&mut Table> {
     if let DeValue::Table(table) = node.get_mut() { Some(table) } else { None }
 }
 
+fn tables_mut<'t>(table: &'t mut Table, name: &str) -> impl Iterator<Item = &'t mut Table> {
+    table.get_mut(name).and_then(table_mut).into_iter().flatten().filter_map(|(_, node)| table_mut(node))
+}
+
 fn prune(root: &mut Table, needs: &Needs) {
     for (name, source) in root.get_mut("sources").and_then(table_mut).into_iter().flatten() {
         if let Some(source) = table_mut(source).filter(|_| !needs.secrets.has(name.get_ref())) {
@@ -109,7 +118,16 @@ fn prune(root: &mut Table, needs: &Needs) {
         *consumers =
             std::mem::take(consumers).into_iter().filter(|(name, _)| needs.consumers.has(name.get_ref())).collect();
     }
-    if entries(root, "consumers").all(|(_, consumer)| consumer.get_ref().get("database").is_some()) {
+    for consumer in tables_mut(root, "consumers") {
+        if needs.database.is_some() {
+            consumer.remove("database");
+        }
+        for destination in tables_mut(consumer, "destinations").filter(|_| !needs.dispatches) {
+            ["url", "headers", "secret"].into_iter().for_each(|key| drop(destination.remove(key)));
+        }
+    }
+    let has_own = |(_, consumer): (&str, &Node)| consumer.get_ref().get("database").is_some();
+    if needs.database.is_some() || entries(root, "consumers").all(has_own) {
         root.remove("database");
     }
     if matches!(needs.secrets, Which::None) {
@@ -167,6 +185,9 @@ fn complete_consumer(name: &str, consumer: &mut Consumer, document: &mut Documen
     consumer.place = document.place(document.offset_of(&["consumers", name]));
     if let Some(folder) = &mut consumer.migrations {
         *folder = document.resolve(document.offset_of(&["consumers", name, "migrations"]), folder);
+    }
+    for (destination_name, destination) in &mut consumer.destinations {
+        destination.place = document.place(document.offset_of(&["consumers", name, "destinations", destination_name]));
     }
     for (handler_name, handler) in &mut consumer.handlers {
         let keys = ["consumers", name, "handlers", handler_name, "sql_file"];

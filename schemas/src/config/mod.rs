@@ -2,6 +2,7 @@
 //!
 //! The doc comments of these types are the help that editors show, through `config.schema.json`.
 
+mod call;
 mod consumer;
 mod document;
 mod handler;
@@ -16,6 +17,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+pub use call::{Call, Destination, Format, Method};
 pub use consumer::{Consumer, Start};
 pub use document::{Mistake, Mistakes, Place, read_text};
 pub use handler::{

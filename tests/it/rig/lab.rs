@@ -26,13 +26,17 @@ pub fn handler_sections(consumer: &str, handlers: &str) -> String {
 }
 
 pub fn engine(db: &Database, handlers: &str) -> Engine {
+    Engine::new("team", &settings(db, handlers), Role::Live).unwrap()
+}
+
+pub fn settings(db: &Database, handlers: &str) -> config::Consumer {
     let file = tempfile::NamedTempFile::new().unwrap();
     let text =
         format!("{}[consumers.team]\ndatabase = \"{}\"\n{}", super::SHOP, db.url, handler_sections("team", handlers));
     std::fs::write(&file, text).unwrap();
     let config = config::load(file.path(), &Needs { offline: true, ..Needs::consumers(Which::All) })
         .unwrap_or_else(|it| panic!("{it}"));
-    Engine::new("team", &config.consumers["team"], Role::Live).unwrap()
+    config.consumers["team"].clone()
 }
 
 /// What ingest makes of a body of the source `shop`.

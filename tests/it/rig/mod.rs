@@ -4,6 +4,7 @@ pub mod database;
 mod kafka;
 pub mod lab;
 mod process;
+pub mod receiver;
 pub mod services;
 
 use std::path::PathBuf;
@@ -18,6 +19,7 @@ use tempfile::TempDir;
 pub use database::Database;
 pub use lab::Lab;
 pub use process::{Output, Process};
+pub use receiver::Receiver;
 
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const PATIENCE: Duration = Duration::from_secs(120);

@@ -1,5 +1,7 @@
 //! Mistakes that a config's shape alone does not show. What needs a database is checked by the consumer.
 
+mod call;
+
 use super::document::Document;
 use super::{Config, Consumer, Handler, NO_STATE, Needs, Provider, Source, Upsert};
 use crate::envelope::is_kept_header;
@@ -66,11 +68,17 @@ pub(super) fn config(config: &Config, needs: &Needs, document: &mut Document) {
         let mut at = Section { document, keys: vec!["consumers", name] };
         at.check_name(name);
         consumer(it, &mut at);
+        for (destination_name, each) in &it.destinations {
+            let mut at = Section { document, keys: vec!["consumers", name, "destinations", destination_name] };
+            at.check_name(destination_name);
+            call::destination(each, &mut at);
+        }
         for (handler_name, each) in &it.handlers {
             let mut at = Section { document, keys: vec!["consumers", name, "handlers", handler_name] };
             at.check_name(handler_name);
             handler(each, config, &mut at);
             siblings(handler_name, each, it, &mut at);
+            each.call.iter().for_each(|call| call::call(call, each, it, &mut at));
         }
     }
 }
@@ -127,7 +135,11 @@ fn handler(handler: &Handler, config: &Config, at: &mut Section) {
     for name in handler.source.iter().filter(|name| !config.sources.contains_key(*name)) {
         at.complain("source", format!("there is no source \"{name}\"; {}", suggest(name, config.sources.keys())));
     }
-    at.require(handler.upsert.is_some() || handler.acts(), "", "the handler does nothing; give it upsert or sql");
+    at.require(
+        handler.upsert.is_some() || handler.acts(),
+        "",
+        "the handler does nothing; give it upsert, sql, call or rust",
+    );
     fields(handler, at);
 
     let has_sql = handler.sql.is_some() || handler.sql_file.is_some();
@@ -136,7 +148,12 @@ fn handler(handler: &Handler, config: &Config, at: &mut Section) {
     for (key, given, allowed, why) in [
         ("for_each", handler.for_each.is_some(), has_sql, "needs sql"),
         ("on_no_rows", handler.on_no_rows.is_some(), has_sql, "needs sql"),
-        ("once_per", handler.once_per.is_some(), handler.acts(), "needs sql; an upsert is ordered, not counted"),
+        (
+            "once_per",
+            handler.once_per.is_some(),
+            handler.acts(),
+            "needs sql, call or rust; an upsert is ordered, not counted",
+        ),
         ("once_scope", handler.once_scope.is_some(), handler.once_per.is_some(), "needs once_per"),
         ("states", handler.states.is_some(), handler.upsert.is_some(), "needs an upsert, whose table holds the state"),
         ("version", handler.version.is_some(), ordered, unordered),
@@ -150,20 +167,24 @@ fn handler(handler: &Handler, config: &Config, at: &mut Section) {
     }
 }
 
+fn whole_event_field(key: &str, name: &str, handler: &Handler, at: &mut Section) {
+    match handler.fields.get(name) {
+        None => at.complain(key, format!("there is no field \"{name}\"; {}", suggest(name, handler.fields.keys()))),
+        Some(field) => at.require(
+            !field.reads_item(),
+            key,
+            &format!("{key} is about the whole event, but \"{name}\" reads an item"),
+        ),
+    }
+}
+
 fn fields(handler: &Handler, at: &mut Section) {
     let lists = [("once_per", handler.once_per.as_ref()), ("upsert.key", handler.upsert.as_ref().map(|it| &it.key))];
     let named = lists
         .into_iter()
         .flat_map(|(key, list)| list.into_iter().flat_map(move |list| list.iter().map(move |it| (key, it))));
     for (key, name) in named.chain(handler.tie_break.iter().map(|tie| ("tie_break.field", &tie.field))) {
-        match handler.fields.get(name) {
-            None => at.complain(key, format!("there is no field \"{name}\"; {}", suggest(name, handler.fields.keys()))),
-            Some(field) => at.require(
-                !field.reads_item(),
-                key,
-                &format!("{key} is about the whole event, but \"{name}\" reads an item"),
-            ),
-        }
+        whole_event_field(key, name, handler, at);
     }
     let item_fields = handler.fields.values().filter(|field| field.reads_item()).count();
     at.require(item_fields == 0 || handler.for_each.is_some(), "fields", "an item: selector needs for_each");

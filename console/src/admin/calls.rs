@@ -1,0 +1,117 @@
+//! The outbox's side of `status`, `trace` and `dlq`.
+
+use hookonce_consumer::store::outbox;
+use hookonce_schemas::time::Time;
+use serde::Serialize;
+use sqlx::{FromRow, PgConnection};
+
+use super::Team;
+
+#[derive(Debug, Serialize, FromRow)]
+pub struct DestinationStatus {
+    pub name: String,
+    pub sent: i64,
+    /// Not yet tried, or under way for the first time.
+    pub queued: i64,
+    /// To be tried again.
+    pub waiting: i64,
+    pub dead: i64,
+    pub discarded: i64,
+    /// When the oldest call that is queued or waiting was made.
+    pub oldest_at: Option<Time>,
+}
+
+#[derive(Debug, Serialize, FromRow)]
+pub struct TracedCall {
+    pub created_at: Time,
+    pub consumer: String,
+    pub handler: String,
+    pub event_id: String,
+    pub destination: String,
+    pub key: String,
+    /// `queued`, `waiting`, `dead`, `sent` or `discarded`.
+    pub state: String,
+    pub attempts: i32,
+    /// Of the last reply.
+    pub status: Option<i16>,
+    pub error: Option<String>,
+    pub finished_at: Option<Time>,
+}
+
+impl Team<'_> {
+    /// Those of the config, and any other that still has calls.
+    pub(super) async fn destinations(self, db: &mut PgConnection) -> sqlx::Result<Vec<DestinationStatus>> {
+        let query = "
+            SELECT name, sent, discarded, queued, waiting, dead, (SELECT created_at FROM hookonce.calls WHERE id = oldest) AS oldest_at
+            FROM hookonce.destinations, LATERAL (
+                SELECT count(*) FILTER (WHERE error IS NULL) AS queued, count(error) FILTER (WHERE NOT dead) AS waiting,
+                       count(*) FILTER (WHERE dead) AS dead, min(id) FILTER (WHERE NOT dead) AS oldest
+                FROM hookonce.outbox WHERE destination = destinations.id) counted
+            WHERE consumer = $1 AND (name = ANY($2) OR queued + waiting + dead > 0) ORDER BY array_position($2, name), id";
+        let names: Vec<_> = self.settings.destinations.keys().map(String::as_str).collect();
+        sqlx::query_as(query).bind(self.name).bind(names).fetch_all(db).await
+    }
+
+    /// The newest thousand calls of these events, and those with `id` as their entity or key.
+    pub(super) async fn calls(
+        self,
+        db: &mut PgConnection,
+        id: &str,
+        event_ids: &[&str],
+    ) -> sqlx::Result<Vec<TracedCall>> {
+        let query = "
+            SELECT * FROM (
+                SELECT calls.id, created_at, handlers.consumer, handlers.name AS handler, event_id, destinations.name AS destination,
+                       key, error, finished_at, coalesce(outbox.attempts, calls.attempts) AS attempts,
+                       coalesce(outbox.status, calls.status) AS status,
+                       CASE WHEN calls.status IS NOT NULL THEN 'sent' WHEN outbox.id IS NULL THEN 'discarded' WHEN dead THEN 'dead'
+                            WHEN error IS NULL THEN 'queued' ELSE 'waiting' END AS state
+                FROM hookonce.calls LEFT JOIN hookonce.outbox USING (id) JOIN hookonce.handlers ON handlers.id = handler
+                    JOIN hookonce.destinations ON destinations.id = calls.destination
+                WHERE handlers.consumer = $1 AND (event_id = ANY($3) OR calls.entity = $2 OR key = $2)
+                ORDER BY calls.id DESC LIMIT 1000) newest ORDER BY id";
+        sqlx::query_as(query).bind(self.name).bind(id).bind(event_ids).fetch_all(db).await
+    }
+
+    /// Stops the dispatchers' turns until the transaction ends, and gives the calls that are still in the outbox.
+    pub(super) async fn lock_calls(self, db: &mut PgConnection, ids: &[i64]) -> sqlx::Result<Vec<LockedCall>> {
+        let lock = "SELECT FROM hookonce.destinations WHERE consumer = $1 ORDER BY id FOR UPDATE";
+        sqlx::query(lock).bind(self.name).execute(&mut *db).await?;
+        let query = "
+            SELECT id, event_id, dead AND coalesce(own.status NOT BETWEEN 200 AND 299, true) AND (
+                coalesce(key_expires_at <= now(), false) OR EXISTS (
+                    SELECT FROM hookonce.calls later LEFT JOIN hookonce.outbox unfinished USING (id)
+                    WHERE (later.entity, later.destination) = (own.entity, own.destination) AND later.id > own.id
+                        AND (later.status IS NOT NULL OR unfinished.key_expires_at IS NOT NULL))) AS is_risky
+            FROM hookonce.outbox own JOIN hookonce.calls USING (id) WHERE id = ANY($1) ORDER BY id";
+        sqlx::query_as(query).bind(ids).fetch_all(db).await
+    }
+}
+
+#[derive(FromRow)]
+pub(super) struct LockedCall {
+    pub id: i64,
+    pub event_id: String,
+    /// A later call of its entity has gone out, or the receiver may have forgotten its key.
+    pub is_risky: bool,
+}
+
+/// `force` gives each key a new lifetime. A call that is under way is left to its attempt.
+pub(super) async fn make_due(db: &mut PgConnection, ids: &[i64], rate: Option<f64>, force: bool) -> sqlx::Result<()> {
+    let query = "
+        UPDATE hookonce.outbox SET dead = false, replaying = true, due_at = now() + coalesce((turn - 1) / $2, 0) * interval '1s',
+            key_expires_at = CASE WHEN NOT $3 THEN key_expires_at END, not_before = CASE WHEN $3 THEN now() ELSE not_before END
+        FROM unnest($1::bigint[]) WITH ORDINALITY AS asked (id, turn) WHERE outbox.id = asked.id AND lease IS NULL";
+    sqlx::query(query).bind(ids).bind(rate).bind(force).execute(db).await.map(drop)
+}
+
+/// The key stays, so no later event makes the call again.
+pub(super) async fn discard(db: &mut PgConnection, ids: &[i64]) -> sqlx::Result<()> {
+    let query = "
+        WITH gone AS (DELETE FROM hookonce.outbox WHERE id = ANY($1) RETURNING id, destination, attempts),
+        marked AS (UPDATE hookonce.calls SET finished_at = now(), attempts = gone.attempts FROM gone WHERE calls.id = gone.id)
+        UPDATE hookonce.destinations SET discarded = discarded + count
+        FROM (SELECT destination, count(*) FROM gone GROUP BY 1) counted WHERE id = destination";
+    sqlx::query(query).bind(ids).execute(&mut *db).await?;
+    outbox::wake_next(db, ids).await
+}

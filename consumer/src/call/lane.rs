@@ -1,0 +1,254 @@
+//! One destination's dispatcher in one process, on a connection of its own. Each turn is one short transaction
+//! that records the attempts that have ended and leases the next. None is open while a request is awaited.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use hookonce_schemas::config::{Consumer, Mistakes};
+use hookonce_schemas::health::Health;
+use hookonce_schemas::time;
+use sqlx::PgConnection;
+use sqlx::postgres::PgConnectOptions;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use super::follow_up;
+use super::judge::{self, Circumstances, Ending, Outcome};
+use super::request::Fields;
+use super::send::Sender;
+use crate::fault::Fault;
+use crate::program::Program;
+use crate::store::outbox::{self, Lease, Leased};
+use crate::store::{self, execute};
+
+/// How soon a call that another process enqueued, or an operator replayed, is seen.
+const LOOK_EVERY: Duration = Duration::from_millis(200);
+const LOOK_AFTER_MIN: Duration = Duration::from_millis(5);
+const RENEW_EVERY: Duration = Duration::from_secs(outbox::LEASE.as_secs() / 3);
+const PAUSE_AFTER_FAULT: Duration = Duration::from_secs(1);
+const WINDOW_MAX: usize = 10_000;
+
+/// The worker's word that its database has not been restored unnoticed, with the handlers that it runs.
+#[derive(Clone)]
+pub struct Clearance {
+    pub program: Arc<Program>,
+    pub generation: Option<i64>,
+    pub checked_at: Instant,
+}
+
+pub struct Lane {
+    consumer: String,
+    name: String,
+    sender: Arc<Sender>,
+    database: PgConnectOptions,
+    statement_timeout: Duration,
+    clearance: watch::Receiver<Option<Clearance>>,
+    attempts: JoinSet<(Leased, Outcome)>,
+    /// Of the attempts under way, and of those in `ended`.
+    leases: HashSet<Lease>,
+    /// Not yet recorded.
+    ended: Vec<(Leased, Outcome)>,
+    renewed_at: Instant,
+    /// How many more due calls to look at than there is room for. It grows while calls are being parked.
+    lookahead: usize,
+}
+
+impl Lane {
+    pub fn new(
+        consumer: &str,
+        settings: &Consumer,
+        name: &str,
+        clearance: watch::Receiver<Option<Clearance>>,
+    ) -> Result<Self, Mistakes> {
+        Ok(Self {
+            consumer: consumer.to_owned(),
+            name: name.to_owned(),
+            sender: Arc::new(Sender::new(name, &settings.destinations[name])?),
+            database: store::options(settings)?,
+            statement_timeout: settings.statement_timeout.0,
+            clearance,
+            attempts: JoinSet::new(),
+            leases: HashSet::new(),
+            ended: Vec::new(),
+            renewed_at: Instant::now(),
+            lookahead: 0,
+        })
+    }
+
+    /// After `stop` it leases no more, and ends when all that is under way has been recorded.
+    pub async fn run(mut self, stop: CancellationToken) {
+        let health = Health::starting(format!("destination {}.{}", self.consumer, self.name));
+        while let Err(fault) = self.dispatch(&health, &stop).await {
+            health.failing(fault);
+            if stop.run_until_cancelled(tokio::time::sleep(PAUSE_AFTER_FAULT)).await.is_none() {
+                return;
+            }
+        }
+    }
+
+    async fn dispatch(&mut self, health: &Health, stop: &CancellationToken) -> Result<(), Fault> {
+        let mut db = store::connect(&self.database).await?;
+        let connected_at = Instant::now();
+        // The server's own time-outs come first. This one is for a server that has vanished.
+        let deadline = self.statement_timeout * 4 + Duration::from_secs(10);
+        while !(stop.is_cancelled() && self.leases.is_empty()) {
+            let (clearance, mut rest) = (self.clearance.borrow_and_update().clone(), LOOK_EVERY);
+            if let Some(clearance) = clearance {
+                // A restore breaks connections, so a new one waits for a new check.
+                let may_lease = clearance.checked_at > connected_at && !stop.is_cancelled();
+                let looked = tokio::time::timeout(deadline, self.look(&mut db, &clearance, may_lease)).await;
+                match looked.map_err(|_| Fault::Outage("Postgres: no answer in time".to_owned()))? {
+                    Err(Fault::Crowded(_)) => execute(&mut db, "ROLLBACK").await?,
+                    result => rest = result?,
+                }
+                health.ready();
+            }
+            tokio::select! {
+                Some(Ok(ended)) = self.attempts.join_next() => self.ended.push(ended),
+                Ok(()) = self.clearance.changed() => {}
+                () = tokio::time::sleep(rest) => {}
+            }
+            self.ended.extend(std::iter::from_fn(|| self.attempts.try_join_next()).flatten());
+        }
+        Ok(())
+    }
+
+    /// Takes a turn if there is anything to do. Gives how long to rest, unless something happens.
+    async fn look(&mut self, db: &mut PgConnection, clearance: &Clearance, may_lease: bool) -> Result<Duration, Fault> {
+        let destination = clearance.program.destinations[&self.name];
+        if self.ended.is_empty() && !self.needs_renewing() {
+            let due = if may_lease && self.room() > 0 { outbox::next_due(db, destination).await? } else { None };
+            if due != Some(Duration::ZERO) {
+                return Ok(due.unwrap_or(LOOK_EVERY).clamp(LOOK_AFTER_MIN, LOOK_EVERY));
+            }
+        }
+        let got_on = self.turn(db, clearance, destination, may_lease).await?;
+        // Otherwise other processes have all the room, or a row of the team's is locked.
+        Ok(if got_on { Duration::ZERO } else { LOOK_EVERY })
+    }
+
+    fn room(&self) -> usize {
+        usize::from(self.sender.settings.concurrency.get()).saturating_sub(self.leases.len())
+    }
+
+    fn needs_renewing(&self) -> bool {
+        !self.leases.is_empty() && self.renewed_at.elapsed() >= RENEW_EVERY
+    }
+
+    /// Whether it recorded, leased or parked anything.
+    async fn turn(
+        &mut self,
+        db: &mut PgConnection,
+        clearance: &Clearance,
+        destination: i32,
+        may_lease: bool,
+    ) -> Result<bool, Fault> {
+        let (program, began) = (&clearance.program, Instant::now());
+        let is_current = store::begin(db, &self.consumer, self.statement_timeout, true).await? == clearance.generation;
+        outbox::lock(db, destination).await?;
+        let renews = self.needs_renewing();
+        if renews {
+            outbox::renew(db, &Vec::from_iter(self.leases.iter().copied())).await?;
+        }
+        let recorded = self.record(db, program, destination).await?;
+        let room = self.room() + recorded;
+        let (mut leased, parked) = match may_lease && is_current && room > 0 {
+            true => outbox::lease(db, destination, &self.sender.settings, room, room + self.lookahead).await?,
+            false => (Vec::new(), 0),
+        };
+        for leased in leased.iter_mut().filter(|leased| leased.replaying) {
+            if rewrite(program, leased) {
+                outbox::rewrite(db, leased).await?;
+            }
+        }
+        execute(db, "COMMIT").await?;
+
+        self.lookahead = (parked * 2).min(WINDOW_MAX);
+        for (leased, outcome) in self.ended.drain(..recorded) {
+            self.leases.remove(&leased.lease);
+            if matches!(outcome.ending, Ending::Failed | Ending::Held) {
+                tracing::warn!(consumer = self.consumer, destination = self.name, cause = outcome.cause, "a dead call");
+            }
+        }
+        if renews || self.leases.is_empty() {
+            self.renewed_at = began;
+        }
+        let got_on = recorded + parked + leased.len() > 0;
+        for leased in leased {
+            self.leases.insert(leased.lease);
+            self.attempts.spawn(attempt(self.sender.clone(), program.clone(), leased, began));
+        }
+        Ok(got_on)
+    }
+
+    /// Gives how many of `ended` it wrote down. One whose lease was lost is forgotten: its new holder repeats it.
+    async fn record(&mut self, db: &mut PgConnection, program: &Program, destination: i32) -> Result<usize, Fault> {
+        if self.ended.is_empty() {
+            return Ok(0);
+        }
+        let held = outbox::still_held(db, &store::column(&self.ended, |it| it.0.lease)).await?;
+        let held: HashSet<_> = held.into_iter().collect();
+        for (lost, _) in self.ended.extract_if(.., |(leased, _)| !held.contains(&leased.lease)) {
+            self.leases.remove(&lost.lease);
+        }
+        let done = follow_up::run(db, program, &mut self.ended).await?;
+        outbox::finish(db, destination, &self.ended[..done]).await?;
+        Ok(done)
+    }
+}
+
+/// A replay is made with today's config, as far as the stored fields allow. Gives whether that changed it.
+fn rewrite(program: &Program, leased: &mut Leased) -> bool {
+    let request = || {
+        let (handler, fields) = (&program.handler(leased.handler)?.spec, Fields::from_json(leased.fields.as_ref()?));
+        let was_original = leased.request.headers.iter().any(|(name, _)| name == "ce-id");
+        let original = || was_original.then(|| leased.request.clone()).ok_or_else(String::new);
+        fields.request(handler, handler.call.as_ref()?, original).ok().filter(|request| request.check().is_ok())
+    };
+    let changed = request().filter(|request| *request != leased.request && !has_succeeded(leased));
+    changed.map(|request| leased.request = request).is_some()
+}
+
+fn has_succeeded(leased: &Leased) -> bool {
+    matches!(leased.status, Some(200..300))
+}
+
+async fn attempt(sender: Arc<Sender>, program: Arc<Program>, leased: Leased, leased_at: Instant) -> (Leased, Outcome) {
+    let outcome = outcome(&sender, &program, &leased, leased_at).await.unwrap_or_else(Outcome::unsent);
+    (leased, outcome)
+}
+
+/// Fails if the request cannot be made.
+async fn outcome(sender: &Sender, program: &Program, leased: &Leased, leased_at: Instant) -> Result<Outcome, String> {
+    if has_succeeded(leased) {
+        let (status, response) = (leased.status, leased.response.clone());
+        return Ok(Outcome { status, response, ..Outcome::new(Ending::Sent, String::new()) });
+    }
+    let (settings, key_left) = (&sender.settings, || leased.key_left.saturating_sub(leased_at.elapsed()));
+    if !leased.is_first && !judge::is_in_time(settings, key_left(), Duration::ZERO) {
+        let why = format!(
+            "possibly sent, and the receiver may have forgotten the key after {}; ask it, then discard the call or replay it with --force",
+            settings.key_lifetime
+        );
+        return Ok(Outcome { is_expired: true, ..Outcome::new(Ending::Held, why) });
+    }
+    let handler = program.handler(leased.handler);
+    let own_headers = match (&leased.fields, handler.and_then(|it| it.spec.call.as_ref())) {
+        (None, _) => Vec::new(),
+        (Some(fields), Some(call)) => Fields::from_json(fields).headers(call)?,
+        (Some(_), None) => return Err("its handler is gone, or no longer has a call".to_owned()),
+    };
+    let attempt = sender.attempt(sender.build(&leased.key, leased.request.clone(), own_headers)?).await;
+    let circumstances = Circumstances {
+        settings,
+        attempts: leased.attempts,
+        key_left: key_left(),
+        is_first: leased.is_first,
+        needs_response: handler.and_then(|it| it.call.as_ref()).is_some_and(|it| it.follow_up.needs_response()),
+        now: time::now(),
+        jitter: fastrand::f64(),
+    };
+    Ok(judge::judge(attempt, &circumstances))
+}

@@ -1,0 +1,73 @@
+//! A call on its way into the outbox: its key, and the arguments of `hookonce.enqueue`. Pure.
+
+use hookonce_schemas::envelope::Event;
+use hookonce_schemas::names::{join, sha256_hex};
+use hookonce_schemas::time;
+
+use super::request::Request;
+use crate::convert::Argument;
+use crate::program::Handler;
+
+/// Stripe's limit, which is the highest among the providers.
+const KEY_BYTES_MAX: usize = 255;
+pub const ARGUMENT_COUNT: usize = 14;
+
+/// One event in one handler, as the cause of calls.
+#[derive(Clone, Copy)]
+pub struct Occasion<'a> {
+    pub handler: &'a Handler,
+    pub event: &'a Event,
+    pub entity: Option<&'a str>,
+    /// The joined `once_per` values.
+    pub claim: Option<&'a str>,
+}
+
+impl Occasion<'_> {
+    /// A version 8 UUID. It rests on nothing that a database hands out, so it is the same after a restore.
+    /// `number` tells apart the calls of one occasion.
+    pub fn derived_key(self, number: usize) -> String {
+        let (handler, envelope) = (self.handler, &self.event.envelope);
+        let [kind, name, source, value] = match self.claim {
+            Some(claim) => ["once", handler.once_scope(), "", claim],
+            None => ["event", &handler.identity.first_name, &envelope.source, &envelope.id],
+        };
+        let hex = sha256_hex(join(&[&handler.consumer, kind, name, source, value, &number.to_string()]));
+        format!("{}-{}-8{}-8{}-{}", &hex[..8], &hex[8..12], &hex[12..15], &hex[15..18], &hex[18..30])
+    }
+
+    pub fn arguments(
+        self,
+        destination: i32,
+        key: String,
+        request: Request,
+        fields: Option<String>,
+    ) -> Result<Vec<Argument>, String> {
+        request.check()?;
+        if !(1..=KEY_BYTES_MAX).contains(&key.len()) {
+            return Err(format!("the call's key is empty or over {KEY_BYTES_MAX} bytes"));
+        }
+        let envelope = &self.event.envelope;
+        let arguments: [Argument; ARGUMENT_COUNT] = [
+            Some(destination.to_string()),
+            Some(self.handler.identity.id.to_string()),
+            Some(envelope.source.clone()),
+            Some(envelope.id.clone()),
+            Some(envelope.event_type.clone()),
+            self.entity.map(str::to_owned),
+            Some(time::format(envelope.received_at)),
+            Some(key),
+            Some(request.digest().to_string()),
+            Some(request.method),
+            Some(request.path),
+            Some(serde_json::json!(request.headers).to_string()),
+            Some(request.body),
+            fields,
+        ];
+        Ok(arguments.into())
+    }
+}
+
+/// The expression that enqueues a call. `argument` is given each number, from one.
+pub fn enqueue(argument: impl Fn(usize) -> String) -> String {
+    format!("hookonce.enqueue({})", (1..=ARGUMENT_COUNT).map(argument).collect::<Vec<_>>().join(", "))
+}

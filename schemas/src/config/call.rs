@@ -1,0 +1,119 @@
+//! A handler's `call`, and `[consumers.<name>.destinations.<name>]`, where it goes.
+
+use std::num::NonZeroU16;
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{OneOrMany, Place, Secret, Span};
+use crate::template::Template;
+
+#[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Call {
+    /// One of the consumer's destinations.
+    pub to: String,
+    #[serde(default)]
+    pub method: Method,
+    /// Added to the destination's URL. It may end in a query.
+    #[serde(default)]
+    #[schemars(!default)]
+    pub path: Template,
+    /// The idempotency key. Default: a UUID made from the `once_per` values, or else from the event's identity.
+    pub key: Option<Template>,
+    /// The fields that the body holds. Default: all.
+    pub body: Option<Vec<String>>,
+    /// How the body is written. Default: json, or original for a handler without fields.
+    pub format: Option<Format>,
+    #[serde(default)]
+    pub headers: IndexMap<String, Template>,
+    /// SQL with :status, :response and the fields, committed when the call has succeeded.
+    pub on_success: Option<String>,
+    /// The same, for when the call is given up.
+    pub on_failure: Option<String>,
+}
+
+impl Call {
+    /// The parameters that `on_success` and `on_failure` have beside the fields.
+    pub const STATUS: &str = "status";
+    pub const RESPONSE: &str = "response";
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Method {
+    #[default]
+    #[serde(alias = "post")]
+    Post,
+    #[serde(alias = "put")]
+    Put,
+    #[serde(alias = "patch")]
+    Patch,
+    #[serde(alias = "delete")]
+    Delete,
+}
+
+impl Method {
+    pub fn name(self) -> &'static str {
+        ["POST", "PUT", "PATCH", "DELETE"][self as usize]
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Format {
+    Json,
+    Form,
+    /// The event's own body, with its envelope in CloudEvents headers.
+    Original,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Destination {
+    /// Where calls go. No event can change its host.
+    pub url: Option<Secret>,
+    /// Sent with every call.
+    #[serde(default)]
+    #[schemars(!default)]
+    pub headers: IndexMap<String, Secret>,
+    /// Signs calls as Standard Webhooks says: whsec_ and base64. Give several during a rotation.
+    #[serde(default)]
+    #[schemars(!default)]
+    pub secret: OneOrMany<Secret>,
+    /// For one attempt, from connecting to the end of the reply.
+    #[serde(default = "Destination::default_timeout")]
+    pub timeout: Span,
+    /// The most calls under way at once, over all processes.
+    #[serde(default = "Destination::default_concurrency")]
+    pub concurrency: NonZeroU16,
+    /// The most attempts a second, over all processes. Default: no limit.
+    pub rate: Option<f64>,
+    /// How long the receiver remembers a key. Retries stop before that.
+    #[serde(default = "Destination::default_key_lifetime")]
+    pub key_lifetime: Span,
+    /// The header that carries the key.
+    #[serde(default = "Destination::default_key_header")]
+    pub key_header: String,
+    #[serde(skip)]
+    pub place: Place,
+}
+
+impl Destination {
+    fn default_timeout() -> Span {
+        Span::seconds(30)
+    }
+
+    fn default_concurrency() -> NonZeroU16 {
+        const { NonZeroU16::new(32).unwrap() }
+    }
+
+    fn default_key_lifetime() -> Span {
+        Span::seconds(86_400)
+    }
+
+    fn default_key_header() -> String {
+        "Idempotency-Key".to_owned()
+    }
+}
