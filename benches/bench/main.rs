@@ -1,5 +1,6 @@
 //! hookonce beside what it is compared with, in one run, on the same work. `scripts/bench` runs it.
 
+mod calls;
 mod drain;
 mod drill;
 #[path = "../../tests/it/rig/mod.rs"]
@@ -30,6 +31,7 @@ enum Suite {
     Drain,
     Held,
     Drill,
+    Calls,
 }
 
 /// The figures of one run, by name.
@@ -44,6 +46,7 @@ async fn main() {
         let figures = match suite {
             Suite::Drain => drain::beside_a_transaction_per_event().await,
             Suite::Held => drain::beside_held_events().await,
+            Suite::Calls => calls::to_a_quick_and_a_slow_receiver().await,
             Suite::Drill => drill::beside_applying().await,
         };
         eprintln!("{figures:.2?}");
