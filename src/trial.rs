@@ -5,7 +5,7 @@ use std::error::Error;
 
 use hookonce_consumer::store::{self, outbox};
 use hookonce_consumer::{Engine, Role};
-use hookonce_ingest::{Outgoing, Source};
+use hookonce_ingest::{Request, Source};
 use hookonce_schemas::config::Config;
 use hookonce_schemas::names::suggest;
 use hookonce_schemas::time;
@@ -77,7 +77,7 @@ impl Trial {
         let unknown = || format!("there is no source \"{source}\"; {}", suggest(source, known.keys()));
         let reader = Source::new(source, known.get(source).ok_or_else(unknown)?)?;
         let headers = headers.iter().map(|(name, value)| (name.to_ascii_lowercase(), value)).collect();
-        let events = reader.rehearse(Outgoing { headers, body: body.into().into() }, time::now());
+        let events = reader.trusted(&Request { headers, ..Request::of(body.into()) }, time::now(), time::now())?;
         let handlers = self.engine.apply_all(&events, None, false).await?.tallies;
         let ids: Vec<_> = events.iter().map(|event| event.envelope.id.as_str()).collect();
 

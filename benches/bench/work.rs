@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use hookonce_broker::Log;
-use hookonce_ingest::{Outgoing, Source};
+use hookonce_ingest::{Request, Source};
 use hookonce_schemas::config::{self, Needs};
 use hookonce_schemas::time;
 use serde_json::json;
@@ -65,8 +65,8 @@ pub async fn publish(rig: &Rig, mut bodies: impl Iterator<Item = String>) -> u64
     log.extents(&["stripe".to_owned()]).await.unwrap();
     let (publisher, mut count) = (log.publisher().unwrap(), 0);
     let receive = |body: String| {
-        let request = source.sign(Outgoing { body: body.into(), ..Outgoing::default() }, time::now()).unwrap();
-        source.receive(&request, time::now()).unwrap()
+        let request = source.sign(Request::of(body), time::now()).unwrap();
+        source.receive(&request, time::now()).unwrap().events
     };
     loop {
         let events: Vec<_> = bodies.by_ref().take(1000).flat_map(receive).collect();

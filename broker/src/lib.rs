@@ -11,6 +11,7 @@ mod topics;
 use std::sync::Arc;
 
 use hookonce_schemas::config::{Config, Mistakes, Source};
+use hookonce_schemas::snapshot::hints_of;
 use indexmap::IndexMap;
 use rdkafka::consumer::BaseConsumer;
 
@@ -66,7 +67,9 @@ impl Log {
         let wrong = |message: String| Mistakes::one(&kafka.place, message);
         let settings = Settings::new(kafka).map_err(wrong)?;
         let asker = settings.create(&[], Complaints::default()).map_err(|error| wrong(error.to_string()))?;
-        Ok(Self(Arc::new(Shared { settings, sources: config.sources.clone(), asker })))
+        let with_hints =
+            |(name, source): (&String, &Source)| [name.clone(), hints_of(name)].map(|name| (name, source.clone()));
+        Ok(Self(Arc::new(Shared { settings, sources: config.sources.iter().flat_map(with_hints).collect(), asker })))
     }
 
     pub fn topic(&self, source: &str) -> String {

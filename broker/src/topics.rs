@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use hookonce_schemas::config::Source;
+use hookonce_schemas::snapshot::is_hints;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
 use rdkafka::consumer::Consumer;
 use rdkafka::error::RDKafkaErrorCode;
@@ -166,7 +167,9 @@ impl Log {
         };
         let (retention_ms, bytes_max) =
             (wanted.retention.0.as_millis().to_string(), record_bytes_max(wanted).to_string());
-        let new = NewTopic::new(&topic, kafka.partitions.get().into(), TopicReplication::Fixed(copies))
+        // One process reads a source's hints.
+        let partitions = if is_hints(source) { 1 } else { kafka.partitions.get().into() };
+        let new = NewTopic::new(&topic, partitions, TopicReplication::Fixed(copies))
             .set("cleanup.policy", "delete")
             .set("retention.ms", &retention_ms)
             .set("max.message.bytes", &bytes_max)

@@ -34,6 +34,7 @@ CREATE TABLE hookonce.ledger (
     handler    int NOT NULL,
     outcome    hookonce.outcome NOT NULL DEFAULT 'applied',
     event_id   text COLLATE "C" NOT NULL,
+    -- Here and in other tables: with a slash and the account, if the event has one.
     source     text COLLATE "C" NOT NULL,
     PRIMARY KEY (event_id, handler, source)
 );
@@ -49,6 +50,7 @@ CREATE TABLE hookonce.guards (
     -- In billionths: nanoseconds since 1970, for a time.
     version  numeric,
     tie      text,
+    sequence numeric,
     event_id text,
     PRIMARY KEY (entity, handler)
 ) WITH (fillfactor = 70);
@@ -124,6 +126,7 @@ CREATE TABLE hookonce.counts (
     skipped    bigint NOT NULL DEFAULT 0,
     duplicates bigint NOT NULL DEFAULT 0,
     ties       bigint NOT NULL DEFAULT 0,
+    reconciled bigint NOT NULL DEFAULT 0,
     discarded  bigint NOT NULL DEFAULT 0,
     PRIMARY KEY (handler, shard)
 ) WITH (fillfactor = 30);
@@ -137,7 +140,8 @@ LEFT JOIN (
 LATERAL (
     SELECT coalesce(sum(applied), 0)::bigint AS applied, coalesce(sum(duplicates), 0)::bigint AS duplicates,
            coalesce(sum(stale), 0)::bigint AS stale, coalesce(sum(skipped), 0)::bigint AS skipped,
-           coalesce(sum(ties), 0)::bigint AS ties, coalesce(sum(discarded), 0)::bigint AS discarded
+           coalesce(sum(ties), 0)::bigint AS ties, coalesce(sum(discarded), 0)::bigint AS discarded,
+           coalesce(sum(reconciled), 0)::bigint AS reconciled
     FROM hookonce.counts WHERE handler = id) counted;
 
 -- Who did what.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use hookonce_schemas::config::{self, Consumer, Missing, Mistakes, OnNoRows};
+use hookonce_schemas::config::{self, Consumer, Mistakes};
 use hookonce_schemas::envelope::Event;
 use sqlx::PgConnection;
 use sqlx::postgres::PgConnectOptions;
@@ -15,11 +15,12 @@ use crate::fault::Fault;
 use crate::plan::{Key, Plan, Slots};
 use crate::program::Program;
 use crate::route::{self, Job};
-use crate::run::{self, Decided};
+use crate::run;
+use crate::settle::{nudge, settle, ties};
 use crate::store::migrate::{self, Migration};
 use crate::store::positions::{self, Move};
 use crate::store::registry::{self, Registration};
-use crate::store::{self, claims, counts, execute, guards, held, ledger};
+use crate::store::{self, claims, counts, execute, guards, held, hints, ledger};
 use crate::verdict::{Tally, Verdict};
 
 /// Column types and constraints are read again this often, so that an ALTER TABLE needs no restart.
@@ -239,9 +240,8 @@ impl Engine {
             None => store::connect(&self.database).await?,
         };
         migrate::all(&mut db, &self.name, &self.migrations).await?;
-        execute(&mut db, "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '10s'")
-            .await?;
-        migrate::lock(&mut db).await?;
+        execute(&mut db, hookonce_database::BEGIN).await?;
+        hookonce_database::lock(&mut db).await?;
         execute(&mut db, "SET LOCAL lock_timeout = '5s'").await?;
         // First, so that a process that has been superseded changes nothing. If its handlers turn out not
         // to fit, this is rolled back and the running processes go on.
@@ -293,6 +293,7 @@ impl Engine {
             }
         }
 
+        route::complete(program, &mut jobs);
         let queued = jobs.len();
         let keys = Slots::new(jobs.iter().map(Job::guard)).keys;
         let stamps = guards::lock(db, &keys).await?;
@@ -322,11 +323,16 @@ impl Engine {
         let unused =
             plan.claims.keys.iter().zip(&progress.claims_free).filter(|(_, free)| **free).map(|(claim, _)| *claim);
         claims::release(db, &self.name, &unused.collect::<Vec<_>>()).await?;
+        let ties = ties(&self.settings, &jobs, &decided);
         let verdicts = settle(program, &jobs, &mut decided, &mut tallies);
         if !redo {
-            ledger::correct(db, &verdicts).await?;
+            // Only people read the outcomes, and nobody looks into a scratch database.
+            if self.role != Role::Scratch {
+                ledger::correct(db, &verdicts).await?;
+            }
             held::store(db, program, &verdicts).await?;
             nudge(db, program, &verdicts).await?;
+            hints::add(db, &self.name, &ties).await?;
             // What a replay passes over is no repeat of the provider's.
             counts::add(db, &tallies, self.role != Role::Guest).await?;
         }
@@ -370,53 +376,4 @@ fn batch_size_max(settings: &Consumer) -> usize {
     let cost = |it: &config::Handler| 1 + usize::from(it.upsert.is_some() || it.sql.is_some() || it.call.is_some());
     let room = run::SUBTRANSACTIONS_MAX.checked_div(coded.map(cost).sum()).unwrap_or(usize::MAX);
     room.clamp(1, settings.batch_size.get().into())
-}
-
-/// The final verdict on each job that was tried, counted.
-fn settle<'j, 'a>(
-    program: &Program,
-    jobs: &'j [Job<'a>],
-    decided: &mut Decided,
-    tallies: &mut BTreeMap<i32, Tally>,
-) -> Vec<(&'j Job<'a>, Verdict)> {
-    let mut verdicts = Vec::with_capacity(jobs.len());
-    for (job, decision) in jobs.iter().zip(decided).filter_map(|(job, decision)| Some((job, decision.take()?))) {
-        let mut verdict = decision.verdict;
-        if let (Verdict::Held(hold), Some(held), Some(handler)) =
-            (&mut verdict, job.held, program.handler(job.handler_id))
-            && hold.waits
-            && held.age >= handler.spec.wait_for.0
-        {
-            let too_long = format!("waited longer than {}: ", handler.spec.wait_for);
-            hold.cause.insert_str(0, &too_long);
-            hold.error.insert_str(0, &too_long);
-            (hold.waits, hold.overdue) = (false, true);
-        }
-        let tally = tallies.entry(job.handler_id).or_default();
-        tally.count(&verdict);
-        tally.ties += i64::from(decision.tie);
-        verdicts.push((job, verdict));
-    }
-    verdicts
-}
-
-/// An applied event may have made the row that another waits for, so those of its entity become due.
-/// A state machine's own events were woken in the batch already.
-async fn nudge(db: &mut PgConnection, program: &Program, verdicts: &[(&Job<'_>, Verdict)]) -> sqlx::Result<()> {
-    let waiters = program.handlers.iter().filter(|handler| {
-        handler.spec.on_no_rows == Some(OnNoRows::Wait)
-            || handler.code.is_some()
-            || handler.spec.upsert.as_ref().is_some_and(|it| it.missing == Missing::Wait)
-    });
-    let waiters: Vec<_> = waiters.map(|handler| handler.identity.id).collect();
-    if waiters.is_empty() {
-        return Ok(());
-    }
-    let applied = verdicts.iter().filter(|(_, verdict)| *verdict == Verdict::Applied);
-    held::make_due(
-        db,
-        &waiters,
-        &applied.filter_map(|(job, _)| job.task.as_ref().ok()?.entity.as_deref()).collect::<Vec<_>>(),
-    )
-    .await
 }

@@ -7,6 +7,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use hookonce_schemas::config::{Apply, Missing, NO_STATE};
+use hookonce_schemas::envelope::Rank;
 use hookonce_schemas::value::Value;
 
 use crate::order::latest::{self, Stamp};
@@ -78,11 +79,23 @@ pub struct Decision<'a> {
     /// The handler's `sql`, `call` and `rust` run.
     pub acts: bool,
     pub tie: bool,
+    /// A snapshot that tells of no version and no effect that an event had not.
+    pub is_old_news: bool,
 }
 
 impl Decision<'_> {
     pub fn without_effect(job: usize, verdict: Verdict) -> Self {
-        Self { job, verdict, expects: None, advances: false, write: None, state: None, acts: false, tie: false }
+        Self {
+            job,
+            verdict,
+            expects: None,
+            advances: false,
+            write: None,
+            state: None,
+            acts: false,
+            tie: false,
+            is_old_news: false,
+        }
     }
 }
 
@@ -206,9 +219,15 @@ impl<'a> Plan<'a> {
                 (_, None) => Write::Either,
             });
         let spec = &task.handler.spec;
+        let is_snapshot = self.jobs[job].event.envelope.rank == Rank::Snapshot;
         decision.acts = spec.acts()
+            && (!is_snapshot || spec.acts_on_snapshots())
             && (decision.advances || spec.apply != Some(Apply::Latest))
             && self.claims.of_job[job].is_none_or(|claim| progress.claims_free[claim]);
+        let last = self.guards.of_job[job].and_then(|guard| progress.guards[guard]);
+        let is_newer =
+            decision.advances && last.zip(task.stamp.as_ref()).is_none_or(|(last, own)| own.version > last.version);
+        decision.is_old_news = is_snapshot && !is_newer && !decision.acts;
         if decision.acts || decision.write.is_some() {
             decision.verdict = Verdict::Applied;
         }

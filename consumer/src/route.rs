@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use hookonce_schemas::config::{self, Transition};
-use hookonce_schemas::envelope::{Event, Rank};
+use hookonce_schemas::envelope::{Envelope, Event, Rank};
 use hookonce_schemas::extract::Found;
 use hookonce_schemas::names::{bounded, excerpt, glob_matches, join};
 use hookonce_schemas::selector::{Part, Scope, Selector};
@@ -26,10 +26,14 @@ const ARGUMENT_BYTES_MAX: usize = 128 << 20;
 pub struct Job<'a> {
     pub event: &'a Event,
     pub handler_id: i32,
+    /// What the event's ID is unique within.
+    pub scope: Cow<'a, str>,
     /// The stored row, if this is another try.
     pub held: Option<&'a Held>,
     /// Or the verdict, if the event alone decides it.
     pub task: Result<Task<'a>, Verdict>,
+    /// Until then `task` means nothing.
+    is_routed: bool,
 }
 
 pub struct Task<'a> {
@@ -62,27 +66,53 @@ pub struct Step<'a> {
     pub item: Option<usize>,
 }
 
-/// The jobs of a delivery, in the order that the handlers are written.
+/// The jobs of a delivery, in the order that the handlers are written. Unless a `when` must see the body, they
+/// are left for `complete`, so that a duplicate is never parsed.
 pub fn live<'a>(program: &'a Program, event: &'a Event, jobs: &mut Vec<Job<'a>>) {
     let envelope = &event.envelope;
-    let takers = || program.handlers.iter().filter(|it| it.spec.takes(&envelope.source, &envelope.event_type));
-    if envelope.unreadable.is_none() && takers().next().is_none() {
-        return;
+    let takers = || program.handlers.iter().filter(|it| takes(it, envelope));
+    let job = |handler_id, task| Job { event, handler_id, scope: envelope.scope(), held: None, task, is_routed: true };
+    if envelope.unreadable.is_none() && takers().all(|it| it.spec.when.is_empty()) {
+        return jobs.extend(takers().map(|it| Job { is_routed: false, ..job(it.identity.id, Err(Verdict::Skipped)) }));
     }
-    let job = |handler_id, task| Job { event, handler_id, held: None, task };
     match read(program, event) {
         Ok(found) => jobs.extend(takers().filter_map(|it| Some(job(it.identity.id, task(it, event, &found)?)))),
         Err(verdict) => jobs.push(job(program.unreadable, Err(verdict))),
     }
 }
 
+/// Gives their tasks to the jobs that `live` left without.
+pub fn complete<'a>(program: &'a Program, jobs: &mut [Job<'a>]) {
+    for of_one in jobs.chunk_by_mut(|a, b| std::ptr::eq(a.event, b.event)).filter(|jobs| !jobs[0].is_routed) {
+        let found = read(program, of_one[0].event);
+        for job in of_one {
+            let routed = |found| task(program.handler(job.handler_id)?, job.event, found);
+            job.task =
+                found.as_ref().map_err(Verdict::clone).and_then(|it| routed(it).unwrap_or(Err(Verdict::Skipped)));
+            job.is_routed = true;
+        }
+    }
+}
+
 /// The job of a held event, under today's config.
 pub fn again<'a>(program: &'a Program, held: &'a Held) -> Job<'a> {
     let envelope = &held.event.envelope;
-    let handler = program.handler(held.handler).filter(|it| it.spec.takes(&envelope.source, &envelope.event_type));
+    let handler = program.handler(held.handler).filter(|it| takes(it, envelope));
     let task = read(program, &held.event)
         .and_then(|found| handler.and_then(|it| task(it, &held.event, &found)).unwrap_or(Err(Verdict::Skipped)));
-    Job { event: &held.event, handler_id: held.handler, held: Some(held), task }
+    Job {
+        event: &held.event,
+        handler_id: held.handler,
+        scope: envelope.scope(),
+        held: Some(held),
+        task,
+        is_routed: true,
+    }
+}
+
+fn takes(handler: &Handler, envelope: &Envelope) -> bool {
+    handler.spec.takes(&envelope.source, &envelope.event_type)
+        && (envelope.rank != Rank::Snapshot || handler.spec.sees_snapshots())
 }
 
 fn read<'a>(program: &'a Program, event: &'a Event) -> Result<Found<'a>, Verdict> {
@@ -95,8 +125,14 @@ fn read<'a>(program: &'a Program, event: &'a Event) -> Result<Found<'a>, Verdict
 
 /// `None` if the handler's `when` leaves the event out.
 fn task<'a>(handler: &'a Handler, event: &Event, found: &Found<'_>) -> Option<Result<Task<'a>, Verdict>> {
-    let scope =
-        Scope { body: &event.body, found, item: None, headers: &event.headers, envelope: Some(&event.envelope) };
+    let scope = Scope {
+        body: &event.body,
+        found,
+        item: None,
+        headers: &event.headers,
+        envelope: Some(&event.envelope),
+        hashes: None,
+    };
     handler.spec.when.hold(scope).then(|| build(handler, event, scope))
 }
 
@@ -134,7 +170,11 @@ fn build<'a: 'v, 'v>(handler: &'a Handler, event: &Event, scope: Scope<'_, 'v>) 
     let entity = match (&spec.entity, &row) {
         (Some(parts), _) => Some(joined("entity", parts.iter(), scope)?),
         (None, Some(row)) => Some(row.id.clone()),
-        (None, None) => event.envelope.entity.clone(),
+        (None, None) => event.envelope.entity.as_ref().map(|entity| match &event.envelope.account {
+            // Two shops may each have an order 1001.
+            Some(account) if spec.is_ordered() => join(&[account, entity]),
+            _ => entity.clone(),
+        }),
     };
     if spec.is_ordered() && entity.is_none() {
         return Err(Verdict::dead("the event has no @entity to be ordered by; set the handler's `entity`"));
@@ -180,6 +220,7 @@ fn stamp<'v>(
         version,
         rank: if deletes { Rank::Deleted } else { event.envelope.rank },
         tie: tie.map(|text| bounded(&text).into_owned()),
+        sequence: event.envelope.sequence.as_deref().and_then(|text| latest::version(Value::Text(text))),
         event_id: event.envelope.id.clone(),
         digest: crate::store::short_hash(digest),
     })

@@ -64,6 +64,8 @@ pub struct Tally {
     pub duplicates: i64,
     /// Events that only their ID ordered against another with different values.
     pub ties: i64,
+    /// Events that no webhook had brought before the reconciler did.
+    pub reconciled: i64,
     pub waiting: i64,
     pub dead: i64,
 }
@@ -87,6 +89,7 @@ impl std::ops::AddAssign for Tally {
         self.skipped += other.skipped;
         self.duplicates += other.duplicates;
         self.ties += other.ties;
+        self.reconciled += other.reconciled;
         self.waiting += other.waiting;
         self.dead += other.dead;
     }

@@ -16,6 +16,7 @@ use crate::call::{Clearance, Lane};
 use crate::engine::{Batch, Engine, Role, Work};
 use crate::fault::Fault;
 use crate::feed::{Feed, Origin};
+use crate::hinter::Hinter;
 use crate::store::positions::{self, Position};
 use crate::store::{self, registry};
 
@@ -39,6 +40,7 @@ pub struct Worker {
     health: Health,
     membership: Option<Membership>,
     lanes: Vec<Lane>,
+    hinter: Option<Hinter>,
     clearance: watch::Sender<Option<Clearance>>,
 }
 
@@ -48,6 +50,7 @@ impl Worker {
         let lanes = settings.destinations.keys().map(|it| Lane::new(name, settings, it, clearance.subscribe()));
         Ok(Self {
             lanes: lanes.collect::<Result<_, _>>()?,
+            hinter: (!settings.fetchable.is_empty()).then(|| Hinter::new(name, settings, log.clone())).transpose()?,
             clearance,
             name: name.to_owned(),
             sources: settings.sources(),
@@ -66,13 +69,16 @@ impl Worker {
             stop.cancelled().await;
             tokio::time::sleep(DRAIN_TIMEOUT).await;
         };
-        let lanes: JoinSet<()> = self.lanes.drain(..).map(|lane| lane.run(stop.clone())).collect();
+        let mut helpers: JoinSet<()> = self.lanes.drain(..).map(|lane| lane.run(stop.clone())).collect();
+        if let Some(hinter) = self.hinter.take() {
+            helpers.spawn(hinter.run(self.clearance.subscribe(), stop.clone()));
+        }
         let working = async {
-            let lanes = async {
-                lanes.join_all().await;
+            let helpers = async {
+                helpers.join_all().await;
                 Ok(())
             };
-            tokio::try_join!(self.persist(&stop), lanes).map(drop)
+            tokio::try_join!(self.persist(&stop), helpers).map(drop)
         };
         let result = tokio::select! {
             result = working => result,

@@ -1,119 +1,104 @@
 //! Which event a body is, what it is about and when it happened. Pure.
 
-use hookonce_schemas::config::{self, OneOrMany};
-use hookonce_schemas::envelope::{Envelope, Headers, Rank};
-use hookonce_schemas::extract::Extractor;
-use hookonce_schemas::names::{bounded, glob_matches, join};
-use hookonce_schemas::selector::{Scope, Selector};
-use hookonce_schemas::time::Time;
+use hookonce_schemas::config::{self, ByType, TimeUnit};
+use hookonce_schemas::envelope::{Envelope, Headers};
+use hookonce_schemas::extract::{Extractor, body_text};
+use hookonce_schemas::names::{bounded, glob_matches, join, sha256_hex};
+use hookonce_schemas::selector::{Hashes, Part, Scope, Selector};
+use hookonce_schemas::time::{self, Time};
 use hookonce_schemas::value::Value;
+
+use crate::json::content_hash;
 
 /// The type of an event whose source names none.
 const DEFAULT_TYPE: &str = "event";
 
-/// Where a provider keeps the four facts. Lists are joined.
-#[derive(Debug, Clone, Default)]
-pub struct Selectors {
-    pub id: Vec<Selector>,
-    pub event_type: Vec<Selector>,
-    pub entity: Vec<Selector>,
-    pub time: Option<Selector>,
-    /// For providers whose bodies differ by type. The first that fits stands in for `entity` and `time`.
-    pub by_type: Vec<Subject>,
-}
-
-#[derive(Debug, Clone)]
-pub struct Subject {
-    /// Globs.
-    pub types: Vec<String>,
-    pub entity: Vec<Selector>,
-    pub time: Option<Selector>,
-}
-
-impl Selectors {
-    fn subject(&self, event_type: &str) -> (&[Selector], Option<&Selector>) {
-        match self.by_type.iter().find(|it| it.types.iter().any(|glob| glob_matches(glob, event_type))) {
-            Some(subject) => (&subject.entity, subject.time.as_ref()),
-            None => (&self.entity, self.time.as_ref()),
-        }
-    }
-}
-
-/// The first of these selectors that finds a value. They are written in this crate, so they parse.
-pub fn first<S: AsRef<str>>(choices: impl IntoIterator<Item = S>) -> Selector {
-    let parse = |text: S| Selector::parse(text.as_ref()).expect("a preset's selector is valid");
-    Selector::First(choices.into_iter().map(parse).collect())
-}
-
 pub struct Identity {
-    selectors: Selectors,
+    name: String,
+    settings: config::Source,
     extractor: Extractor,
 }
 
 impl Identity {
-    /// The source's own selectors win over the preset's.
-    pub fn new(preset: Selectors, source: &config::Source) -> Self {
-        let own = |list: &Option<OneOrMany<Selector>>, preset| list.as_ref().map_or(preset, |list| list.0.clone());
-        let selectors = Selectors {
-            id: own(&source.id, preset.id),
-            event_type: own(&source.event_type, preset.event_type),
-            entity: own(&source.entity, preset.entity),
-            time: source.time.clone().or(preset.time),
-            by_type: (preset.by_type.into_iter())
-                .map(|it| Subject {
-                    entity: own(&source.entity, it.entity),
-                    time: source.time.clone().or(it.time),
-                    ..it
-                })
-                .collect(),
-        };
-        let by_type = selectors.by_type.iter().flat_map(|it| it.entity.iter().chain(&it.time));
-        let all = selectors
-            .id
-            .iter()
-            .chain(&selectors.event_type)
-            .chain(&selectors.entity)
-            .chain(&selectors.time)
-            .chain(by_type);
-        Self { extractor: Extractor::new(all.flat_map(Selector::body_paths)), selectors }
+    /// `settings` have their preset filled in.
+    pub fn new(name: &str, settings: &config::Source) -> Self {
+        let selectors = settings.selectors().map(|(_, selector)| selector);
+        let selectors = selectors.chain(settings.test_when.iter().flat_map(|when| when.selectors()));
+        let paths =
+            selectors.flat_map(Selector::body_paths).chain(settings.batch.iter().flat_map(|it| it.0.body_paths()));
+        Self { name: name.to_owned(), extractor: Extractor::new(paths), settings: settings.clone() }
     }
 
-    pub fn selectors(&self) -> &Selectors {
-        &self.selectors
-    }
-
-    /// The error says why the body is unreadable, and holds nothing of it.
-    pub fn read(&self, source: &str, headers: &Headers, body: &[u8], now: Time) -> Result<Envelope, String> {
+    /// Gives `look` a body to select from, if it is JSON.
+    pub fn with_scope<'a, T>(
+        &'a self,
+        headers: &'a Headers,
+        body: &'a [u8],
+        look: impl FnOnce(Scope<'_, 'a>) -> T,
+    ) -> Result<T, String> {
         let found = self.extractor.walk(body).map_err(|error| error.to_string())?;
-        let scope = Scope { body, found: &found, item: None, headers, envelope: None };
-        let id = joined(&self.selectors.id, scope).map_err(|selector| format!("the event has no ID at {selector}"))?;
-        let words: Vec<_> = self
-            .selectors
-            .event_type
-            .iter()
-            .filter_map(|part| part.select(scope)?.text())
-            .filter(|it| !it.is_empty())
-            .collect();
-        let event_type =
-            if words.is_empty() { DEFAULT_TYPE.to_owned() } else { bounded(&words.join(".")).into_owned() };
-        let (entity, time) = self.selectors.subject(&event_type);
+        Ok(look(Scope { body, found: &found, item: None, headers, envelope: None, hashes: None }))
+    }
+
+    /// `fallback` is the time of an event that names none. The error holds nothing of the body.
+    pub fn read(&self, headers: &Headers, body: &[u8], fallback: Time, now: Time) -> Result<Envelope, String> {
+        let found = self.extractor.walk(body).map_err(|error| error.to_string())?;
+        let scope = Scope { body, found: &found, item: None, headers, envelope: None, hashes: None };
+        let settings = &self.settings;
+        let event_type = event_type(settings.event_type.as_deref().unwrap_or_default(), scope);
+        let fits = |it: &&ByType| it.types.iter().any(|glob| glob_matches(glob, &event_type));
+        let special = settings.by_type.iter().find(fits);
+        macro_rules! chosen {
+            ($key:ident) => {
+                special.and_then(|it| it.$key.as_ref()).or(settings.$key.as_ref())
+            };
+        }
+        let id: &[Selector] = chosen!(id).map_or(&[], |parts| parts);
+        let hashes = hashes(id, scope);
+        let id = joined(id, Scope { hashes: Some(&hashes), ..scope });
+        let id = id.map_err(|selector| format!("the event has no ID at {selector}"))?;
+        let present = |selector: Option<&'_ Selector>| {
+            selector
+                .and_then(|it| it.select(scope))
+                .is_some_and(|value| value.text().is_some_and(|text| !text.is_empty()))
+        };
         // To take the time of receipt for a time that is there but misread would reorder events in silence.
-        let time = match time.and_then(|selector| Some((selector, selector.select(scope)?))) {
-            None | Some((_, Value::Null)) => now,
-            Some((selector, value)) => value.time().ok_or_else(|| {
+        let time = match chosen!(time).filter(|selector| present(Some(selector))) {
+            None => fallback,
+            Some(selector) => selector.select(scope).and_then(|value| self.time(value)).ok_or_else(|| {
                 format!("the event's time at {selector} is neither unix seconds nor a date and time with a zone")
             })?,
         };
+        let text = |selector: &Selector| Some(bounded(&selector.select(scope)?.text()?).into_owned());
         Ok(Envelope {
-            source: source.to_owned(),
-            id,
-            rank: Rank::of_type(&event_type),
-            event_type,
-            entity: joined(entity, scope).ok().filter(|entity| !entity.is_empty()),
+            entity: chosen!(entity).and_then(|parts| joined(parts, scope).ok()).filter(|it| !it.is_empty()),
+            account: chosen!(account).and_then(text).filter(|it| !it.is_empty()),
+            sequence: settings.sequence.as_ref().and_then(text),
             time,
-            received_at: now,
-            unreadable: None,
+            ..Envelope::new(&self.name, id, event_type, now)
         })
+    }
+
+    fn time(&self, value: Value<'_>) -> Option<Time> {
+        let text = value.text()?;
+        let local = self.settings.time_zone.and_then(|zone| time::parse_local(&text, zone.0));
+        let milliseconds = text.parse().ok().filter(|_| self.settings.time_unit == Some(TimeUnit::Milliseconds));
+        local.or_else(|| milliseconds.map_or_else(|| value.time(), |it: i64| time::parse(&format!("{it}e-3"))))
+    }
+}
+
+fn event_type<'a>(parts: &'a [Selector], scope: Scope<'_, 'a>) -> String {
+    let words: Vec<_> =
+        parts.iter().filter_map(|part| part.select(scope)?.text()).filter(|it| !it.is_empty()).collect();
+    if words.is_empty() { DEFAULT_TYPE.to_owned() } else { bounded(&words.join(".")).into_owned() }
+}
+
+/// Only those that the ID is made of.
+fn hashes(id: &[Selector], scope: Scope<'_, '_>) -> Hashes {
+    let wants = |part| id.iter().flat_map(Selector::leaves).any(|leaf| *leaf == Selector::Envelope(part));
+    Hashes {
+        of_bytes: wants(Part::Sha256).then(|| sha256_hex(scope.body)),
+        of_json: wants(Part::JsonSha256).then(|| content_hash(body_text(scope.body).ok()?)).flatten(),
     }
 }
 

@@ -1,14 +1,24 @@
-//! Verify, identify, publish. Ingest keeps no state, never dedups, and knows no handler.
+//! Verify, identify, publish. Ingest keeps no state, never dedups, and calls no provider.
+//!
+//! `receive` serves the routes. `source` takes a request through its `guard`, one of the `schemes` and its
+//! provider's `quirks` to the `identity` of each event, as a `preset` describes them.
 
+mod guard;
 mod identity;
-mod providers;
+pub mod json;
+mod preset;
+mod quirks;
 mod receive;
+mod request;
+mod schemes;
+mod sending;
 mod server;
 mod signature;
 mod source;
 
-pub use providers::Outgoing;
+pub use preset::names as providers;
 pub use receive::Ingest;
+pub use request::{Reply, Request};
 pub use server::serve;
 pub use signature::Rejection;
-pub use source::{Request, Source};
+pub use source::{Received, Source};

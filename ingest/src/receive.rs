@@ -1,27 +1,32 @@
 //! The public routes: read a body within its limits, verify it, publish it, and only then say yes.
 
 use std::collections::HashMap;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
 use axum::body::{Body, HttpBody};
-use axum::extract::{Path, State};
-use axum::response::{IntoResponse, Response};
-use axum::routing::{get, post};
+use axum::extract::State;
+use axum::response::{AppendHeaders, IntoResponse, Response};
+use axum::routing::get;
 use bytes::Bytes;
 use hookonce_broker::{Log, Publisher};
 use hookonce_schemas::config::{self, Config, Mistakes};
+use hookonce_schemas::envelope::{Headers, OTHER_MODE_TYPE};
 use hookonce_schemas::health::Health;
+use hookonce_schemas::snapshot::hints_of;
 use hookonce_schemas::time;
-use http::{HeaderMap, StatusCode, header};
+use http::{Method, StatusCode, header, request};
 use http_body_util::BodyExt;
 use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::sync::CancellationToken;
 
+use crate::guard;
+use crate::request::{Reply, Request};
 use crate::signature::Rejection;
-use crate::source::{Request, Source};
+use crate::source::Source;
 
 const TOPIC_CHECK_EVERY: Duration = Duration::from_secs(2);
 /// A sender that is cut off in mid-upload sees a reset, not the answer. So the rest is read, for this long.
@@ -59,13 +64,15 @@ impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         let text = format!("{self}\n");
         let status = match self {
-            Self::UnknownSource => StatusCode::NOT_FOUND,
-            Self::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::UnknownSource | Self::Unverified(Rejection::Path) => StatusCode::NOT_FOUND,
+            Self::TooLarge(_) | Self::Unverified(Rejection::TooManyItems(_)) => StatusCode::PAYLOAD_TOO_LARGE,
             Self::NotStored(hookonce_broker::Error::TooLarge) => {
                 return (StatusCode::PAYLOAD_TOO_LARGE, "the body is larger than the log takes\n").into_response();
             }
             Self::TooSlow => StatusCode::REQUEST_TIMEOUT,
-            Self::Broken => StatusCode::BAD_REQUEST,
+            Self::Broken | Self::Unverified(Rejection::NoId) => StatusCode::BAD_REQUEST,
+            Self::Unverified(Rejection::Address | Rejection::VerifyToken) => StatusCode::FORBIDDEN,
+            Self::Unverified(Rejection::Method) => StatusCode::METHOD_NOT_ALLOWED,
             Self::Unverified(_) => StatusCode::UNAUTHORIZED,
             Self::Busy | Self::NotStored(_) => {
                 return (StatusCode::SERVICE_UNAVAILABLE, [(header::RETRY_AFTER, "5")], text).into_response();
@@ -77,7 +84,8 @@ impl IntoResponse for Refusal {
 
 impl Ingest {
     pub fn new(config: &Config, log: Log, publisher: Publisher, health: Health) -> Result<Self, Mistakes> {
-        let sources = config.sources.iter().map(|(name, settings)| Ok((name.clone(), Source::new(name, settings)?)));
+        let sources =
+            config.sources.iter().map(|(name, settings)| Ok((name.clone(), Source::guarded(name, settings)?)));
         Ok(Self {
             settings: config.ingest.clone(),
             sources: sources.collect::<Result<_, Mistakes>>()?,
@@ -103,7 +111,7 @@ impl Ingest {
 
     pub async fn run(self, listener: TcpListener, stop: CancellationToken) {
         let ingest = Arc::new(self);
-        let router = Router::new().route("/in/{source}", post(answer)).route("/in/{source}/", post(answer));
+        let router = Router::new().route("/in/{*path}", get(answer).post(answer));
         let router = router.with_state(ingest.clone()).merge(Self::health_routes(vec![ingest.health.clone()], false));
         let serving = crate::serve(listener, router, ingest.settings.header_timeout.0, stop.clone());
         tokio::join!(serving, stop.run_until_cancelled(ingest.keep_topics()));
@@ -111,8 +119,10 @@ impl Ingest {
 
     /// Creates topics that are missing, at start or later, and keeps readiness true.
     async fn keep_topics(&self) {
-        let names: Vec<_> = self.sources.keys().cloned().collect();
+        let mut names: Vec<_> = self.sources.keys().cloned().collect();
         let mut unchecked = names.clone();
+        names
+            .extend(self.sources.values().filter(|source| source.raises_hints()).map(|source| hints_of(source.name())));
         loop {
             match self.log.ensure_topics(&names).await {
                 Ok(()) => self.health.ready(),
@@ -127,20 +137,38 @@ impl Ingest {
         }
     }
 
-    async fn receive(&self, name: &str, headers: &HeaderMap, body: &mut Body) -> Result<(), Refusal> {
+    async fn receive(&self, name: &str, mut request: Request, body: &mut Body) -> Result<Reply, Refusal> {
         let source = self.sources.get(name).ok_or(Refusal::UnknownSource)?;
-        let reading = self.read(body, source.max_body_bytes());
-        let (body, _held) =
-            tokio::time::timeout(self.settings.body_timeout.0, reading).await.map_err(|_| Refusal::TooSlow)??;
-        let request = Request { headers: headers.iter().collect(), body };
-        let events = source.receive(&request, time::now())?;
-        self.publisher.publish(&events).await?;
-        for event in &events {
-            if let Some(why) = &event.envelope.unreadable {
-                tracing::warn!(source = name, id = event.envelope.id, why, "stored an unreadable event");
+        source.admit(&request)?;
+        let reading = tokio::time::timeout(self.settings.body_timeout.0, self.read(body, source.max_body_bytes()));
+        let _held;
+        (request.body, _held) = reading.await.map_err(|_| Refusal::TooSlow)??;
+        let received = source.receive(&request, time::now())?;
+        self.publisher.publish(&received.events).await?;
+        for envelope in received.events.iter().map(|event| &event.envelope) {
+            if let Some(why) = &envelope.unreadable {
+                tracing::warn!(source = name, id = envelope.id, why, "stored an unreadable event");
+            } else if envelope.event_type == OTHER_MODE_TYPE {
+                tracing::warn!(source = name, id = envelope.id, "set aside an event that is not of the source's mode");
             }
         }
-        Ok(())
+        Ok(received.reply)
+    }
+
+    /// The source's name, and all of the request but its body.
+    fn describe<'h>(&self, head: &'h request::Parts) -> (&'h str, Request) {
+        let mut segments = head.uri.path().split('/').filter(|segment| !segment.is_empty()).skip(1);
+        let (name, headers) = (segments.next().unwrap_or_default(), Headers::from_iter(&head.headers));
+        let peer = head.extensions.get::<SocketAddr>();
+        let request = Request {
+            is_get: head.method != Method::POST,
+            segments: segments.map(str::to_owned).collect(),
+            query: head.uri.query().unwrap_or_default().to_owned(),
+            sender: peer.and_then(|peer| guard::sender(peer.ip(), &headers, &self.settings.trusted_proxies)),
+            headers,
+            body: Bytes::new(),
+        };
+        (name, request)
     }
 
     /// Bytes count as they arrive, so a stalled sender holds only what it has sent.
@@ -162,21 +190,19 @@ impl Ingest {
     }
 }
 
-async fn answer(
-    State(ingest): State<Arc<Ingest>>,
-    Path(name): Path<String>,
-    request: axum::extract::Request,
-) -> Response {
+async fn answer(State(ingest): State<Arc<Ingest>>, request: axum::extract::Request) -> Response {
     let (head, mut body) = request.into_parts();
-    let Err(refusal) = ingest.receive(&name, &head.headers, &mut body).await else {
-        return StatusCode::OK.into_response();
+    let (name, request) = ingest.describe(&head);
+    let refusal = match ingest.receive(name, request, &mut body).await {
+        Ok(reply) => return (AppendHeaders(reply.headers), Body::from(reply.body)).into_response(),
+        Err(refusal) => refusal,
     };
     match &refusal {
         Refusal::UnknownSource => {}
         Refusal::NotStored(error) => tracing::error!(source = name, %error, "could not store an event"),
         _ => tracing::warn!(source = name, cause = %refusal, "refused a request"),
     }
-    let uploading = matches!(refusal, Refusal::UnknownSource | Refusal::TooLarge(_) | Refusal::Busy);
+    let uploading = !body.is_end_stream() && !matches!(refusal, Refusal::TooSlow | Refusal::Broken);
     if uploading && !head.headers.contains_key(header::EXPECT) {
         let _ = tokio::time::timeout(DISCARD_TIMEOUT, async { while let Some(Ok(_)) = body.frame().await {} }).await;
     }

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
@@ -20,6 +22,7 @@ const BUFFER_BYTES_MAX: usize = 64 << 10;
 /// Long enough for a request that is waiting on the broker.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// Each request has its peer's `SocketAddr` as an extension.
 pub async fn serve(listener: TcpListener, router: Router, header_timeout: Duration, stop: CancellationToken) {
     let (seats, graceful) = (Arc::new(Semaphore::new(CONNECTIONS_MAX)), GracefulShutdown::new());
     let mut http = http1::Builder::new();
@@ -27,9 +30,13 @@ pub async fn serve(listener: TcpListener, router: Router, header_timeout: Durati
     let accept = || async { (seats.clone().acquire_owned().await, listener.accept().await) };
     while let Some((seat, accepted)) = stop.run_until_cancelled(accept()).await {
         match accepted {
-            Ok((stream, _)) => {
+            Ok((stream, peer)) => {
                 let _ = stream.set_nodelay(true);
-                let service = TowerToHyperService::new(router.clone());
+                let routes = TowerToHyperService::new(router.clone());
+                let service = service_fn(move |mut request: http::Request<Incoming>| {
+                    request.extensions_mut().insert(peer);
+                    routes.call(request)
+                });
                 let connection = graceful.watch(http.serve_connection(TokioIo::new(stream), service));
                 tokio::spawn(async move {
                     let _seat = seat;

@@ -4,14 +4,15 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hmac::{Hmac, KeyInit, Mac};
-use hookonce_schemas::config::{Algorithm, Encoding};
+use hookonce_schemas::config::{self, Algorithm, Encoding, KeyEncoding};
 use hookonce_schemas::time::Time;
-use sha2::{Sha256, Sha512};
+use sha1::Sha1;
+use sha2::{Digest, Sha256, Sha512};
 
 /// A sender signs once for each live secret. The bound keeps a long header from costing much.
 pub const SIGNATURES_MAX: usize = 16;
 
-/// Why a request is not trusted. The text is safe to log and to answer with.
+/// Why a request is not taken. The text is safe to log and to answer with.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Rejection {
     #[error("the {0} header is missing")]
@@ -22,11 +23,30 @@ pub enum Rejection {
     Wrong,
     #[error("the signed timestamp is outside the source's tolerance; check both clocks")]
     OutOfTime,
+    #[error("the sender's address is not in the source's allow list; behind a proxy, set ingest.trusted_proxies")]
+    Address,
+    #[error("the credentials are wrong")]
+    Credentials,
+    #[error("the token in the path is missing or wrong")]
+    PathToken,
+    #[error("hub.verify_token is not the source's verify_token")]
+    VerifyToken,
+    #[error("the body is not JSON with notificationItems; choose JSON as the webhook's method")]
+    NoItems,
+    #[error("the request names no payment, or not in this provider's way")]
+    NoId,
+    #[error("the request holds over {0} events")]
+    TooManyItems(usize),
+    #[error("the source has no such path")]
+    Path,
+    #[error("the source takes only POST")]
+    Method,
 }
 
 /// An HMAC key, with its padding already hashed.
 #[derive(Clone)]
 pub enum Key {
+    Sha1(Box<Hmac<Sha1>>),
     Sha256(Box<Hmac<Sha256>>),
     Sha512(Box<Hmac<Sha512>>),
 }
@@ -35,31 +55,51 @@ impl Key {
     pub fn new(algorithm: Algorithm, secret: &[u8]) -> Self {
         const ANY: &str = "HMAC takes a key of any length";
         match algorithm {
+            Algorithm::HmacSha1 => Self::Sha1(Box::new(Hmac::new_from_slice(secret).expect(ANY))),
             Algorithm::HmacSha256 => Self::Sha256(Box::new(Hmac::new_from_slice(secret).expect(ANY))),
             Algorithm::HmacSha512 => Self::Sha512(Box::new(Hmac::new_from_slice(secret).expect(ANY))),
         }
     }
 
-    pub fn sign(&self, parts: &[&[u8]]) -> Vec<u8> {
+    /// One for each of the source's secrets.
+    pub fn all(source: &config::Source, algorithm: Algorithm, written: KeyEncoding) -> Result<Vec<Self>, String> {
+        const ENTITIES: [(&str, &str); 5] =
+            [("&lt;", "<"), ("&gt;", ">"), ("&quot;", "\""), ("&#039;", "'"), ("&amp;", "&")];
+        let bytes = |secret: &str| match written {
+            KeyEncoding::Text => Ok(secret.into()),
+            KeyEncoding::Hex => decode(Encoding::Hex, secret).ok_or("a secret of this source is hex; copy it whole"),
+            KeyEncoding::Base64 => {
+                decode(Encoding::Base64, secret).ok_or("a secret of this source is base64; copy it whole")
+            }
+            KeyEncoding::Html => {
+                Ok(ENTITIES.iter().fold(secret.to_owned(), |it, (from, to)| it.replace(from, to)).into_bytes())
+            }
+        };
+        source.secrets.iter().map(|secret| Ok(Self::new(algorithm, &bytes(secret.expose())?))).collect()
+    }
+
+    pub fn sign(&self, parts: &[impl AsRef<[u8]>]) -> Vec<u8> {
         match self {
+            Self::Sha1(mac) => feed(&**mac, parts).finalize().into_bytes().to_vec(),
             Self::Sha256(mac) => feed(&**mac, parts).finalize().into_bytes().to_vec(),
             Self::Sha512(mac) => feed(&**mac, parts).finalize().into_bytes().to_vec(),
         }
     }
 
     /// Compares in constant time.
-    fn made_one_of(&self, signatures: &[Vec<u8>], parts: &[&[u8]]) -> bool {
+    fn made_one_of(&self, signatures: &[Vec<u8>], parts: &[impl AsRef<[u8]>]) -> bool {
         fn any<M: Mac + Clone>(mac: M, signatures: &[Vec<u8>]) -> bool {
             signatures.iter().any(|signature| mac.clone().verify_slice(signature).is_ok())
         }
         match self {
+            Self::Sha1(mac) => any(feed(&**mac, parts), signatures),
             Self::Sha256(mac) => any(feed(&**mac, parts), signatures),
             Self::Sha512(mac) => any(feed(&**mac, parts), signatures),
         }
     }
 }
 
-fn feed<M: Mac + Clone>(mac: &M, parts: &[&[u8]]) -> M {
+fn feed<M: Mac + Clone>(mac: &M, parts: &[impl AsRef<[u8]>]) -> M {
     parts.iter().fold(mac.clone(), |mac, part| mac.chain_update(part))
 }
 
@@ -68,12 +108,17 @@ pub fn verify<'s>(
     keys: &[Key],
     encoding: Encoding,
     signatures: impl IntoIterator<Item = &'s str>,
-    parts: &[&[u8]],
+    parts: &[impl AsRef<[u8]>],
 ) -> Result<(), Rejection> {
     let signatures: Vec<_> =
         signatures.into_iter().take(SIGNATURES_MAX).filter_map(|text| decode(encoding, text)).collect();
     let fits = !signatures.is_empty() && keys.iter().any(|key| key.made_one_of(&signatures, parts));
     if fits { Ok(()) } else { Err(Rejection::Wrong) }
+}
+
+/// By their hashes, so that the time it takes tells nothing of a secret.
+pub fn is_one_of<'s>(given: &str, secrets: impl IntoIterator<Item = &'s String>) -> bool {
+    secrets.into_iter().any(|secret| Sha256::digest(secret) == Sha256::digest(given))
 }
 
 pub fn decode(encoding: Encoding, text: &str) -> Option<Vec<u8>> {

@@ -1,17 +1,46 @@
 //! An event as it lies in the log: the provider's body untouched, and what ingest learned about it in
 //! CloudEvents headers. Other programs read these headers, so their names and meanings never change.
 
+use std::borrow::Cow;
+
 use bytes::Bytes;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::names::{bounded, excerpt, sha256_hex};
+use crate::snapshot::hints_of;
 use crate::time::{self, Time};
 
 const ENVELOPE_VERSION: &str = "1";
 
 /// The type of an event that could not be identified.
 pub const UNREADABLE_TYPE: &str = "hookonce.unreadable";
+/// The type of a test event at a live source, or the other way round. No handler takes it.
+pub const OTHER_MODE_TYPE: &str = "hookonce.other_mode";
+/// On a hint: the address that it came from.
+pub const SENDER_HEADER: &str = "hookonce-sender";
+
+/// How a record came to the log. The last three are only on hints.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Via {
+    #[default]
+    Webhook,
+    Poll,
+    Fetch,
+    /// A request that anyone could have sent.
+    Stranger,
+    Tie,
+    Ask,
+}
+
+impl Via {
+    const ALL: [Self; 6] = [Self::Webhook, Self::Poll, Self::Fetch, Self::Stranger, Self::Tie, Self::Ask];
+
+    pub fn name(self) -> &'static str {
+        ["webhook", "poll", "fetch", "stranger", "tie", "ask"][self as usize]
+    }
+}
 
 /// Orders events of one entity that carry the same version.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default, Serialize, Deserialize, JsonSchema)]
@@ -52,7 +81,7 @@ pub struct Envelope {
     /// The name of the source.
     #[schemars(rename = "ce_source")]
     pub source: String,
-    /// The event's identity within its source. Every delivery of one event has the same.
+    /// The event's identity within its source and account. Every delivery of one event has the same.
     #[schemars(rename = "ce_id")]
     pub id: String,
     #[schemars(rename = "ce_type")]
@@ -68,23 +97,45 @@ pub struct Envelope {
     pub received_at: Time,
     #[schemars(rename = "ce_rank")]
     pub rank: Rank,
+    /// The provider's account or shop, where a source serves several.
+    #[schemars(rename = "ce_account")]
+    pub account: Option<String>,
+    /// A number or a time that orders events of one version and rank.
+    #[schemars(rename = "ce_sequence")]
+    pub sequence: Option<String>,
+    /// Absent for a webhook.
+    #[schemars(rename = "ce_via", with = "Option<Via>")]
+    pub via: Via,
     /// Only on a verified body that could not be identified: the reason. Its ID is its SHA-256.
     #[schemars(rename = "ce_unreadable")]
     pub unreadable: Option<String>,
 }
 
 impl Envelope {
-    pub fn unreadable(source: &str, body: &[u8], received_at: Time, why: String) -> Self {
+    /// Of a webhook that says nothing more.
+    pub fn new(source: &str, id: String, event_type: String, received_at: Time) -> Self {
         Self {
             source: source.to_owned(),
-            id: sha256_hex(body),
-            event_type: UNREADABLE_TYPE.to_owned(),
+            id,
+            rank: Rank::of_type(&event_type),
+            event_type,
             entity: None,
             time: received_at,
             received_at,
-            rank: Rank::Other,
-            unreadable: Some(why),
+            account: None,
+            sequence: None,
+            via: Via::Webhook,
+            unreadable: None,
         }
+    }
+
+    pub fn unreadable(source: &str, body: &[u8], received_at: Time, why: String) -> Self {
+        Self { unreadable: Some(why), ..Self::new(source, sha256_hex(body), UNREADABLE_TYPE.to_owned(), received_at) }
+    }
+
+    /// What the ID is unique within: the source, and after a slash any account.
+    pub fn scope(&self) -> Cow<'_, str> {
+        self.account.as_ref().map_or(Cow::from(&self.source), |account| format!("{}/{account}", self.source).into())
     }
 
     fn write(&self, headers: &mut Headers) {
@@ -99,6 +150,12 @@ impl Envelope {
         headers.push("ce_hookonceversion", ENVELOPE_VERSION);
         headers.push("ce_receivedat", time::format(self.received_at));
         headers.push("ce_rank", self.rank.name());
+        let via = Some(self.via.name()).filter(|_| self.via != Via::Webhook);
+        for (name, value) in
+            [("ce_account", self.account.as_deref()), ("ce_sequence", self.sequence.as_deref()), ("ce_via", via)]
+        {
+            value.into_iter().for_each(|value| headers.push(name, value));
+        }
         match &self.unreadable {
             Some(why) => headers.push("ce_unreadable", why),
             None => headers.push("content-type", "application/json"),
@@ -122,6 +179,11 @@ impl Envelope {
             time: instant("ce_time")?,
             received_at: instant("ce_receivedat")?,
             rank: Rank::ALL.into_iter().find(|rank| Some(rank.name()) == text("ce_rank")).unwrap_or_default(),
+            account: text("ce_account").map(|account| bounded(account).into_owned()),
+            sequence: text("ce_sequence").map(str::to_owned),
+            via: text("ce_via")
+                .and_then(|name| Via::ALL.into_iter().find(|via| via.name() == name))
+                .unwrap_or_default(),
             unreadable: text("ce_unreadable").map(|why| bounded(why).into_owned()),
         })
     }
@@ -148,6 +210,11 @@ impl Headers {
             let name = &self.bytes[std::mem::replace(start, end)..name_end];
             Some((name, &self.bytes[name_end..end]))
         })
+    }
+
+    /// Every value under this lower-case name.
+    pub fn all<'h>(&'h self, name: &'h str) -> impl Iterator<Item = &'h [u8]> {
+        self.iter().filter(move |(known, _)| *known == name.as_bytes()).map(|(_, value)| value)
     }
 
     /// The first value under this lower-case name, if it is text.
@@ -185,8 +252,9 @@ pub fn is_kept_header(name: &str) -> bool {
         "apikey",
         "credential",
     ];
-    const NOT_THE_EVENTS: [&str; 13] = [
+    const NOT_THE_EVENTS: [&str; 14] = [
         "ce_",
+        "hookonce-",
         "content-",
         "accept",
         "host",
@@ -228,6 +296,19 @@ impl Event {
         let envelope =
             Envelope::read(source, &headers).unwrap_or_else(|why| Envelope::unreadable(source, &body, stored_at, why));
         Self { envelope, key, headers, body }
+    }
+
+    /// The same record with another envelope.
+    pub fn amended(&self, change: impl FnOnce(&mut Envelope)) -> Self {
+        let mut envelope = self.envelope.clone();
+        change(&mut envelope);
+        Self::new(envelope, self.other_headers(), self.body.clone())
+    }
+
+    /// The record that asks the reconciler to fetch what this one is about.
+    pub fn to_hint(&self, via: Via, headers: &[(&str, &str)]) -> Self {
+        let envelope = Envelope { source: hints_of(&self.envelope.source), via, ..self.envelope.clone() };
+        Self::new(envelope, headers.iter().map(|(name, value)| (name.as_bytes(), value.as_bytes())), self.body.clone())
     }
 
     /// The headers that are not the envelope's.

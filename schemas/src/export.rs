@@ -8,7 +8,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::envelope::{Envelope, Event, Rank};
+use crate::envelope::{Envelope, Event, Rank, Via};
 use crate::extract::body_text;
 use crate::names::bounded;
 use crate::time::Time;
@@ -25,6 +25,12 @@ struct Line<'a> {
     time: Time,
     receivedat: Option<Time>,
     rank: Option<Rank>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    account: Option<Cow<'a, str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sequence: Option<Cow<'a, str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    via: Option<Via>,
     #[serde(skip_serializing_if = "Option::is_none")]
     unreadable: Option<Cow<'a, str>>,
     #[serde(default)]
@@ -51,6 +57,9 @@ pub fn to_line(event: &Event) -> String {
         time: envelope.time,
         receivedat: Some(envelope.received_at),
         rank: Some(envelope.rank),
+        account: envelope.account.as_deref().map(Cow::from),
+        sequence: envelope.sequence.as_deref().map(Cow::from),
+        via: Some(envelope.via).filter(|via| *via != Via::Webhook),
         unreadable: envelope.unreadable.as_deref().map(Cow::from),
         headers: event.other_headers().map(|(name, value)| (text(name), text(value))).collect(),
         data,
@@ -79,6 +88,9 @@ pub fn from_line(text: &str) -> Result<Event, String> {
         time: line.time,
         received_at: line.receivedat.unwrap_or(line.time),
         rank: line.rank.unwrap_or_else(|| Rank::of_type(&line.r#type)),
+        account: line.account.map(|account| bounded(&account).into_owned()),
+        sequence: line.sequence.map(Cow::into_owned),
+        via: line.via.unwrap_or_default(),
         unreadable: line.unreadable.map(|why| bounded(&why).into_owned()),
     };
     Ok(Event::new(envelope, line.headers.iter().map(|(name, value)| (name.as_bytes(), value.as_bytes())), body))
@@ -90,7 +102,7 @@ mod tests {
 
     #[test]
     fn an_event_survives_a_round_trip() {
-        let line = r#"{"specversion":"1.0","source":"shop","id":"e1","type":"order.paid","subject":"7","time":"2026-01-01T00:00:00.123456789Z","receivedat":"2026-01-01T00:00:05Z","rank":"other","headers":{"x-shop":"é"},"data":{"total": 10.10,"note":"a\nb"}}"#;
+        let line = r#"{"specversion":"1.0","source":"shop","id":"e1","type":"order.paid","subject":"7","time":"2026-01-01T00:00:00.123456789Z","receivedat":"2026-01-01T00:00:05Z","rank":"other","account":"a","sequence":"3","via":"poll","headers":{"x-shop":"é"},"data":{"total": 10.10,"note":"a\nb"}}"#;
         let mut event = from_line(line).unwrap();
         assert_eq!(to_line(&event), line);
         event.body = Bytes::from_static(b"\xff not JSON\n");

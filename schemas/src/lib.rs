@@ -11,6 +11,7 @@ pub mod health;
 pub mod names;
 pub mod path;
 pub mod selector;
+pub mod snapshot;
 pub mod template;
 pub mod time;
 pub mod value;

@@ -22,11 +22,10 @@ pub fn bounded(text: &str) -> Cow<'_, str> {
 
 /// One identifier from several parts. Different lists of one length never give the same result.
 pub fn join<S: AsRef<str>>(parts: &[S]) -> String {
-    if let [only] = parts {
-        return bounded(only.as_ref()).into_owned();
-    }
+    let Some((last, others)) = parts.split_last() else { return String::new() };
     let escape = |part: &S| part.as_ref().replace('\\', "\\\\").replace(':', "\\:");
-    bounded(&parts.iter().map(escape).collect::<Vec<_>>().join(":")).into_owned()
+    // Nothing follows the last part, so it can stay as it is.
+    bounded(&(others.iter().map(|part| escape(part) + ":").collect::<String>() + last.as_ref())).into_owned()
 }
 
 /// Whether `text` fits `pattern`, in which `*` stands for any run of characters.
@@ -58,6 +57,11 @@ pub fn excerpt(text: &str) -> String {
     let end = text.floor_char_boundary(80);
     let cut = if end < text.len() { "…" } else { "" };
     format!("{}{cut}", printable(&text[..end]))
+}
+
+/// The innermost cause, which says the most.
+pub fn root_cause(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
 }
 
 /// Control characters spelled out, so that a payload cannot drive a terminal or break a `text` column.

@@ -36,16 +36,22 @@ pub enum Part {
     Entity,
     Time,
     Source,
+    Account,
     Body,
+    Sha256,
+    JsonSha256,
 }
 
-const PARTS: [(&str, Part); 6] = [
+const PARTS: [(&str, Part); 9] = [
     ("@id", Part::Id),
     ("@type", Part::Type),
     ("@entity", Part::Entity),
     ("@time", Part::Time),
     ("@source", Part::Source),
+    ("@account", Part::Account),
     ("@body", Part::Body),
+    ("@sha256", Part::Sha256),
+    ("@json_sha256", Part::JsonSha256),
 ];
 
 /// Everything that a selector can look at.
@@ -57,6 +63,13 @@ pub struct Scope<'s, 'a> {
     pub headers: &'a Headers,
     /// Absent at ingest, where selectors make the envelope.
     pub envelope: Option<&'a Envelope>,
+    /// Only at ingest, for an event's ID.
+    pub hashes: Option<&'a Hashes>,
+}
+
+pub struct Hashes {
+    pub of_bytes: Option<String>,
+    pub of_json: Option<String>,
 }
 
 impl Selector {
@@ -89,13 +102,19 @@ impl Selector {
             Self::First(choices) => {
                 let mut values = choices.iter().filter_map(|choice| choice.select(scope)).peekable();
                 values.peek()?;
-                Some(values.find(|value| *value != Value::Null).unwrap_or(Value::Null))
+                // To a source, whose selectors make identities, empty text is as good as none.
+                let is_empty =
+                    |value: &Value| scope.envelope.is_none() && matches!(value, Value::Json("\"\"") | Value::Text(""));
+                Some(values.find(|value| *value != Value::Null && !is_empty(value)).unwrap_or(Value::Null))
             }
             Self::Envelope(Part::Body) => body_text(scope.body).ok().map(Value::from_json),
             Self::Envelope(Part::Id) => Some(Value::Text(&scope.envelope?.id)),
             Self::Envelope(Part::Type) => Some(Value::Text(&scope.envelope?.event_type)),
             Self::Envelope(Part::Entity) => scope.envelope?.entity.as_deref().map(Value::Text),
             Self::Envelope(Part::Time) => Some(Value::Time(scope.envelope?.time)),
+            Self::Envelope(Part::Account) => Some(scope.envelope?.account.as_deref().map_or(Value::Null, Value::Text)),
+            Self::Envelope(Part::Sha256) => scope.hashes?.of_bytes.as_deref().map(Value::Text),
+            Self::Envelope(Part::JsonSha256) => scope.hashes?.of_json.as_deref().map(Value::Text),
             Self::Envelope(Part::Source) => Some(Value::Text(&scope.envelope?.source)),
         }
     }
@@ -197,7 +216,7 @@ impl JsonSchema for Selector {
 
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
         json_schema!({
-            "description": "A value of the event: $.path, item:$.path, header:Name, @id, @type, @entity, @time, @source or @body.",
+            "description": "A value of the event: $.path, item:$.path, header:Name, @id, @type, @entity, @time, @source, @account or @body.",
             "anyOf": [{ "type": "string", "pattern": "^(\\$|item:\\$|header:|@)" }, generator.subschema_for::<LongSelector>()]
         })
     }

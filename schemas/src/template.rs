@@ -40,6 +40,11 @@ impl Template {
         self.pieces.iter().map(|(_, name)| name.as_str())
     }
 
+    /// Each stretch of text, with the name that follows it.
+    pub fn pieces(&self) -> impl Iterator<Item = (&str, Option<&str>)> {
+        self.pieces.iter().map(|(text, name)| (text.as_str(), Some(name.as_str()))).chain([(self.tail.as_str(), None)])
+    }
+
     pub fn fill<E>(&self, mut value: impl FnMut(&str) -> Result<String, E>) -> Result<String, E> {
         let mut text = String::new();
         for (before, name) in &self.pieces {

@@ -1,6 +1,6 @@
 //! Instants as providers write them.
 
-use chrono::{DateTime, Datelike, SecondsFormat, SubsecRound, Utc};
+use chrono::{DateTime, Datelike, FixedOffset, NaiveDateTime, SecondsFormat, SubsecRound, Utc};
 
 use crate::decimal::Decimal;
 
@@ -16,6 +16,21 @@ pub fn parse(text: &str) -> Option<Time> {
         None => text.parse::<Time>().ok()?,
     };
     (1..=9999).contains(&time.year()).then_some(time)
+}
+
+/// Reads a date and time that names no zone, as `zone` has it.
+pub fn parse_local(text: &str, zone: FixedOffset) -> Option<Time> {
+    let spelled = match text.len() == 14 && text.bytes().all(|byte| byte.is_ascii_digit()) {
+        true => {
+            format!("{}-{}-{}T{}:{}:{}", &text[..4], &text[4..6], &text[6..8], &text[8..10], &text[10..12], &text[12..])
+        }
+        false => match text.split_once(' ').map(|(day, time)| (day.split('.').collect::<Vec<_>>(), time)) {
+            Some((day, time)) => format!("{}T{time}", day.into_iter().rev().collect::<Vec<_>>().join("-")),
+            None => text.to_owned(),
+        },
+    };
+    let time = spelled.parse::<NaiveDateTime>().ok()?.and_local_timezone(zone).single()?.to_utc();
+    (1000..=9999).contains(&time.year()).then_some(time)
 }
 
 /// To the microsecond, which is what Postgres keeps.
@@ -50,6 +65,17 @@ mod tests {
             "2026-01-01 00:00:00.5 UTC",
         ] {
             assert_eq!(parse(text).map(format).as_deref(), Some("2026-01-01T00:00:00.500Z"), "{text}");
+        }
+    }
+
+    #[test]
+    fn reads_local_times() {
+        let nairobi = "+03:00".parse().unwrap();
+        for text in ["20260102030000", "02.01.2026 03:00:00", "2026-01-02 03:00:00", "2026-01-02T03:00:00"] {
+            assert_eq!(parse_local(text, nairobi).map(format).as_deref(), Some("2026-01-02T00:00:00Z"), "{text}");
+        }
+        for text in ["1767225600", "02.01.26 03:00:00", "2026-01-02T03:00:00Z", "20261302030000"] {
+            assert_eq!(parse_local(text, nairobi), None, "{text}");
         }
     }
 

@@ -1,9 +1,12 @@
 //! `check`: everything that a start would find wrong, and what is merely risky. It changes nothing.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use hookonce_broker::Log;
 use hookonce_consumer::{Engine, Fault, Role, Sender, advice};
 use hookonce_ingest::Source;
+use hookonce_reconcile::Reconciler;
 use hookonce_schemas::config::{Config, Consumer, Needs, Which};
 
 use super::{Context, Reported};
@@ -28,10 +31,12 @@ impl Arguments {
         };
         let config = context.load(&needs)?;
         let log = Log::open(&config)?;
-        let mut timeless = Vec::new();
+        let mut sources = BTreeMap::new();
         for (name, settings) in &config.sources {
-            timeless.extend((!Source::new(name, settings)?.has_own_time()).then_some(name));
+            let build = if needs.secrets.has(name) { Source::guarded } else { Source::new };
+            sources.insert(name, build(name, settings)?);
         }
+        Reconciler::all(&config, &needs.apis, &log)?;
         for (name, settings) in config.consumers.values().flat_map(|consumer| &consumer.destinations) {
             Sender::new(name, settings)?;
         }
@@ -42,14 +47,11 @@ impl Arguments {
         ))?;
         for (consumer, settings) in &config.consumers {
             for (name, handler) in &settings.handlers {
-                let by_arrival = handler
-                    .source
-                    .iter()
-                    .filter(|it| timeless.contains(it) && handler.is_ordered() && handler.version.is_none());
-                let by_arrival = by_arrival.map(|source| {
-                    format!("events of {source} that have no time of their own are ordered by the time of receipt; set the source's `time` or the handler's `version`")
-                });
-                for warning in advice(handler).into_iter().chain(by_arrival) {
+                let of_source = |source: &String| {
+                    let of_api = hookonce_reconcile::advice(source, &config.sources[source], handler);
+                    sources[source].advice(handler).into_iter().chain(of_api)
+                };
+                for warning in advice(handler).into_iter().chain(handler.source.iter().flat_map(of_source)) {
                     print::line(format!("warning  {}: {consumer}.{name}: {warning}", handler.place))?;
                 }
             }

@@ -4,6 +4,7 @@ mod check;
 mod dlq;
 mod drill;
 mod export;
+mod reconcile;
 mod replay;
 mod send;
 mod serve;
@@ -33,7 +34,7 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run ingest and every consumer in one process
+    /// Run every role in one process
     Run(serve::Arguments),
     /// Receive, verify and store webhooks
     Ingest(serve::Arguments),
@@ -44,6 +45,8 @@ enum Command {
         #[command(flatten)]
         arguments: serve::Arguments,
     },
+    /// Ask providers for the events that never arrived
+    Reconcile(reconcile::Arguments),
     /// Validate the config, the broker, the databases and every statement; changes nothing
     Check(check::Arguments),
     /// Sign and deliver events as the provider would
@@ -93,7 +96,10 @@ impl Context {
 
 impl Cli {
     pub fn is_service(&self) -> bool {
-        matches!(self.command, Command::Run(_) | Command::Ingest(_) | Command::Consume { .. })
+        match &self.command {
+            Command::Reconcile(it) => it.is_service(),
+            other => matches!(other, Command::Run(_) | Command::Ingest(_) | Command::Consume { .. }),
+        }
     }
 
     pub async fn run(self, handlers: BTreeMap<String, Code>) -> Result<()> {
@@ -104,6 +110,7 @@ impl Cli {
             Command::Consume { names, arguments } => {
                 arguments.run(context, Needs { dispatches: true, ..Needs::consumers(Which::named_or_all(names)) }).await
             }
+            Command::Reconcile(it) => it.run(context).await,
             Command::Check(it) => it.run(context).await,
             Command::Send(it) => it.run(context).await,
             Command::Status(it) => it.run(context).await,

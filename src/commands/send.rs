@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail};
 use hookonce_console::admin::WrongCall;
-use hookonce_ingest::{Outgoing, Source};
+use hookonce_ingest::{Request, Source};
 use hookonce_schemas::config::{Needs, Which, read_text};
 use hookonce_schemas::names::excerpt;
 use hookonce_schemas::time;
-use reqwest::Url;
+use reqwest::{Method, Url};
 use serde_json::value::RawValue;
 
 use super::Context;
@@ -47,7 +47,7 @@ impl Arguments {
             offline: true,
             ..Needs::default()
         })?;
-        let source = Source::new(&self.source, &config.sources[&self.source])?;
+        let source = Source::guarded(&self.source, &config.sources[&self.source])?;
         let events = match &self.file {
             Some(file) => read(file)?,
             None => vec![
@@ -73,8 +73,11 @@ impl Arguments {
                 let signed = source
                     .sign(event.clone(), time::now())
                     .map_err(|why| WrongCall(format!("event {number}: {why}")))?;
-                let request =
-                    signed.headers.iter().fold(client.post(&url), |request, (name, value)| request.header(name, value));
+                let path: String = signed.segments.iter().map(|segment| format!("/{segment}")).collect();
+                let query = if signed.query.is_empty() { String::new() } else { format!("?{}", signed.query) };
+                let request = client
+                    .request(if signed.is_get { Method::GET } else { Method::POST }, format!("{url}{path}{query}"));
+                let request = signed.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
                 let answer = request.body(signed.body).send().await.map_err(reqwest::Error::without_url);
                 let answer =
                     answer.context("cannot deliver to ingest; is `hookonce run` up, and does --url name it?")?;
@@ -95,13 +98,13 @@ impl Arguments {
 }
 
 /// The whole file is read first, so that a mistake in it sends nothing.
-fn read(file: &Path) -> Result<Vec<Outgoing>, WrongCall> {
+fn read(file: &Path) -> Result<Vec<Request>, WrongCall> {
     let wrong = |why: String| WrongCall(format!("{}: {why}", file.display()));
     let mut piped = String::new();
     let text = if file == "-" { std::io::stdin().read_to_string(&mut piped).map(|_| piped) } else { read_text(file) };
     let text = text.map_err(|error| wrong(format!("cannot read it: {error}")))?;
     let documents = serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}')).into_iter::<&RawValue>();
-    let events = documents.map(|json| Ok(Outgoing { body: json?.get().to_owned().into(), ..Outgoing::default() }));
+    let events = documents.map(|json| Ok(Request::of(json?.get().to_owned())));
     let events: Vec<_> = events
         .collect::<serde_json::Result<_>>()
         .map_err(|error| wrong(format!("it is not JSON or JSON Lines: {error}")))?;

@@ -1,4 +1,4 @@
-//! `run`, `ingest` and `consume`: starts the roles, and stops them all when one fails or a signal comes.
+//! `run`, `ingest`, `consume` and `reconcile`: starts the roles, and stops them all when one fails or a signal comes.
 
 use std::net::SocketAddr;
 
@@ -8,6 +8,7 @@ use hookonce_broker::Log;
 use hookonce_console::admin::WrongCall;
 use hookonce_consumer::Worker;
 use hookonce_ingest::Ingest;
+use hookonce_reconcile::Reconciler;
 use hookonce_schemas::config::{self, Needs, Which};
 use hookonce_schemas::health::Health;
 use tokio::net::TcpListener;
@@ -17,6 +18,7 @@ use super::Context;
 use crate::shutdown;
 
 #[derive(clap::Args)]
+#[group(skip)]
 pub struct Arguments {
     /// Serve /healthz and /readyz for this process here
     #[arg(long, env = "HOOKONCE_OPS_LISTEN", value_name = "ADDR")]
@@ -38,6 +40,7 @@ impl Arguments {
         for (name, settings) in &config.consumers {
             workers.push(Worker::new(name, settings, log.clone(), health(format!("consumer {name}")))?);
         }
+        let reconcilers = Reconciler::all(&config, &needs.apis, &log)?;
         if matches!(needs.secrets, Which::All) && !config.sources.is_empty() {
             let ingest = Ingest::new(&config, log.clone(), log.publisher()?, health("ingest".to_owned()))?;
             let serving = ingest.run(listen("ingest", config.ingest.listen)?, stop.clone());
@@ -46,9 +49,13 @@ impl Arguments {
         for worker in workers {
             roles.spawn(worker.run(stop.clone()));
         }
+        for reconciler in reconcilers {
+            let health = health(format!("reconciler {}", reconciler.name()));
+            roles.spawn(reconciler.run(health, stop.clone()).map(Ok));
+        }
         if roles.is_empty() {
             return Err(WrongCall(
-                "there is nothing to run: ingest needs a source in the config, and consume a consumer".to_owned(),
+                "there is nothing to run: ingest needs a source in the config, consume a consumer, and reconcile a source with an api".to_owned(),
             )
             .into());
         }

@@ -1,8 +1,8 @@
 //! `status`: lag and outcomes. It fails only if something could not be asked, or `--wait` ran out.
 
 use anyhow::Result;
-use hookonce_console::admin::{ConsumerStatus, Status};
-use hookonce_schemas::config::Span;
+use hookonce_console::admin::{Admin, ConsumerStatus, Status};
+use hookonce_schemas::config::{Needs, Span, Which};
 
 use super::{Context, Reported};
 use crate::print;
@@ -24,7 +24,8 @@ pub struct Arguments {
 
 impl Arguments {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let admin = context.admin(&self.consumers, false)?;
+        let consumers = Needs::consumers(Which::named_or_all(self.consumers.clone()));
+        let admin = Admin::new(context.load(&Needs { cursors: self.consumers.is_empty(), ..consumers })?)?;
         let late = if self.wait { admin.wait(self.timeout.0).await? } else { Vec::new() };
         let status = admin.status().await;
         if self.json { print::json(&status) } else { show(&status) }?;
@@ -43,6 +44,11 @@ fn show(status: &Status) -> std::io::Result<()> {
         .iter()
         .map(|it| [it.name.clone(), it.topic.clone(), it.partitions.to_string(), it.records.to_string()]);
     print::table(["SOURCE", "TOPIC", "PARTITIONS", "RECORDS"], sources)?;
+    for (source, poll) in status.sources.iter().flat_map(|source| source.polls.iter().map(|poll| (&source.name, poll)))
+    {
+        let failing = poll.error.as_ref().map_or(String::new(), |error| format!("; the last poll failed: {error}"));
+        print::line(format!("{source}: {} are reconciled up to {}{failing}", poll.stream, print::time(poll.until)))?;
+    }
     status.consumers.iter().try_for_each(show_consumer)
 }
 
@@ -62,12 +68,33 @@ fn show_consumer(consumer: &ConsumerStatus) -> std::io::Result<()> {
         print::line(format!("gap: the log of {} {what} (noticed {})", gap.source, print::time(gap.noticed_at)))?;
     }
     let rows = consumer.handlers.iter().map(|it| {
-        let counts = [it.applied, it.duplicates, it.stale, it.skipped, it.ties, it.waiting, it.dead, it.discarded];
+        let counts = [
+            it.applied,
+            it.duplicates,
+            it.stale,
+            it.skipped,
+            it.ties,
+            it.reconciled,
+            it.waiting,
+            it.dead,
+            it.discarded,
+        ];
         std::array::from_fn(|column| if column == 0 { it.name.clone() } else { counts[column - 1].to_string() })
     });
     if !consumer.handlers.is_empty() {
         print::table(
-            ["HANDLER", "APPLIED", "DUPLICATES", "STALE", "SKIPPED", "TIES", "WAITING", "DEAD", "DISCARDED"],
+            [
+                "HANDLER",
+                "APPLIED",
+                "DUPLICATES",
+                "STALE",
+                "SKIPPED",
+                "TIES",
+                "RECONCILED",
+                "WAITING",
+                "DEAD",
+                "DISCARDED",
+            ],
             rows,
         )?;
     }

@@ -50,10 +50,11 @@ fn show(trace: &Trace) -> std::io::Result<()> {
                 it.event_type.clone(),
                 it.entity.clone().unwrap_or_default(),
                 print::time(it.time),
+                it.via.to_owned(),
                 record,
             ]
         });
-        print::table(["RECEIVED", "EVENT", "TYPE", "ENTITY", "HAPPENED", "RECORD"], rows)?;
+        print::table(["RECEIVED", "EVENT", "TYPE", "ENTITY", "HAPPENED", "VIA", "RECORD"], rows)?;
         print::line(if trace.outcomes.is_empty() {
             "No handler has taken it: none matches, or its consumer is behind."
         } else {

@@ -12,7 +12,10 @@ const HEAD: &str = "database = \"postgres://localhost/x\"\nkafka.brokers = \"loc
 fn mistakes(text: &str) -> String {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, format!("{HEAD}{text}")).unwrap();
-    let message = config::load(file.path(), &Needs::everything()).unwrap_err().to_string();
+    let build = |config: config::Config| {
+        config.sources.iter().try_for_each(|(name, it)| hookonce_ingest::Source::guarded(name, it).map(drop))
+    };
+    let message = config::load(file.path(), &Needs::everything()).and_then(build).unwrap_err().to_string();
     message.replace(file.path().to_str().unwrap(), "file")
 }
 
@@ -117,6 +120,7 @@ async fn every_config_example_in_the_docs_loads_and_fits_its_tables() {
                 let value = match name {
                     "KAFKA_BROKERS" => &rig.brokers,
                     _ if name.contains("DATABASE") => &rig.db.url,
+                    _ if name.ends_with("HEX") => "c0ffee",
                     _ if name.ends_with("URL") => "http://127.0.0.1:1",
                     _ => "whsec_c2VjcmV0",
                 };

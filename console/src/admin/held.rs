@@ -50,7 +50,7 @@ macro_rules! with_chosen {
         concat!(
             "WITH chosen AS NOT MATERIALIZED (
                 SELECT * FROM (
-                    SELECT entries.id, consumer, name AS handler, handler AS handler_id, source, event_id, event_type, entity, state,
+                    SELECT entries.id, consumer, name AS handler, handler AS handler_id, split_part(source, '/', 1) AS source, event_id, event_type, entity, state,
                            cause, error, attempts, held_at, retry_at, key AS call_key,
                            (SELECT name FROM hookonce.destinations WHERE id = destination) AS destination
                     FROM hookonce.entries JOIN hookonce.handlers ON handlers.id = handler

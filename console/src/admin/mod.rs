@@ -74,8 +74,7 @@ impl Team<'_> {
         let options = store::options(self.settings)?;
         let open = async {
             let mut db = store::connect(&options).await?;
-            let started: bool =
-                sqlx::query_scalar("SELECT to_regclass('hookonce.held') IS NOT NULL").fetch_one(&mut db).await?;
+            let started = hookonce_database::has_table(&mut db, "held").await?;
             Ok::<_, sqlx::Error>(started.then_some(db))
         };
         open.await.map_err(|error| anyhow!("the database of {}: {error}", self.name))

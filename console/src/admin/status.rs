@@ -1,11 +1,14 @@
 //! How far behind each consumer is, and what became of its events. It only reads.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use futures_util::future::join_all;
 use hookonce_broker::Extent;
 use hookonce_consumer::store::{UNREADABLE, held, outbox, positions};
+use hookonce_database::within;
+use hookonce_reconcile::store::{Cursor, cursors};
 use hookonce_schemas::time::Time;
 use serde::Serialize;
 use sqlx::PgConnection;
@@ -19,7 +22,7 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Serialize)]
 pub struct Status {
-    /// Why the log could not be asked.
+    /// Why the log, or the database of the cursors, could not be asked.
     pub error: Option<String>,
     pub sources: Vec<SourceStatus>,
     pub consumers: Vec<ConsumerStatus>,
@@ -32,6 +35,8 @@ pub struct SourceStatus {
     pub partitions: usize,
     /// Deliveries that the log holds now, duplicates among them.
     pub records: i64,
+    /// One for each list of the provider's API that is polled.
+    pub polls: Vec<Cursor>,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -57,6 +62,8 @@ pub struct HandlerStatus {
     pub stale: i64,
     pub skipped: i64,
     pub ties: i64,
+    /// Events that no webhook had brought before the reconciler did.
+    pub reconciled: i64,
     pub waiting: i64,
     pub dead: i64,
     pub discarded: i64,
@@ -86,16 +93,38 @@ impl Admin {
                 ..Default::default()
             })
         }));
+        let (polls, consumers) = tokio::join!(within(ANSWER_TIMEOUT, self.polls()), consumers);
         let source = |name: &String| {
             let own: Vec<_> = extents?.iter().filter(|extent| *extent.partition.source == *name).collect();
             let records = own.iter().map(|extent| extent.end - extent.oldest).sum();
-            Some(SourceStatus { name: name.clone(), topic: self.log().topic(name), partitions: own.len(), records })
+            let polls = polls.as_ref().ok().and_then(|polls| polls.get(name)).cloned().unwrap_or_default();
+            Some(SourceStatus {
+                name: name.clone(),
+                topic: self.log().topic(name),
+                partitions: own.len(),
+                records,
+                polls,
+            })
         };
         Status {
-            error: asked.as_ref().err().map(ToString::to_string),
+            error: (asked.as_ref().err().map(ToString::to_string))
+                .or(polls.as_ref().err().map(|error| format!("the top-level database: {error}"))),
             sources: sources.iter().filter_map(source).collect(),
-            consumers: consumers.await,
+            consumers,
         }
+    }
+
+    async fn polls(&self) -> sqlx::Result<BTreeMap<String, Vec<Cursor>>> {
+        let (mut polls, mut names) =
+            (BTreeMap::new(), self.config.sources.iter().filter(|(_, it)| it.api.is_some()).peekable());
+        if let (Some(url), Some(_)) = (&self.config.database, names.peek()) {
+            let options = hookonce_database::parse_url(url.expose()).map_err(sqlx::Error::InvalidArgument)?;
+            let mut db = hookonce_database::connect(&options).await?;
+            for (name, _) in names {
+                polls.insert(name.clone(), cursors(&mut db, name).await?);
+            }
+        }
+        Ok(polls)
     }
 
     /// Waits until all that is in the log now has been handled. Gives the consumers that did not get there in time.

@@ -38,7 +38,10 @@ pub struct Delivery {
     #[serde(rename = "type")]
     pub event_type: String,
     pub entity: Option<String>,
+    pub account: Option<String>,
     pub time: Time,
+    /// `webhook`, `poll` or `fetch`.
+    pub via: &'static str,
 }
 
 #[derive(Debug, Serialize, sqlx::FromRow)]
@@ -96,7 +99,9 @@ impl Admin {
                         event_id: envelope.id,
                         event_type: envelope.event_type,
                         entity: envelope.entity,
+                        account: envelope.account,
                         time: envelope.time,
+                        via: envelope.via.name(),
                     });
                 }
             }
@@ -111,7 +116,7 @@ impl Team<'_> {
     /// Of these events, and of those that the database itself ties to the entity, which outlive the log.
     async fn outcomes(self, db: &mut PgConnection, entity: &str, event_ids: &[&str]) -> sqlx::Result<Vec<Outcome>> {
         let query = "
-            SELECT decided_at, consumer, name AS handler, source, event_id, outcome::text, error
+            SELECT decided_at, consumer, name AS handler, split_part(source, '/', 1) AS source, event_id, outcome::text, error
             FROM hookonce.ledger LEFT JOIN hookonce.held USING (event_id, handler, source) JOIN hookonce.handlers ON handlers.id = handler
             WHERE consumer = $1 AND event_id = ANY($3 || ARRAY(
                 (SELECT event_id COLLATE \"default\" FROM hookonce.held WHERE entity = $2 OR wakes_with = $2 LIMIT 1000)

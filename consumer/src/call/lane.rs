@@ -26,6 +26,8 @@ use crate::store::{self, execute};
 /// How soon a call that another process enqueued, or an operator replayed, is seen.
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 const LOOK_AFTER_MIN: Duration = Duration::from_millis(5);
+/// Attempts that end within this of each other share a turn.
+const LINGER: Duration = Duration::from_millis(3);
 const RENEW_EVERY: Duration = Duration::from_secs(outbox::LEASE.as_secs() / 3);
 const PAUSE_AFTER_FAULT: Duration = Duration::from_secs(1);
 const WINDOW_MAX: usize = 10_000;
@@ -110,7 +112,10 @@ impl Lane {
                 Ok(()) = self.clearance.changed() => {}
                 () = tokio::time::sleep(rest) => {}
             }
-            self.ended.extend(std::iter::from_fn(|| self.attempts.try_join_next()).flatten());
+            let until = tokio::time::Instant::now() + if self.ended.is_empty() { Duration::ZERO } else { LINGER };
+            while let Ok(Some(Ok(ended))) = tokio::time::timeout_at(until, self.attempts.join_next()).await {
+                self.ended.push(ended);
+            }
         }
         Ok(())
     }

@@ -27,9 +27,10 @@ impl Occasion<'_> {
     /// `number` tells apart the calls of one occasion.
     pub fn derived_key(self, number: usize) -> String {
         let (handler, envelope) = (self.handler, &self.event.envelope);
+        let scope = envelope.scope();
         let [kind, name, source, value] = match self.claim {
             Some(claim) => ["once", handler.once_scope(), "", claim],
-            None => ["event", &handler.identity.first_name, &envelope.source, &envelope.id],
+            None => ["event", &handler.identity.first_name, &scope, &envelope.id],
         };
         let hex = sha256_hex(join(&[&handler.consumer, kind, name, source, value, &number.to_string()]));
         format!("{}-{}-8{}-8{}-{}", &hex[..8], &hex[8..12], &hex[12..15], &hex[15..18], &hex[18..30])

@@ -1,10 +1,9 @@
 //! One attempt over HTTP. Only the destination's own host is ever asked.
 
-use std::error::Error;
-
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hmac::{Hmac, KeyInit, Mac};
 use hookonce_schemas::config::{Destination, Mistakes};
+use hookonce_schemas::names::root_cause;
 use hookonce_schemas::time::{self, Time};
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, Url, redirect};
@@ -114,10 +113,23 @@ impl Sender {
     }
 }
 
-/// The innermost cause. The URL is left out, as it may hold a secret.
+/// The URL is left out, as it may hold a secret.
 fn reason(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    std::iter::successors(Some(&error as &dyn Error), |it| (*it).source())
-        .last()
-        .map_or_else(String::new, ToString::to_string)
+    root_cause(&error.without_url())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The signature is from standardwebhooks 1.4.2 for Python.
+    #[test]
+    fn signs_as_the_reference_library_does() {
+        let settings =
+            serde_json::json!({ "url": "http://127.0.0.1:1", "secret": "whsec_aG9va29uY2UgdGVzdCBzZWNyZXQ=" });
+        let sender = Sender::new("api", &serde_json::from_value(settings).unwrap()).unwrap();
+        let headers = sender.signature_headers("receipt-7", r#"{"note":"é"}"#, time::parse("1767225600").unwrap());
+        let values: Vec<_> = headers.iter().map(|(_, value)| value).collect();
+        assert_eq!(values, ["receipt-7", "1767225600", "v1,EuLlSVGXDVGB3wGu+aDzfNJ9h5qtvhSZEbY1GGjzjaM="]);
+    }
 }

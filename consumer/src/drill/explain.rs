@@ -25,7 +25,11 @@ pub fn add_events(
     let mut found: BTreeMap<(usize, usize), BTreeMap<u64, String>> = BTreeMap::new();
     for number in 0..if differences.is_empty() { 0 } else { history.count() } {
         let (event, mut jobs) = (history.get(number)?, Vec::new());
-        programs.iter().for_each(|program| route::live(program, &event, &mut jobs));
+        for program in programs {
+            let first = jobs.len();
+            route::live(program, &event, &mut jobs);
+            route::complete(program, &mut jobs[first..]);
+        }
         for task in jobs.iter().filter_map(|job| job.task.as_ref().ok()) {
             let tables =
                 differences.iter().enumerate().filter(|(at, it)| !is_named[*at] || names(task.handler, &it.table));

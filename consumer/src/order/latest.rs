@@ -16,6 +16,8 @@ pub struct Stamp {
     pub rank: Rank,
     /// The value of the `tie_break` field, and not its position, so that the order can be mended later.
     pub tie: Option<String>,
+    /// In billionths too.
+    pub sequence: Option<i128>,
     pub event_id: String,
     /// Of the event's values.
     pub digest: i64,
@@ -38,11 +40,12 @@ impl Stamp {
 
     /// Only their IDs separate the two, and the choice matters.
     pub fn ties_with(&self, other: &Self, tie_break: Option<&TieBreak>) -> bool {
-        self.place(tie_break) == other.place(tie_break) && self.digest != other.digest
+        self.place(tie_break) == other.place(tie_break) && self.digest != other.digest && self.rank != Rank::Snapshot
     }
 
-    fn place(&self, tie_break: Option<&TieBreak>) -> (i128, Rank, Option<usize>) {
+    fn place(&self, tie_break: Option<&TieBreak>) -> (i128, Rank, Option<usize>, Option<i128>) {
         let position = tie_break.and_then(|it| it.order.iter().position(|value| Some(value) == self.tie.as_ref()));
-        (self.version, self.rank, position)
+        // A snapshot is the truth of its moment, so only the order of fetching counts.
+        (self.version, self.rank, position.filter(|_| self.rank != Rank::Snapshot), self.sequence)
     }
 }

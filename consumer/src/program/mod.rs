@@ -8,7 +8,7 @@ mod upsert;
 
 use std::collections::BTreeMap;
 
-use hookonce_schemas::config::{self, Mistake, Mistakes};
+use hookonce_schemas::config::{self, Mistake, Mistakes, Place};
 use hookonce_schemas::extract::Extractor;
 use hookonce_schemas::selector::Selector;
 use sqlx::PgConnection;
@@ -19,6 +19,7 @@ pub use upsert::Upsert;
 
 use crate::convert::Kind;
 use crate::fault::{Class, Fault, classify, database_error};
+use crate::hinter;
 use crate::order::states::Machine;
 use crate::rust::Code;
 use crate::store::execute;
@@ -84,6 +85,15 @@ impl From<sqlx::Error> for Unfit {
 }
 
 impl Unfit {
+    /// Notes in `lasting` if waiting will not mend it.
+    fn mistake(self, place: &Place, what: &str, lasting: &mut bool) -> Result<Mistake, Fault> {
+        *lasting |= matches!(self, Self::Config(_));
+        match self.within(what) {
+            Self::Config(message) | Self::ForNow(message) => Ok(Mistake { place: place.clone(), message }),
+            Self::Fault(fault) => Err(fault),
+        }
+    }
+
     fn within(self, what: &str) -> Self {
         match self {
             Self::Config(why) => Self::Config(format!("{what}: {why}")),
@@ -104,20 +114,21 @@ impl Program {
         let (mut mistakes, mut lasting) = (Vec::new(), false);
         for ((name, spec), identity) in consumer.handlers.iter().zip(&registration.handlers) {
             execute(db, "SAVEPOINT handler").await?;
-            let why = match Handler::prepare(db, &mut builder, name, spec, identity, registration).await {
-                Ok(handler) => {
-                    handlers.push(handler);
-                    continue;
+            match Handler::prepare(db, &mut builder, name, spec, identity, registration).await {
+                Ok(handler) => handlers.push(handler),
+                Err(unfit) => {
+                    mistakes.push(unfit.mistake(&spec.place, &format!("handler \"{name}\""), &mut lasting)?);
+                    execute(db, "ROLLBACK TO handler").await?;
                 }
-                Err(Unfit::Fault(fault)) => return Err(fault),
-                Err(Unfit::ForNow(why)) => why,
-                Err(Unfit::Config(why)) => {
-                    lasting = true;
-                    why
-                }
-            };
-            mistakes.push(Mistake { place: spec.place.clone(), message: format!("handler \"{name}\": {why}") });
-            execute(db, "ROLLBACK TO handler").await?;
+            }
+        }
+        for (source, ask) in &consumer.ask {
+            execute(db, "SAVEPOINT ask").await?;
+            let tried = async { Ok(execute(db, hinter::query(&ask.sql, 0).map_err(Unfit::Config)?).await?) };
+            if let Err(unfit) = tried.await {
+                mistakes.push(Unfit::mistake(unfit, &consumer.place, &format!("ask.{source}"), &mut lasting)?);
+                execute(db, "ROLLBACK TO ask").await?;
+            }
         }
         // The next preparation must see the types of that day, not of this one.
         sqlx::Connection::clear_cached_statements(db).await?;

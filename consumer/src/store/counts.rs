@@ -11,12 +11,12 @@ pub async fn add(db: &mut PgConnection, tallies: &BTreeMap<i32, Tally>, with_dup
         return Ok(());
     }
     let query = "
-        INSERT INTO hookonce.counts AS total (shard, handler, applied, stale, skipped, duplicates, ties)
-        SELECT pg_backend_pid() % 32, * FROM unnest($1::int[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bigint[], $6::bigint[])
+        INSERT INTO hookonce.counts AS total (shard, handler, applied, stale, skipped, duplicates, ties, reconciled)
+        SELECT pg_backend_pid() % 32, * FROM unnest($1::int[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bigint[], $6::bigint[], $7::bigint[])
         ON CONFLICT (handler, shard) DO UPDATE SET
             applied = total.applied + excluded.applied, stale = total.stale + excluded.stale,
             skipped = total.skipped + excluded.skipped, duplicates = total.duplicates + excluded.duplicates,
-            ties = total.ties + excluded.ties";
+            ties = total.ties + excluded.ties, reconciled = total.reconciled + excluded.reconciled";
     let column = |count: fn(&Tally) -> i64| tallies.values().map(count).collect::<Vec<_>>();
     sqlx::query(query)
         .bind(tallies.keys().copied().collect::<Vec<_>>())
@@ -25,6 +25,7 @@ pub async fn add(db: &mut PgConnection, tallies: &BTreeMap<i32, Tally>, with_dup
         .bind(column(|it| it.skipped))
         .bind(column(if with_duplicates { |it| it.duplicates } else { |_| 0 }))
         .bind(column(|it| it.ties))
+        .bind(column(|it| it.reconciled))
         .execute(db)
         .await
         .map(drop)

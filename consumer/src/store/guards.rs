@@ -16,7 +16,7 @@ pub async fn lock(db: &mut PgConnection, keys: &[Key<'_>]) -> sqlx::Result<Vec<O
     let query = "
         INSERT INTO hookonce.guards AS guard (entity, handler) SELECT * FROM unnest($1::text[], $2::int[])
         ON CONFLICT (entity, handler) DO UPDATE SET rank = guard.rank
-        RETURNING entity, handler, version::text, rank, tie, event_id, digest";
+        RETURNING entity, handler, version::text, rank, tie, event_id, digest, sequence::text";
     for row in sqlx::query(query).bind(column(keys, |it| it.0)).bind(column(keys, |it| it.1)).fetch_all(db).await? {
         let Some(version) = row.try_get::<Option<&str>, _>(2)? else { continue };
         let Ok(slot) = keys.binary_search(&(row.try_get(0)?, row.try_get(1)?)) else { continue };
@@ -24,6 +24,7 @@ pub async fn lock(db: &mut PgConnection, keys: &[Key<'_>]) -> sqlx::Result<Vec<O
             version: version.parse().map_err(sqlx::Error::decode)?,
             rank: Rank::ALL.get(row.try_get::<i16, _>(3)? as usize).copied().unwrap_or_default(),
             tie: row.try_get(4)?,
+            sequence: row.try_get::<Option<&str>, _>(7)?.and_then(|text| text.parse().ok()),
             event_id: row.try_get(5)?,
             digest: row.try_get(6)?,
         });
@@ -36,10 +37,11 @@ pub async fn store(db: &mut PgConnection, rows: &[(Key<'_>, &Stamp)]) -> sqlx::R
         return Ok(());
     }
     let query = "
-        INSERT INTO hookonce.guards (entity, handler, version, rank, tie, event_id, digest)
-        SELECT * FROM unnest($1::text[], $2::int[], $3::text[]::numeric[], $4::smallint[], $5::text[], $6::text[], $7::bigint[])
-        ON CONFLICT (entity, handler) DO UPDATE SET (version, rank, tie, event_id, digest) =
-            (excluded.version, excluded.rank, excluded.tie, excluded.event_id, excluded.digest)";
+        INSERT INTO hookonce.guards (entity, handler, version, rank, tie, event_id, digest, sequence)
+        SELECT * FROM unnest($1::text[], $2::int[], $3::text[]::numeric[], $4::smallint[], $5::text[], $6::text[], $7::bigint[],
+            $8::text[]::numeric[])
+        ON CONFLICT (entity, handler) DO UPDATE SET (version, rank, tie, event_id, digest, sequence) =
+            (excluded.version, excluded.rank, excluded.tie, excluded.event_id, excluded.digest, excluded.sequence)";
     sqlx::query(query)
         .bind(column(rows, |(key, _)| key.0))
         .bind(column(rows, |(key, _)| key.1))
@@ -48,6 +50,7 @@ pub async fn store(db: &mut PgConnection, rows: &[(Key<'_>, &Stamp)]) -> sqlx::R
         .bind(column(rows, |(_, stamp)| stamp.tie.as_deref()))
         .bind(column(rows, |(_, stamp)| stamp.event_id.as_str()))
         .bind(column(rows, |(_, stamp)| stamp.digest))
+        .bind(column(rows, |(_, stamp)| stamp.sequence.map(|it| it.to_string())))
         .execute(db)
         .await
         .map(drop)

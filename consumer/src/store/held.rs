@@ -31,7 +31,7 @@ pub(crate) struct Held {
 pub fn event(row: &PgRow) -> sqlx::Result<Event> {
     let (names, values): (Vec<Vec<u8>>, Vec<Vec<u8>>) = (row.try_get("header_names")?, row.try_get("header_values")?);
     Ok(Event::from_record(
-        row.try_get("source")?,
+        row.try_get::<&str, _>("source")?.split('/').next().unwrap_or_default(),
         row.try_get::<Option<Vec<u8>>, _>("key")?.map(Into::into),
         names.into_iter().zip(values).collect(),
         row.try_get::<Vec<u8>, _>("body")?.into(),
@@ -184,7 +184,7 @@ async fn insert(db: &mut PgConnection, new: &[Entry<'_>]) -> sqlx::Result<()> {
         (1_i64..).zip(&events).flat_map(|(number, it)| it.headers.iter().map(move |header| (number, header))).collect();
     with_holds(query, new)
         .bind(column(new, |it| it.job.handler_id))
-        .bind(column(&events, |it| it.envelope.source.as_str()))
+        .bind(column(new, |it| &*it.job.scope))
         .bind(column(&events, |it| it.envelope.id.as_str()))
         .bind(column(&events, |it| it.envelope.event_type.as_str()))
         .bind(column(&events, |it| it.envelope.entity.as_deref()))

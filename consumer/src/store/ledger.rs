@@ -11,8 +11,8 @@ use crate::verdict::Verdict;
 
 type Key<'a> = (&'a str, i32, &'a str);
 
-fn key<'a>(job: &Job<'a>) -> Key<'a> {
-    (&job.event.envelope.id, job.handler_id, &job.event.envelope.source)
+fn key<'j>(job: &'j Job<'_>) -> Key<'j> {
+    (&job.event.envelope.id, job.handler_id, &job.scope)
 }
 
 /// Keeps the jobs that are new, and gives back the duplicates. If another transaction holds one of the rows,
@@ -48,7 +48,8 @@ async fn keep_returned<'a>(
         sqlx::query(query).bind(column(&keys, |it| it.0)).bind(column(&keys, |it| it.1)).bind(column(&keys, |it| it.2));
     let rows = query.fetch_all(db).await?;
     let mut returned = rows.iter().map(read_key).collect::<sqlx::Result<HashSet<_>>>()?;
-    Ok(jobs.extract_if(.., |job| !returned.remove(&key(job))).collect())
+    let mut is_kept = jobs.iter().map(|job| returned.remove(&key(job))).collect::<Vec<_>>().into_iter();
+    Ok(jobs.extract_if(.., |_| is_kept.next() == Some(false)).collect())
 }
 
 fn read_key(row: &PgRow) -> sqlx::Result<Key<'_>> {

@@ -10,9 +10,11 @@ use super::execute;
 use crate::fault::{Class, Fault, classify, database_error};
 use crate::sql;
 
-/// In order. A released one never changes.
-const OWN: [&str; 2] =
-    [include_str!("../../migrations/001_engine.sql"), include_str!("../../migrations/002_calls.sql")];
+const OWN: [&str; 3] = [
+    include_str!("../../migrations/001_engine.sql"),
+    include_str!("../../migrations/002_calls.sql"),
+    include_str!("../../migrations/003_hints.sql"),
+];
 
 pub struct Migration {
     name: String,
@@ -75,16 +77,10 @@ impl Migration {
     }
 }
 
-/// Until the transaction ends, no other process migrates or registers in this database.
-pub async fn lock(db: &mut PgConnection) -> sqlx::Result<()> {
-    execute(db, "SELECT pg_advisory_xact_lock(hashtext('hookonce'))").await
-}
-
 /// Each of the team's files commits by itself, as the next may need what it made, such as an enum's new value.
 pub async fn all(db: &mut PgConnection, consumer: &str, migrations: &[Migration]) -> Result<(), Fault> {
     loop {
-        execute(db, "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '10s'")
-            .await?;
+        execute(db, hookonce_database::BEGIN).await?;
         own(db).await?;
         let ran = next_of_team(db, consumer, migrations).await?;
         execute(db, "COMMIT").await?;
@@ -94,28 +90,7 @@ pub async fn all(db: &mut PgConnection, consumer: &str, migrations: &[Migration]
 }
 
 pub async fn own(db: &mut PgConnection) -> sqlx::Result<()> {
-    lock(db).await?;
-    // Not IF NOT EXISTS, which needs the right to create even where there is nothing to do.
-    let query = "
-        SELECT EXISTS (SELECT FROM pg_namespace WHERE nspname = 'hookonce'),
-               EXISTS (SELECT FROM pg_tables WHERE (schemaname, tablename) = ('hookonce', 'migrations'))";
-    let (has_schema, has_table): (bool, bool) = sqlx::query_as(query).fetch_one(&mut *db).await?;
-    if !has_schema {
-        execute(db, "CREATE SCHEMA hookonce").await?;
-    }
-    if !has_table {
-        execute(
-            db,
-            "CREATE TABLE hookonce.migrations (version int PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now())",
-        )
-        .await?;
-    }
-    let done: i32 =
-        sqlx::query_scalar("SELECT coalesce(max(version), 0) FROM hookonce.migrations").fetch_one(&mut *db).await?;
-    for (version, sql) in (1..).zip(OWN).skip(done as usize) {
-        execute(db, format!("{sql}; INSERT INTO hookonce.migrations VALUES ({version})")).await?;
-    }
-    Ok(())
+    hookonce_database::migrate(db, "consumer", &OWN).await
 }
 
 /// Runs the first migration that has not run, in the open transaction, and gives its name.

@@ -7,6 +7,7 @@ pub(crate) mod claims;
 pub(crate) mod counts;
 pub(crate) mod guards;
 pub mod held;
+pub(crate) mod hints;
 pub(crate) mod ledger;
 pub(crate) mod migrate;
 pub mod outbox;
@@ -18,35 +19,19 @@ use std::time::Duration;
 use hookonce_schemas::config::{Consumer, Mistakes};
 use sha2::{Digest, Sha256};
 use sqlx::postgres::PgConnectOptions;
-use sqlx::{AssertSqlSafe, ConnectOptions, PgConnection, Row};
+use sqlx::{AssertSqlSafe, PgConnection, Row};
 
+pub(crate) use hookonce_database::execute;
+pub use hookonce_database::{connect, parse_url};
 pub use registry::UNREADABLE;
 
 use crate::sql::literal;
 
 type Query = sqlx::query::Query<'static, sqlx::Postgres, sqlx::postgres::PgArguments>;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-
 pub fn options(consumer: &Consumer) -> Result<PgConnectOptions, Mistakes> {
     let url = consumer.database.as_ref().map_or("", |url| url.expose());
     parse_url(url).map_err(|why| Mistakes::one(&consumer.place, why))
-}
-
-pub fn parse_url(url: &str) -> Result<PgConnectOptions, String> {
-    let options: PgConnectOptions = url.parse().map_err(|error| format!("the database URL is wrong: {error}"))?;
-    // Poolers refuse extra_float_digits, and a logged statement could hold a payload.
-    Ok(options.application_name("hookonce").extra_float_digits(None).disable_statement_logging())
-}
-
-pub async fn connect(options: &PgConnectOptions) -> sqlx::Result<PgConnection> {
-    let timed_out = |_| std::io::Error::from(std::io::ErrorKind::TimedOut);
-    tokio::time::timeout(CONNECT_TIMEOUT, options.connect()).await.map_err(timed_out)?
-}
-
-/// Runs SQL that has no parameters: ours, or the team's from its config. Never text from an event.
-pub(crate) async fn execute(db: &mut PgConnection, sql: impl Into<String>) -> sqlx::Result<()> {
-    sqlx::raw_sql(AssertSqlSafe(sql.into())).execute(db).await.map(drop)
 }
 
 /// Opens a batch's transaction, and gives the consumer's stored generation. Every setting is local to the

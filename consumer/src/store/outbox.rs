@@ -75,7 +75,9 @@ pub(crate) async fn lock(db: &mut PgConnection, destination: i32) -> sqlx::Resul
     let query = format!(
         "SELECT FROM hookonce.destinations WHERE id = {destination} FOR UPDATE;
         SET LOCAL lock_timeout = '100ms';
-        -- The outbox swings between empty and huge faster than its statistics do.
+        -- The outbox swings between empty and huge faster than its statistics do. With only index scans left to
+        -- choose from, one plan serves for good.
+        SET LOCAL plan_cache_mode = force_generic_plan;
         SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_hashjoin = off;
         SET LOCAL enable_mergejoin = off"
     );

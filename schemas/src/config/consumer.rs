@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Destination, Handler, Place, Secret, Span};
+use super::{Ask, Destination, Handler, Place, Secret, Span};
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -28,11 +28,17 @@ pub struct Consumer {
     /// Where its handlers' calls go.
     #[serde(default)]
     pub destinations: IndexMap<String, Destination>,
+    /// For a source that cannot list its payments: a query for those that are open, which are then fetched.
+    #[serde(default)]
+    pub ask: IndexMap<String, Ask>,
     /// Each event goes through them in the order written.
     #[serde(default)]
     pub handlers: IndexMap<String, Handler>,
     #[serde(skip)]
     pub place: Place,
+    /// Those of its sources that have an `api`.
+    #[serde(skip)]
+    pub fetchable: Vec<String>,
 }
 
 impl Consumer {

@@ -11,6 +11,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use super::units::scalar_text;
 use super::{Call, Format, OneOrMany, Place, Span};
 use crate::decimal::Decimal;
+use crate::envelope::OTHER_MODE_TYPE;
 use crate::names::glob_matches;
 use crate::selector::{Scope, Selector};
 use crate::value::Value;
@@ -40,7 +41,7 @@ pub struct Handler {
     #[serde(skip_serializing)]
     pub sql_file: Option<PathBuf>,
     /// Runs `sql` for each item of this list, such as "$.order.lines[*]". All or nothing for the event.
-    pub for_each: Option<ForEach>,
+    pub for_each: Option<ListPath>,
     /// What it means when a statement changes nothing. Default: dead for UPDATE, ok for the rest.
     pub on_no_rows: Option<OnNoRows>,
     /// An outbound request, sent after the commit with an idempotency key.
@@ -80,6 +81,7 @@ impl Handler {
     pub fn takes(&self, source: &str, event_type: &str) -> bool {
         let fits = |pattern: &String| glob_matches(pattern, event_type);
         self.source.iter().any(|known| known == source)
+            && event_type != OTHER_MODE_TYPE
             && match (&self.types, &self.states) {
                 (Some(types), _) => types.iter().any(fits),
                 (None, Some(states)) => states.transitions.iter().any(|transition| transition.on.iter().any(fits)),
@@ -90,6 +92,16 @@ impl Handler {
     /// Whether it has an effect other than the upsert.
     pub fn acts(&self) -> bool {
         self.sql.is_some() || self.sql_file.is_some() || self.call.is_some() || self.rust.is_some()
+    }
+
+    /// A snapshot announces nothing, so it must not reach a handler that acts for each event.
+    pub fn sees_snapshots(&self) -> bool {
+        self.upsert.is_some() || self.once_per.is_some()
+    }
+
+    /// A transition, like a `once_per` claim, is made once, whatever announces it.
+    pub fn acts_on_snapshots(&self) -> bool {
+        self.once_per.is_some() || self.states.is_some() && self.apply == Some(Apply::Latest)
     }
 
     pub fn call_format(&self) -> Format {
@@ -109,7 +121,7 @@ impl Handler {
         let transitions = self.states.iter().flat_map(|states| &states.transitions);
         let conditions = transitions.map(|transition| &transition.when).chain([&self.when]);
         conditions
-            .flat_map(|when| when.0.iter().map(|(selector, _)| selector))
+            .flat_map(Conditions::selectors)
             .chain(self.fields.values())
             .chain(self.entity.iter().flat_map(|parts| parts.iter()))
             .chain(&self.version)
@@ -197,15 +209,15 @@ pub struct Transition {
 /// The selector of a list.
 #[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
 #[serde(try_from = "String")]
-pub struct ForEach(pub Selector);
+pub struct ListPath(pub Selector);
 
-impl TryFrom<String> for ForEach {
+impl TryFrom<String> for ListPath {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
         match Selector::parse(text.strip_suffix("[*]").unwrap_or(&text))? {
             list @ Selector::Body(_) => Ok(Self(list)),
-            _ => Err("for_each is a path to a list in the body, such as \"$.order.lines[*]\"".to_owned()),
+            _ => Err("give the path of a list in the body, such as \"$.order.lines[*]\"".to_owned()),
         }
     }
 }
@@ -225,6 +237,14 @@ pub enum Condition {
 }
 
 impl Conditions {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn selectors(&self) -> impl Iterator<Item = &Selector> {
+        self.0.iter().map(|(selector, _)| selector)
+    }
+
     pub fn hold<'a>(&'a self, scope: Scope<'_, 'a>) -> bool {
         self.0.iter().all(|(selector, condition)| {
             let value = selector.select(scope).unwrap_or(Value::Null);

@@ -39,6 +39,10 @@ impl Which {
 pub struct Needs {
     /// The sources whose requests it verifies or signs.
     pub secrets: Which,
+    /// The sources whose API it asks.
+    pub apis: Which,
+    /// It shows how polls are going.
+    pub cursors: bool,
     pub consumers: Which,
     /// It never connects to Kafka.
     pub offline: bool,
@@ -50,7 +54,7 @@ pub struct Needs {
 
 impl Needs {
     pub fn everything() -> Self {
-        Self { secrets: Which::All, consumers: Which::All, dispatches: true, ..Self::default() }
+        Self { secrets: Which::All, apis: Which::All, consumers: Which::All, dispatches: true, ..Self::default() }
     }
 
     pub fn consumers(consumers: Which) -> Self {
@@ -62,7 +66,11 @@ pub fn load(path: &Path, needs: &Needs) -> Result<Config, Mistakes> {
     let mut document = Document::default();
     document.read(path);
     document.verdict()?;
-    for (section, kind, which) in [("sources", "source", &needs.secrets), ("consumers", "consumer", &needs.consumers)] {
+    for (section, kind, which) in [
+        ("sources", "source", &needs.secrets),
+        ("sources", "source", &needs.apis),
+        ("consumers", "consumer", &needs.consumers),
+    ] {
         let known: Vec<_> = entries(&document.root, section).map(|(name, _)| name).collect();
         if let Which::Named(names) = which
             && let Some(name) = names.iter().find(|name| !known.contains(&name.as_str()))
@@ -109,9 +117,20 @@ fn tables_mut<'t>(table: &'t mut Table, name: &str) -> impl Iterator<Item = &'t 
 }
 
 fn prune(root: &mut Table, needs: &Needs) {
+    let mut keeps_cursors = false;
     for (name, source) in root.get_mut("sources").and_then(table_mut).into_iter().flatten() {
-        if let Some(source) = table_mut(source).filter(|_| !needs.secrets.has(name.get_ref())) {
-            source.remove("secrets");
+        let Some(source) = table_mut(source) else { continue };
+        if !needs.secrets.has(name.get_ref()) {
+            ["secrets", "basic_auth", "verify_token", "allow", "public_url"]
+                .into_iter()
+                .for_each(|key| drop(source.remove(key)));
+        }
+        // Every role needs to know that there is one.
+        if let Some(api) = source.get_mut("api").and_then(table_mut) {
+            keeps_cursors |= needs.cursors || needs.apis.has(name.get_ref());
+            if !needs.apis.has(name.get_ref()) {
+                api.clear();
+            }
         }
     }
     if let Some(consumers) = root.get_mut("consumers").and_then(table_mut) {
@@ -127,7 +146,7 @@ fn prune(root: &mut Table, needs: &Needs) {
         }
     }
     let has_own = |(_, consumer): (&str, &Node)| consumer.get_ref().get("database").is_some();
-    if needs.database.is_some() || entries(root, "consumers").all(has_own) {
+    if needs.database.is_some() || !keeps_cursors && entries(root, "consumers").all(has_own) {
         root.remove("database");
     }
     if matches!(needs.secrets, Which::None) {
@@ -174,9 +193,14 @@ fn complete(config: &mut Config, document: &mut Document) {
     }
     for (name, source) in &mut config.sources {
         source.place = document.place(document.offset_of(&["sources", name]));
+        source.provider_place = document.place(document.offset_of(&["sources", name, "provider"]));
+        let derived = config.ingest.public_url.as_ref().map(|base| format!("{}/in/{name}", base.trim_end_matches('/')));
+        source.public_url = source.public_url.take().or(derived);
     }
     for (name, consumer) in &mut config.consumers {
         consumer.database = consumer.database.take().or_else(|| config.database.clone());
+        consumer.fetchable = consumer.sources();
+        consumer.fetchable.retain(|name| config.sources.get(name).is_some_and(|source| source.api.is_some()));
         complete_consumer(name, consumer, document);
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! The doc comments of these types are the help that editors show, through `config.schema.json`.
 
+mod api;
 mod call;
 mod consumer;
 mod document;
@@ -17,15 +18,16 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+pub use api::{Api, Ask};
 pub use call::{Call, Destination, Format, Method};
 pub use consumer::{Consumer, Start};
 pub use document::{Mistake, Mistakes, Place, read_text};
 pub use handler::{
-    Apply, Condition, Conditions, ForEach, Handler, Missing, NO_STATE, OnNoRows, States, TieBreak, Transition, Upsert,
+    Apply, Condition, Conditions, Handler, ListPath, Missing, NO_STATE, OnNoRows, States, TieBreak, Transition, Upsert,
 };
 pub use load::{Needs, Which, load};
-pub use source::{Algorithm, Encoding, Provider, Signature, Source};
-pub use units::{OneOrMany, Secret, Size, Span};
+pub use source::{Algorithm, BasicAuth, ByType, Encoding, KeyEncoding, Mode, Signature, Source, TimeUnit, Token};
+pub use units::{Moment, Network, OneOrMany, Secret, Size, Span, Zone};
 
 /// The configuration of hookonce. `${NAME}` and `${NAME:-default}` in any string are replaced from the environment.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -35,7 +37,7 @@ pub struct Config {
     /// More files to read, as globs relative to this one.
     #[serde(default)]
     pub include: Vec<String>,
-    /// A Postgres URL: the default for consumers.
+    /// A Postgres URL: the default for consumers, and where the reconciler keeps its cursors.
     pub database: Option<Secret>,
     pub kafka: Option<Kafka>,
     #[serde(default)]
@@ -90,6 +92,12 @@ pub struct Ingest {
     pub body_timeout: Span,
     /// Bytes of all bodies held at once. Past it, requests get 503.
     pub max_in_flight: Size,
+    /// Proxies whose X-Forwarded-For is believed.
+    #[serde(default)]
+    #[schemars(!default)]
+    pub trusted_proxies: OneOrMany<Network>,
+    /// Where providers reach ingest, such as "https://hooks.example.com".
+    pub public_url: Option<String>,
 }
 
 impl Default for Ingest {
@@ -99,6 +107,8 @@ impl Default for Ingest {
             header_timeout: Span::seconds(10),
             body_timeout: Span::seconds(20),
             max_in_flight: Size::mebibytes(64),
+            trusted_proxies: OneOrMany::default(),
+            public_url: None,
         }
     }
 }

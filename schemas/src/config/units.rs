@@ -3,13 +3,18 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::marker::PhantomData;
+use std::net::IpAddr;
 use std::time::Duration;
 
+use chrono::FixedOffset;
 use indexmap::IndexMap;
+use ipnet::IpNet;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{self, IntoDeserializer, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::time::{self, Time};
 
 /// Text that must not be printed.
 #[derive(Clone, PartialEq, Deserialize, JsonSchema)]
@@ -106,6 +111,52 @@ impl TryFrom<serde_json::Value> for Size {
 impl fmt::Display for Size {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.0.is_multiple_of(1 << 20) { write!(f, "{}MiB", self.0 >> 20) } else { write!(f, "{} bytes", self.0) }
+    }
+}
+
+/// An address, or a network such as "192.0.2.0/24".
+#[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+pub struct Network(#[schemars(with = "String")] pub IpNet);
+
+impl TryFrom<String> for Network {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let network =
+            text.trim().parse().ok().or_else(|| Some(text.trim().parse::<IpAddr>().ok()?.to_canonical().into()));
+        network.map(Self).ok_or_else(|| format!("\"{text}\" is not an address or a network such as \"192.0.2.0/24\""))
+    }
+}
+
+/// An offset from UTC, such as "+03:00".
+#[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+pub struct Zone(#[schemars(with = "String")] pub FixedOffset);
+
+impl TryFrom<String> for Zone {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse().map(Self).map_err(|_| format!("\"{text}\" is not an offset from UTC such as \"+03:00\""))
+    }
+}
+
+/// A day in UTC, or a date and time with a zone.
+#[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
+#[serde(try_from = "serde_json::Value")]
+#[schemars(extend("type" = "string"))]
+pub struct Moment(#[schemars(with = "String")] pub Time);
+
+impl TryFrom<serde_json::Value> for Moment {
+    type Error = &'static str;
+
+    fn try_from(value: serde_json::Value) -> Result<Self, Self::Error> {
+        // TOML hands a date without quotes over as a table of one entry.
+        let text =
+            scalar_text(value.as_object().and_then(|it| it.values().next()).unwrap_or(&value)).unwrap_or_default();
+        let time = time::parse(&text).or_else(|| time::parse(&format!("{text}T00:00:00Z")));
+        time.map(Self).ok_or("write a day as 2026-01-31, or a time with its zone as 2026-01-31T12:00:00Z")
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use hookonce_consumer::{Engine, Fault, Role, Tally};
 use hookonce_schemas::config::{self, Needs, Which};
-use hookonce_schemas::envelope::{Envelope, Event, Rank};
+use hookonce_schemas::envelope::{Envelope, Event};
 use hookonce_schemas::time;
 use serde_json::Value;
 
@@ -42,16 +42,11 @@ pub fn settings(db: &Database, handlers: &str) -> config::Consumer {
 /// What ingest makes of a body of the source `shop`.
 pub fn record(body: &Value) -> Event {
     let text = |name: &str| body[name].as_str().map(str::to_owned);
-    let event_type = text("type").unwrap();
     let envelope = Envelope {
-        source: "shop".to_owned(),
-        id: text("id").unwrap(),
-        rank: Rank::of_type(&event_type),
-        event_type,
         entity: text("entity"),
+        account: text("account"),
         time: time::parse(&body["at"].to_string()).unwrap(),
-        received_at: time::now(),
-        unreadable: None,
+        ..Envelope::new("shop", text("id").unwrap(), text("type").unwrap(), time::now())
     };
     Event::new(envelope, [], body.to_string().into())
 }

@@ -1,12 +1,13 @@
 //! Mistakes that a config's shape alone does not show. What needs a database is checked by the consumer.
 
 mod call;
+mod source;
 
 use super::document::Document;
-use super::{Config, Consumer, Handler, NO_STATE, Needs, Provider, Source, Upsert};
+use super::{Config, Consumer, Handler, NO_STATE, Needs, Upsert};
 use crate::envelope::is_kept_header;
 use crate::names::suggest;
-use crate::selector::Selector;
+use crate::selector::{Part, Selector};
 
 const NAME_BYTES_MAX: usize = 64;
 
@@ -56,13 +57,7 @@ pub(super) fn config(config: &Config, needs: &Needs, document: &mut Document) {
     for (name, it) in &config.sources {
         let mut at = Section { document, keys: vec!["sources", name] };
         at.check_name(name);
-        source(it, &mut at);
-        if needs.secrets.has(name) {
-            secrets(it, &mut at);
-            let message =
-                "max_body is above ingest.max_in_flight, so such a body could never be received; raise that too";
-            at.require(it.max_body() <= config.ingest.max_in_flight, "max_body", message);
-        }
+        source::source(name, it, config, needs, &mut at);
     }
     for (name, it) in &config.consumers {
         let mut at = Section { document, keys: vec!["consumers", name] };
@@ -83,40 +78,6 @@ pub(super) fn config(config: &Config, needs: &Needs, document: &mut Document) {
     }
 }
 
-fn secrets(source: &Source, at: &mut Section) {
-    at.require(!source.secrets.is_empty(), "secrets", "secrets is missing; a source must verify its requests");
-    for secret in source.secrets.iter().map(|secret| secret.expose()) {
-        if secret.trim().is_empty() {
-            at.complain("secrets", "a secret is empty, and anyone could sign with it; is its variable set?");
-        } else if secret.trim() != secret {
-            at.complain("secrets", "a secret starts or ends with a space or a line break; remove it");
-        }
-    }
-}
-
-fn source(source: &Source, at: &mut Section) {
-    let custom = source.provider == Provider::Custom;
-    at.require(!custom || source.signature.is_some(), "", "a custom source needs signature = { header = \"…\" }");
-    at.require(custom || source.signature.is_none(), "signature", "only a custom source takes a signature");
-    at.require(
-        !custom || source.id.is_some(),
-        "",
-        "a custom source needs id: what stays the same when an event is sent again",
-    );
-    at.require(source.max_body() <= Source::MAX_BODY_LIMIT, "max_body", "max_body can be at most 64MiB");
-    let lists = [("id", &source.id), ("type", &source.event_type), ("entity", &source.entity)];
-    let selectors = lists
-        .into_iter()
-        .flat_map(|(key, list)| list.iter().flat_map(move |list| list.iter().map(move |it| (key, it))));
-    for (key, selector) in selectors.chain(source.time.iter().map(|it| ("time", it))) {
-        for leaf in selector.leaves() {
-            if matches!(leaf, Selector::Item(_) | Selector::Envelope(_)) && leaf.to_string() != "@body" {
-                at.complain(key, format!("a source cannot use {leaf}; use a $.path, a header:Name or @body"));
-            }
-        }
-    }
-}
-
 fn consumer(consumer: &Consumer, at: &mut Section) {
     match consumer.database.as_ref().map(|url| url.expose()) {
         None => at.complain("", "the consumer has no database; set it here or at the top of the config"),
@@ -126,6 +87,12 @@ fn consumer(consumer: &Consumer, at: &mut Section) {
         }
     }
     at.require(!consumer.handlers.is_empty(), "", "the consumer has no handlers");
+    for source in consumer.ask.keys().filter(|source| !consumer.fetchable.contains(source)) {
+        at.complain(
+            "ask",
+            format!("\"{source}\" is not a source that has an api and that a handler of this consumer reads"),
+        );
+    }
     if let Some(folder) = consumer.migrations.as_ref().filter(|folder| !folder.is_dir()) {
         at.complain("migrations", format!("{} is not a folder", folder.display()));
     }
@@ -191,6 +158,9 @@ fn fields(handler: &Handler, at: &mut Section) {
     let item_selectors = handler.selectors().filter(|selector| selector.reads_item()).count();
     at.require(item_selectors == item_fields, "", "an item: selector can stand only in fields");
     for leaf in handler.selectors().flat_map(Selector::leaves) {
+        if matches!(leaf, Selector::Envelope(Part::Sha256 | Part::JsonSha256)) {
+            at.complain("", format!("{leaf} can only make a source's id; a handler reads that as @id"));
+        }
         if matches!(leaf, Selector::Header(name) if !is_kept_header(name)) {
             at.complain("", format!("{leaf} is not kept in the log, as it may be secret or is about the connection"));
         }

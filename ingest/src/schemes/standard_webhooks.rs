@@ -5,14 +5,12 @@ use std::time::Duration;
 
 use ed25519_dalek::{Signature, VerifyingKey};
 use hookonce_schemas::config::{self, Algorithm, Encoding};
-use hookonce_schemas::time::{self, Time};
-use serde_json::json;
+use hookonce_schemas::time::Time;
 use sha2::{Digest, Sha256};
 
-use super::{Outgoing, Provider, made_up_id, signing_key};
-use crate::identity::{Selectors, first};
+use super::{Scheme, signing_key};
+use crate::request::{Reply, Request};
 use crate::signature::{self, Key, Rejection};
-use crate::source::Request;
 
 /// Each try hashes the whole body.
 const PUBLIC_SIGNATURES_MAX: usize = 4;
@@ -50,11 +48,9 @@ impl StandardWebhooks {
     }
 }
 
-impl Provider for StandardWebhooks {
+impl Scheme for StandardWebhooks {
     fn verify(&self, request: &Request, now: Time) -> Result<(), Rejection> {
-        // The ID that is verified must be the one that `selectors` reads, so the two families never mix.
-        let is_svix = request.headers.text("webhook-id").is_none() && request.headers.text("svix-id").is_some();
-        let name = |part| format!("{}-{part}", if is_svix { "svix" } else { "webhook" });
+        let name = |part| format!("{}-{part}", family(request));
         let (id, timestamp) = (request.header(&name("id"))?, request.header(&name("timestamp"))?);
         let header = request.header(&name("signature"))?;
         let signatures = |version| header.split(' ').filter_map(move |entry| entry.strip_prefix(version));
@@ -71,27 +67,31 @@ impl Provider for StandardWebhooks {
         signature::check_age(timestamp, &name("timestamp"), now, self.tolerance)
     }
 
-    fn selectors(&self) -> Selectors {
-        Selectors {
-            id: vec![first(["header:webhook-id", "header:svix-id"])],
-            event_type: vec![first(["$.type"])],
-            entity: vec![first(["$.data.id"])],
-            // Not webhook-timestamp, which is the time of the attempt.
-            time: Some(first(["$.timestamp"])),
-            by_type: Vec::new(),
-        }
-    }
-
-    fn sign(&self, mut outgoing: Outgoing, now: Time) -> Result<Request, String> {
-        let id = outgoing.default_header("webhook-id", format!("msg_{}", outgoing.content_id()));
-        let timestamp = outgoing.default_header("webhook-timestamp", now.timestamp().to_string());
+    fn sign(&self, request: &mut Request, now: Time) -> Result<(), String> {
+        let family = family(request);
+        let id = request.header(&format!("{family}-id")).map_err(|why| why.to_string())?.to_owned();
+        let timestamp = request.default_header(&format!("{family}-timestamp"), now.timestamp().to_string());
         let signature =
-            signing_key(&self.keys)?.sign(&[id.as_bytes(), b".", timestamp.as_bytes(), b".", &outgoing.body]);
-        Ok(outgoing.signed("webhook-signature", &format!("v1,{}", signature::encode(Encoding::Base64, &signature))))
+            signing_key(&self.keys)?.sign(&[id.as_bytes(), b".", timestamp.as_bytes(), b".", &request.body]);
+        request
+            .headers
+            .push(format!("{family}-signature"), format!("v1,{}", signature::encode(Encoding::Base64, &signature)));
+        Ok(())
     }
 
-    fn sample(&self, now: Time) -> Option<Outgoing> {
-        let data = json!({ "id": made_up_id("inv_"), "amount": 2500, "currency": "eur" });
-        Some(Outgoing::json(&json!({ "type": "invoice.paid", "timestamp": time::format(now), "data": data })))
+    /// By a key that is derived for this alone, so the answer signs no event.
+    fn prove(&self, request: &Request) -> Option<Reply> {
+        let challenge = request.headers.text("webhook-challenge")?;
+        let proof = |key: &Key| Key::new(Algorithm::HmacSha256, &key.sign(&["wev-v1"])).sign(&[challenge]);
+        let proofs: Vec<_> =
+            self.keys.iter().map(|key| format!("v1,{}", signature::encode(Encoding::Base64, &proof(key)))).collect();
+        (!proofs.is_empty())
+            .then(|| Reply { headers: vec![("webhook-challenge-response", proofs.join(" "))], ..Reply::default() })
     }
+}
+
+/// The ID that is verified must be the one that the preset reads, so the two families of headers never mix.
+fn family(request: &Request) -> &'static str {
+    let has = |name| request.headers.text(name).is_some_and(|value| !value.is_empty());
+    if !has("webhook-id") && has("svix-id") { "svix" } else { "webhook" }
 }

@@ -1,0 +1,69 @@
+//! Connecting to Postgres, and migrating the schema `hookonce`, in which each role keeps tables of its own.
+
+use std::time::Duration;
+
+use sqlx::postgres::PgConnectOptions;
+use sqlx::{AssertSqlSafe, ConnectOptions, PgConnection};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Opens a transaction that a frozen process cannot keep for long.
+pub const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '10s'";
+
+pub fn parse_url(url: &str) -> Result<PgConnectOptions, String> {
+    let options: PgConnectOptions = url.parse().map_err(|error| format!("the database URL is wrong: {error}"))?;
+    // Poolers refuse extra_float_digits, and a logged statement could hold a payload.
+    Ok(options.application_name("hookonce").extra_float_digits(None).disable_statement_logging())
+}
+
+pub async fn connect(options: &PgConnectOptions) -> sqlx::Result<PgConnection> {
+    within(CONNECT_TIMEOUT, options.connect()).await
+}
+
+/// For a server that has vanished, whose own time-outs never come.
+pub async fn within<T>(timeout: Duration, work: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {
+    tokio::time::timeout(timeout, work).await.map_err(|_| std::io::Error::from(std::io::ErrorKind::TimedOut))?
+}
+
+/// Runs SQL that has no parameters: ours, or the team's from its config. Never text from an event.
+pub async fn execute(db: &mut PgConnection, sql: impl Into<String>) -> sqlx::Result<()> {
+    sqlx::raw_sql(AssertSqlSafe(sql.into())).execute(db).await.map(drop)
+}
+
+pub async fn has_table(db: &mut PgConnection, name: &str) -> sqlx::Result<bool> {
+    let query = "SELECT EXISTS (SELECT FROM pg_tables WHERE schemaname = 'hookonce' AND tablename::text = $1)";
+    sqlx::query_scalar(query).bind(name).fetch_one(db).await
+}
+
+/// Until the transaction ends, no other process migrates or registers in this database.
+pub async fn lock(db: &mut PgConnection) -> sqlx::Result<()> {
+    execute(db, "SELECT pg_advisory_xact_lock(hashtext('hookonce'))").await
+}
+
+/// Runs those of a role's migrations that have not run, in the open transaction. A released one never changes.
+pub async fn migrate(db: &mut PgConnection, role: &str, migrations: &[&str]) -> sqlx::Result<()> {
+    lock(db).await?;
+    // Not IF NOT EXISTS, which needs the right to create even where there is nothing to do.
+    if !sqlx::query_scalar("SELECT EXISTS (SELECT FROM pg_namespace WHERE nspname = 'hookonce')")
+        .fetch_one(&mut *db)
+        .await?
+    {
+        execute(db, "CREATE SCHEMA hookonce").await?;
+    }
+    if !has_table(db, "migrations").await? {
+        let columns =
+            "role text, version int, applied_at timestamptz NOT NULL DEFAULT now(), PRIMARY KEY (role, version)";
+        execute(db, format!("CREATE TABLE hookonce.migrations ({columns})")).await?;
+    }
+    let query = sqlx::query_scalar("SELECT coalesce(max(version), 0) FROM hookonce.migrations WHERE role = $1");
+    let done: i32 = query.bind(role).fetch_one(&mut *db).await?;
+    for (version, sql) in (1..).zip(migrations).skip(done as usize) {
+        execute(db, *sql).await?;
+        sqlx::query("INSERT INTO hookonce.migrations VALUES ($1, $2)")
+            .bind(role)
+            .bind(version)
+            .execute(&mut *db)
+            .await?;
+    }
+    Ok(())
+}

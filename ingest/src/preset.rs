@@ -1,0 +1,79 @@
+//! What is known of each provider: a file in `presets/`, in the keys of a custom source.
+
+use hookonce_schemas::config::{self, ByType};
+use hookonce_schemas::names::suggest;
+use indexmap::IndexMap;
+use serde::Deserialize;
+
+const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/presets.rs"));
+
+/// The table `[preset]`: what a config cannot say.
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Preset {
+    /// For a way of signing that `signature` and `token` cannot express.
+    pub scheme: Option<SchemeName>,
+    /// A request says only that something has changed, and becomes a hint.
+    pub only_hints: bool,
+    /// The types that name an object without holding it. They raise a hint if the source has an `api`.
+    pub thin_types: Vec<String>,
+    /// For `send`: the headers that carry the event's type and ID, and any others.
+    pub type_header: Option<String>,
+    pub id_header: Option<String>,
+    pub headers: IndexMap<String, String>,
+    /// With `<id>`, `<number>`, `<time>`, `<unix>` and `<local>`, as in `headers`.
+    pub sample: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SchemeName {
+    Adyen,
+    Sendgrid,
+    StandardWebhooks,
+    Twilio,
+    Unsigned,
+}
+
+pub fn names() -> impl Iterator<Item = &'static str> {
+    FILES.iter().map(|(name, _)| *name)
+}
+
+/// The source with its provider's preset filled in.
+pub fn apply(source: &config::Source) -> Result<(config::Source, Preset), String> {
+    if source.provider == config::Source::CUSTOM {
+        return Ok((source.clone(), Preset::default()));
+    }
+    let Some((name, text)) = FILES.iter().find(|(name, _)| *name == source.provider) else {
+        let advice = suggest(&source.provider, names().chain([config::Source::CUSTOM]));
+        return Err(format!("unknown value \"{}\"; {advice}", source.provider));
+    };
+    let read = || {
+        let mut table: toml::Table = text.parse()?;
+        let preset = table.remove("preset").map(Preset::deserialize).transpose()?.unwrap_or_default();
+        table.insert("provider".to_owned(), (*name).into());
+        Ok::<_, toml::de::Error>((merge(source.clone(), table.try_into()?), preset))
+    };
+    read().map_err(|error| format!("the preset {name} is broken: {error}"))
+}
+
+fn merge(mut own: config::Source, preset: config::Source) -> config::Source {
+    // A selector of the source's own holds for every type.
+    let for_the_rest = |it: ByType| ByType {
+        id: it.id.filter(|_| own.id.is_none()),
+        entity: it.entity.filter(|_| own.entity.is_none()),
+        account: it.account.filter(|_| own.account.is_none()),
+        time: it.time.filter(|_| own.time.is_none()),
+        ..it
+    };
+    let by_type: Vec<_> = preset.by_type.into_iter().map(for_the_rest).collect();
+    own.by_type.extend(by_type);
+    if own.time.is_none() {
+        own.time_unit = own.time_unit.or(preset.time_unit);
+    }
+    macro_rules! fill {
+        ($($key:ident),*) => { $(own.$key = own.$key.or(preset.$key);)* };
+    }
+    fill!(signature, token, test_when, form, batch, reply, id, event_type, entity, account, time, time_zone, sequence);
+    own
+}

@@ -1,0 +1,64 @@
+//! Adyen's standard webhooks: each item carries an HMAC over eight of its own fields.
+
+use hookonce_schemas::config::{self, Algorithm, Encoding, KeyEncoding};
+use hookonce_schemas::time::Time;
+use serde_json::{Value, json};
+
+use super::{Scheme, signing_key};
+use crate::json::{items_at, text_at};
+use crate::request::Request;
+use crate::signature::{self, Key, Rejection};
+
+const SIGNED: [&[&str]; 8] = [
+    &["pspReference"],
+    &["originalReference"],
+    &["merchantAccountCode"],
+    &["merchantReference"],
+    &["amount", "value"],
+    &["amount", "currency"],
+    &["eventCode"],
+    &["success"],
+];
+
+pub struct Adyen {
+    keys: Vec<Key>,
+}
+
+impl Adyen {
+    pub fn new(source: &config::Source) -> Result<Self, String> {
+        Ok(Self { keys: Key::all(source, Algorithm::HmacSha256, KeyEncoding::Hex)? })
+    }
+}
+
+fn signed_text(item: &str) -> String {
+    SIGNED.map(|path| text_at(item, path).unwrap_or_default()).join(":")
+}
+
+impl Scheme for Adyen {
+    fn verify(&self, request: &Request, _: Time) -> Result<(), Rejection> {
+        let items = crate::quirks::adyen::items(&request.body).ok_or(Rejection::NoItems)?;
+        items.into_iter().try_for_each(|item| {
+            let signature = text_at(item, &["additionalData", "hmacSignature"]);
+            signature::verify(&self.keys, Encoding::Base64, signature.as_deref(), &[signed_text(item)])
+        })
+    }
+
+    /// Takes a whole notification, or one item.
+    fn sign(&self, request: &mut Request, _: Time) -> Result<(), String> {
+        let text = String::from_utf8_lossy(&request.body);
+        let mut body: Value = serde_json::from_str(&text).map_err(|error| error.to_string())?;
+        if items_at(&text, &["notificationItems"]).is_empty() {
+            body = json!({ "live": "false", "notificationItems": [{ "NotificationRequestItem": body }] });
+        }
+        for wrapped in body["notificationItems"].as_array_mut().into_iter().flatten() {
+            let wrong = "an Adyen event is an object, alone or in notificationItems[].NotificationRequestItem";
+            let item = wrapped.get_mut("NotificationRequestItem").ok_or(wrong)?;
+            let signature = signing_key(&self.keys)?.sign(&[signed_text(&item.to_string())]);
+            let additional = item.as_object_mut().ok_or(wrong)?.entry("additionalData").or_insert(json!({}));
+            let signature = signature::encode(Encoding::Base64, &signature).into();
+            additional.as_object_mut().ok_or(wrong)?.insert("hmacSignature".to_owned(), signature);
+        }
+        request.body = body.to_string().into();
+        Ok(())
+    }
+}

@@ -1,0 +1,265 @@
+//! Requests to one provider's API, paced and authenticated. A caller gives a path and a query and never a host,
+//! and redirects are not followed, so the credentials go nowhere else.
+
+use std::time::Duration;
+
+use hookonce_ingest::json::{at, text_at};
+use hookonce_schemas::time;
+use hookonce_schemas::value::Value;
+use reqwest::header::HeaderMap;
+use reqwest::{Method, RequestBuilder, Url, redirect};
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+use crate::Error;
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+/// GitHub's largest delivery is 25 MB.
+const BODY_BYTES_MAX: usize = 64 << 20;
+const TRIES_MAX: u32 = 7;
+const FIRST_BACKOFF: Duration = Duration::from_millis(250);
+/// GitHub's allowance comes back each hour.
+const PAUSE_MAX: Duration = Duration::from_secs(3700);
+
+pub enum Access {
+    Header(&'static str, String),
+    /// The request that trades Basic credentials for a bearer token.
+    OAuth {
+        ask: Ask,
+        id: String,
+        secret: String,
+    },
+}
+
+/// What a reply means, where its status does not say.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Reading {
+    Final,
+    Expired,
+    /// A rate limit, with the pause to make if it names none.
+    Limited(Duration),
+    Unwell,
+}
+
+pub struct Dialect {
+    pub url: String,
+    pub access: Access,
+    /// Requests a second.
+    pub rate: f64,
+    pub read: fn(&Answer) -> Option<Reading>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Ask {
+    path: String,
+    pub query: String,
+    headers: Vec<(&'static str, String)>,
+    /// A content type and a body, which make it a POST.
+    body: Option<(&'static str, String)>,
+}
+
+impl Ask {
+    pub fn new(path: impl Into<String>) -> Self {
+        Self { path: path.into(), ..Self::default() }
+    }
+
+    pub fn with(mut self, name: &str, value: impl ToString) -> Self {
+        self.query =
+            form_urlencoded::Serializer::for_suffix(self.query, 0).append_pair(name, &value.to_string()).finish();
+        self
+    }
+
+    pub fn header(mut self, name: &'static str, value: Option<&str>) -> Self {
+        self.headers.extend(value.map(|value| (name, value.to_owned())));
+        self
+    }
+
+    pub fn post(self, content_type: &'static str, body: impl ToString) -> Self {
+        Self { body: Some((content_type, body.to_string())), ..self }
+    }
+
+    /// The same list, at the page that a link names. Of the link only the query counts.
+    pub fn page(&self, link: &str) -> Self {
+        Self { query: link.split_once('?').map_or("", |(_, query)| query).to_owned(), ..self.clone() }
+    }
+}
+
+pub struct Answer {
+    pub status: u16,
+    pub headers: HeaderMap,
+    pub body: String,
+}
+
+impl Answer {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+
+    pub fn text(&self, path: &[&str]) -> Option<String> {
+        text_at(&self.body, path)
+    }
+
+    /// An answer of another shape must not pass for an empty page.
+    pub fn list(&self, path: &[&str]) -> Result<Vec<&str>, Error> {
+        let items = at(self.body.trim(), path).and_then(|list| Value::from_json(list).items());
+        items.ok_or_else(|| Error::Unwell(format!("its answer has no list at $.{}", path.join("."))))
+    }
+
+    pub fn next_link(&self) -> Option<&str> {
+        let lines = self.headers.get_all("link").into_iter().filter_map(|line| line.to_str().ok());
+        let mut links = lines.flat_map(|line| line.split('<')).filter_map(|entry| entry.split_once('>'));
+        links.find(|(_, about)| about.contains("rel=\"next\"") || about.contains("rel=next")).map(|(link, _)| link)
+    }
+
+    pub fn success(self) -> Result<Self, Error> {
+        match self.status {
+            200..300 => Ok(self),
+            401 | 403 => Err(Error::Refused(format!("it answered {}; check the key and its permissions", self.status))),
+            status => Err(Error::Refused(format!("it answered {status}; check the source's api settings"))),
+        }
+    }
+
+    /// `None` if the provider does not know the thing.
+    pub fn found(self) -> Result<Option<Self>, Error> {
+        if matches!(self.status, 400 | 404 | 409 | 410 | 422) { Ok(None) } else { self.success().map(Some) }
+    }
+
+    fn pause(&self) -> Option<Duration> {
+        let seconds = |name| self.header(name)?.trim().parse::<f64>().ok();
+        // GitHub's is a moment, which counts once nothing remains; Paystack's is a wait.
+        let reset = seconds("x-ratelimit-reset").and_then(|reset| match reset > 1e9 {
+            true => (seconds("x-ratelimit-remaining")? == 0.0).then(|| reset - time::now().timestamp() as f64),
+            false => Some(reset),
+        });
+        let seconds = seconds("retry-after").or(reset).filter(|it| it.is_finite())?;
+        Some(Duration::from_secs_f64(seconds.clamp(0.0, PAUSE_MAX.as_secs_f64())))
+    }
+}
+
+pub struct Client {
+    http: reqwest::Client,
+    base: Url,
+    dialect: Dialect,
+    /// When the next request may start.
+    open_at: Mutex<Instant>,
+    /// With the time at which it is renewed.
+    token: Mutex<Option<(String, Instant)>>,
+}
+
+impl Client {
+    pub fn new(dialect: Dialect) -> Result<Self, String> {
+        let base = Url::parse(&dialect.url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let http = reqwest::Client::builder()
+            .user_agent(concat!("hookonce/", env!("CARGO_PKG_VERSION")))
+            .redirect(redirect::Policy::none())
+            .timeout(TIMEOUT);
+        Ok(Self {
+            http: http.build().map_err(|error| error.to_string())?,
+            base: base.ok_or("api.url must start with https:// or http://")?,
+            dialect,
+            open_at: Mutex::new(Instant::now()),
+            token: Mutex::default(),
+        })
+    }
+
+    pub fn rate(&self) -> f64 {
+        self.dialect.rate
+    }
+
+    /// Outlasts rate limits and short outages.
+    pub async fn insist(&self, ask: &Ask) -> Result<Answer, Error> {
+        for tries in 0..TRIES_MAX {
+            match self.send(ask).await {
+                Err(Error::Unwell(why)) => tracing::debug!(why, "asking again"),
+                answer => return answer,
+            }
+            tokio::time::sleep((FIRST_BACKOFF * (1 << tries)).mul_f64(0.5 + fastrand::f64() / 2.0)).await;
+        }
+        self.send(ask).await
+    }
+
+    /// One try, and a second with a new token if the first had expired.
+    pub async fn send(&self, ask: &Ask) -> Result<Answer, Error> {
+        let mut stale = None;
+        loop {
+            let (name, value) = match &self.dialect.access {
+                Access::Header(name, value) => (*name, value.clone()),
+                Access::OAuth { ask, id, secret } => ("authorization", self.bearer(ask, id, secret, &stale).await?),
+            };
+            let (answer, reading) = self.exchange(self.request(ask).header(name, &value)).await?;
+            match (reading, &self.dialect.access, &stale) {
+                (Reading::Expired, Access::OAuth { .. }, None) => stale = Some(value),
+                (Reading::Expired, ..) => return Answer { status: 401, ..answer }.success(),
+                _ => return Ok(answer),
+            }
+        }
+    }
+
+    async fn bearer(&self, ask: &Ask, id: &str, secret: &str, stale: &Option<String>) -> Result<String, Error> {
+        let mut kept = self.token.lock().await;
+        match &*kept {
+            Some((token, until)) if Instant::now() < *until && Some(token) != stale.as_ref() => {
+                return Ok(token.clone());
+            }
+            _ => {}
+        }
+        let answer = self.exchange(self.request(ask).basic_auth(id, Some(secret))).await?.0.success()?;
+        let token =
+            answer.text(&["access_token"]).ok_or_else(|| Error::Refused("it gave no access_token".to_owned()))?;
+        let seconds = answer.text(&["expires_in"]).and_then(|it| it.parse().ok()).unwrap_or(600_u32);
+        Ok(kept
+            .insert((format!("Bearer {token}"), Instant::now() + Duration::from_secs(seconds.into()).mul_f64(0.9)))
+            .0
+            .clone())
+    }
+
+    fn request(&self, ask: &Ask) -> RequestBuilder {
+        let mut url = self.base.clone();
+        url.set_path(&format!("{}{}", self.base.path().trim_end_matches('/'), ask.path));
+        url.set_query(Some(&*ask.query).filter(|query| !query.is_empty()));
+        let request = self.http.request(if ask.body.is_some() { Method::POST } else { Method::GET }, url);
+        let request = ask.headers.iter().fold(request, |it, (name, value)| it.header(*name, value));
+        let request = request.header("accept", "application/json");
+        ask.body
+            .iter()
+            .fold(request, |it, (content_type, body)| it.header("content-type", *content_type).body(body.clone()))
+    }
+
+    async fn exchange(&self, request: RequestBuilder) -> Result<(Answer, Reading), Error> {
+        {
+            let mut open_at = self.open_at.lock().await;
+            tokio::time::sleep_until(*open_at).await;
+            *open_at = Instant::now() + Duration::from_secs_f64(1.0 / self.dialect.rate);
+        }
+        let mut response = request.send().await.map_err(unreachable)?;
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
+            body.extend_from_slice(&chunk);
+            if body.len() > BODY_BYTES_MAX {
+                return Err(Error::Refused("its answer is over 64 MiB".to_owned()));
+            }
+        }
+        let (status, headers) = (response.status().as_u16(), std::mem::take(response.headers_mut()));
+        let answer = Answer { status, headers, body: String::from_utf8_lossy(&body).into_owned() };
+        let reading = (self.dialect.read)(&answer).unwrap_or(match status {
+            401 => Reading::Expired,
+            429 => Reading::Limited(Duration::from_secs(1)),
+            408 | 500.. => Reading::Unwell,
+            _ => Reading::Final,
+        });
+        match reading {
+            Reading::Limited(default) => {
+                let (until, mut open_at) =
+                    (Instant::now() + answer.pause().unwrap_or(default), self.open_at.lock().await);
+                *open_at = until.max(*open_at);
+                Err(Error::Unwell("its rate limit is reached; lower api.rate".to_owned()))
+            }
+            Reading::Unwell => Err(Error::Unwell(format!("it answered {status}"))),
+            _ => Ok((answer, reading)),
+        }
+    }
+}
+
+fn unreachable(error: reqwest::Error) -> Error {
+    Error::Unwell(hookonce_schemas::names::root_cause(&error.without_url()))
+}

@@ -1,0 +1,116 @@
+//! Reads a source's hints, and publishes what the provider says of each. One that arrives during a fetch is
+//! read after it, so it gets a fetch of its own.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use futures_util::future::join_all;
+use hookonce_broker::{Log, Publisher};
+use hookonce_schemas::envelope::Via;
+use hookonce_schemas::health::Health;
+use hookonce_schemas::snapshot::hints_of;
+
+use crate::Error;
+use crate::apis::{Api, Reach};
+use crate::queue::{Entry, Queue};
+use crate::store::Store;
+
+const AT_ONCE: usize = 8;
+const TICK: Duration = Duration::from_millis(200);
+/// How often the position is stored, and a replaced topic looked for.
+const CHECK_EVERY: Duration = Duration::from_secs(3);
+/// A trusted hint is then given up: after about a day. An unsigned one only makes room for others.
+const FAILURES_MAX: u32 = 35;
+const FAILURES_MAX_ONCE: u32 = 4;
+
+pub struct Fetcher<'a> {
+    pub api: &'a dyn Api,
+    pub reach: Reach<'a>,
+    pub log: &'a Log,
+    pub publisher: &'a Publisher,
+    pub store: &'a Store,
+    /// It ends when the hints that are there now are dealt with.
+    pub is_once: bool,
+}
+
+impl Fetcher<'_> {
+    /// Gives how many events it published. It ends only if `is_once`, or if the topic was made anew.
+    pub async fn run(&self) -> Result<u64, Error> {
+        let (name, mut published) = (self.reach.source.name(), 0);
+        let (hints, health) = ([hints_of(name)], Health::starting(format!("fetching for {name}")));
+        let extents = self.log.extents(&hints).await?;
+        let (mut reader, mut next) = (self.log.reader("reconcile")?, BTreeMap::new());
+        for extent in &extents {
+            let stored = self.store.hint_position(extent).await?.filter(|it| *it <= extent.end);
+            let start = stored.unwrap_or_default().max(extent.oldest);
+            reader.start(&extent.partition, start)?;
+            next.insert(extent.partition.number, start);
+        }
+        let (mut queue, mut checked_at) = (Queue::new(self.reach.client.rate() / 2.0, Instant::now()), Instant::now());
+        let (mut stored, mut is_behind) = (next.clone(), false);
+        loop {
+            let wait = queue.next_at().map_or(TICK, |at| at.saturating_duration_since(Instant::now()).min(TICK));
+            let has_all = self.is_once && extents.iter().all(|it| next[&it.partition.number] >= it.end);
+            if queue.is_full() || has_all {
+                tokio::time::sleep(wait).await;
+            } else {
+                let deliveries = reader.read(10_000, if is_behind { Duration::ZERO } else { wait }).await?;
+                is_behind = !deliveries.is_empty();
+                for delivery in deliveries {
+                    next.insert(delivery.partition.number, delivery.offset + 1);
+                    queue.add(delivery, Instant::now());
+                }
+            }
+            published += self.fetch(queue.take(AT_ONCE, Instant::now()), &mut queue, &health).await?;
+
+            let is_done = has_all && queue.is_empty();
+            if is_done || checked_at.elapsed() >= CHECK_EVERY {
+                for extent in &extents {
+                    let partition = extent.partition.number;
+                    let position = queue.first_open(partition).unwrap_or(next[&partition]);
+                    if stored.insert(partition, position) != Some(position) {
+                        self.store.set_hint_position(extent, position).await?;
+                    }
+                }
+                if queue.dropped > 0 {
+                    tracing::warn!(
+                        source = name,
+                        count = std::mem::take(&mut queue.dropped),
+                        "a flood: unsigned hints were dropped"
+                    );
+                }
+                let now = self.log.extents(&hints).await?;
+                if is_done || !now.iter().map(|it| &it.topic_id).eq(extents.iter().map(|it| &it.topic_id)) {
+                    return Ok(published);
+                }
+                checked_at = Instant::now();
+            }
+        }
+    }
+
+    async fn fetch(&self, entries: Vec<Entry>, queue: &mut Queue, health: &Health) -> Result<u64, Error> {
+        let results = join_all(entries.iter().map(|entry| self.api.fetch(&entry.hint, self.reach))).await;
+        let mut events = Vec::new();
+        for (entry, result) in entries.into_iter().zip(results) {
+            match result {
+                Ok(event) => {
+                    health.ready();
+                    queue.finish(entry, event.is_some());
+                    events.extend(event.map(|event| event.amended(|envelope| envelope.via = Via::Fetch)));
+                }
+                Err(error) if self.is_once && entry.failures >= FAILURES_MAX_ONCE => return Err(error),
+                Err(error) if entry.failures >= FAILURES_MAX && entry.hint.envelope.via != Via::Stranger => {
+                    tracing::error!(source = self.reach.source.name(), entity = entry.hint.envelope.entity, %error, "gave a fetch up");
+                    queue.finish(entry, false);
+                }
+                Err(error) => {
+                    health.failing(error);
+                    queue.retry(entry, Instant::now());
+                }
+            }
+        }
+        // If this fails no position is stored, and the hints are read again.
+        self.publisher.publish(&events).await?;
+        Ok(events.len() as u64)
+    }
+}

@@ -1,0 +1,33 @@
+//! Asks providers' APIs for what their webhooks never brought, and publishes it to the same topics. It holds
+//! the API keys, and reads no team's database.
+//!
+//! `reconciler` takes a source's lease, then runs `poll` over windows of time and `fetch` over the hints in its
+//! `queue`. Both go through one of the `apis`, and every request through `client`.
+
+mod apis;
+mod client;
+mod fetch;
+mod poll;
+mod queue;
+mod reconciler;
+pub mod store;
+
+pub use apis::advice;
+pub use poll::Progress;
+pub use reconciler::{Reconciler, Report};
+
+/// Its text is safe to log: it quotes no key and no body.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// It may pass by itself.
+    #[error("the provider's API: {0}")]
+    Unwell(String),
+    #[error("the provider's API: {0}")]
+    Refused(String),
+    #[error("Postgres: {0}")]
+    Database(#[from] sqlx::Error),
+    #[error(transparent)]
+    Log(#[from] hookonce_broker::Error),
+    #[error("another process has taken the source over")]
+    Deposed,
+}

@@ -1,0 +1,129 @@
+//! One source's lease, cursors and position among its hints, in the top-level database.
+
+use std::time::Duration;
+
+use hookonce_broker::Extent;
+use hookonce_database::{self as database, BEGIN, execute};
+use hookonce_schemas::time::Time;
+use serde::Serialize;
+use sqlx::postgres::{PgArguments, PgConnectOptions, PgRow};
+use sqlx::{FromRow, PgConnection, Row};
+use tokio::sync::Mutex;
+
+const MIGRATIONS: [&str; 1] = [include_str!("../migrations/001_cursors.sql")];
+/// How long a killed reconciler keeps its source.
+pub(crate) const LEASE: Duration = Duration::from_secs(9);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Debug, Clone, Serialize, FromRow)]
+pub struct Cursor {
+    pub stream: String,
+    /// Nothing older is asked for.
+    pub since: Time,
+    /// All that the API had before this is in the log.
+    pub until: Time,
+    pub tried_at: Option<Time>,
+    pub polled_at: Option<Time>,
+    /// In a row.
+    pub failures: i32,
+    pub error: Option<String>,
+}
+
+/// For `status`. There are none before the first start.
+pub async fn cursors(db: &mut PgConnection, source: &str) -> sqlx::Result<Vec<Cursor>> {
+    if !database::has_table(db, "cursors").await? {
+        return Ok(Vec::new());
+    }
+    sqlx::query_as("SELECT * FROM hookonce.cursors WHERE source = $1 ORDER BY stream").bind(source).fetch_all(db).await
+}
+
+pub(crate) struct Store {
+    source: String,
+    db: Mutex<PgConnection>,
+}
+
+type Query = sqlx::query::Query<'static, sqlx::Postgres, PgArguments>;
+
+impl Store {
+    pub async fn open(options: &PgConnectOptions, source: &str) -> sqlx::Result<Self> {
+        let mut db = database::connect(options).await?;
+        execute(&mut db, BEGIN).await?;
+        database::migrate(&mut db, "reconcile", &MIGRATIONS).await?;
+        execute(&mut db, "COMMIT").await?;
+        Ok(Self { source: source.to_owned(), db: Mutex::new(db) })
+    }
+
+    /// `$1` is the source.
+    fn query(&self, sql: &'static str) -> Query {
+        sqlx::query(sql).bind(&self.source)
+    }
+
+    async fn rows(&self, query: Query) -> sqlx::Result<Vec<PgRow>> {
+        database::within(ANSWER_TIMEOUT, async { query.fetch_all(&mut *self.db.lock().await).await }).await
+    }
+
+    /// Takes or renews the lease. Whether that worked.
+    pub async fn hold(&self, holder: i64, is_once: bool) -> sqlx::Result<bool> {
+        let query = self.query(
+            "INSERT INTO hookonce.reconcilers AS held VALUES ($1, $2, $3, now() + $4 * interval '1s')
+            ON CONFLICT (source) DO UPDATE SET (holder, is_once, expires_at) = ($2, $3, excluded.expires_at)
+            WHERE held.holder = $2 OR held.expires_at < now() OR $3 AND NOT held.is_once RETURNING 1",
+        );
+        Ok(!self.rows(query.bind(holder).bind(is_once).bind(LEASE.as_secs_f64())).await?.is_empty())
+    }
+
+    pub async fn release(&self, holder: i64) -> sqlx::Result<()> {
+        self.rows(self.query("DELETE FROM hookonce.reconcilers WHERE source = $1 AND holder = $2").bind(holder))
+            .await
+            .map(drop)
+    }
+
+    /// The cursors of just these streams. A new one starts at `now`; a `since` that is earlier than before rewinds.
+    pub async fn cursors(&self, streams: &[String], since: Option<Time>, now: Time) -> sqlx::Result<Vec<Cursor>> {
+        let query = self.query(
+            "WITH gone AS (DELETE FROM hookonce.cursors WHERE source = $1 AND stream <> ALL($2))
+            INSERT INTO hookonce.cursors AS old (source, stream, since, until)
+            SELECT $1, stream, coalesce($3, $4), coalesce($3, $4) FROM (SELECT DISTINCT unnest($2::text[])) given (stream)
+            ON CONFLICT (source, stream) DO UPDATE SET since = coalesce($3, old.since),
+                until = CASE WHEN $3 < old.since THEN $3 ELSE old.until END,
+                tried_at = CASE WHEN $3 < old.since THEN NULL ELSE old.tried_at END
+            RETURNING *",
+        );
+        self.rows(query.bind(streams).bind(since).bind(now)).await?.iter().map(Cursor::from_row).collect()
+    }
+
+    /// `until` is absent if the poll failed, or left a stretch before it unread.
+    pub async fn note_poll(
+        &self,
+        stream: &str,
+        at: Time,
+        until: Option<Time>,
+        error: Option<String>,
+    ) -> sqlx::Result<()> {
+        let query = self.query(
+            "UPDATE hookonce.cursors SET tried_at = $3, until = greatest(until, $4), error = $5,
+                polled_at = CASE WHEN $5 IS NULL THEN $3 ELSE polled_at END, failures = CASE WHEN $5 IS NULL THEN 0 ELSE failures + 1 END
+            WHERE source = $1 AND stream = $2",
+        );
+        self.rows(query.bind(stream).bind(at).bind(until).bind(error)).await.map(drop)
+    }
+
+    pub async fn hint_position(&self, extent: &Extent) -> sqlx::Result<Option<i64>> {
+        let query = self.query(
+            "SELECT next_offset FROM hookonce.hint_positions WHERE (source, partition, topic_id) = ($1, $2, $3)",
+        );
+        self.rows(query.bind(extent.partition.number).bind(&*extent.topic_id))
+            .await?
+            .first()
+            .map(|row| row.try_get(0))
+            .transpose()
+    }
+
+    pub async fn set_hint_position(&self, extent: &Extent, next_offset: i64) -> sqlx::Result<()> {
+        let query = self.query(
+            "INSERT INTO hookonce.hint_positions VALUES ($1, $2, $3, $4)
+            ON CONFLICT (source, partition) DO UPDATE SET topic_id = $3, next_offset = $4",
+        );
+        self.rows(query.bind(extent.partition.number).bind(&*extent.topic_id).bind(next_offset)).await.map(drop)
+    }
+}

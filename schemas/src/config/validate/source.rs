@@ -1,0 +1,46 @@
+//! Mistakes in a source. What depends on its provider is checked where the presets are.
+
+use super::Section;
+use crate::config::{Config, Needs, Source};
+use crate::selector::{Part, Selector};
+
+pub(super) fn source(name: &str, source: &Source, config: &Config, needs: &Needs, at: &mut Section) {
+    let custom = source.provider == Source::CUSTOM;
+    at.require(custom || source.signature.is_none(), "signature", "only a custom source takes a signature");
+    at.require(custom || source.token.is_none(), "token", "only a custom source takes a token");
+    at.require(source.signature.is_none() || source.token.is_none(), "token", "give signature or token, not both");
+    let message = "a custom source needs id: what stays the same when an event is sent again";
+    at.require(!custom || source.id.is_some(), "", message);
+    at.require(source.max_body() <= Source::MAX_BODY_LIMIT, "max_body", "max_body can be at most 64MiB");
+    for (key, selector) in source.selectors() {
+        for leaf in selector.leaves() {
+            let is_of_body = matches!(leaf, Selector::Envelope(Part::Body | Part::Sha256 | Part::JsonSha256));
+            if matches!(leaf, Selector::Item(_) | Selector::Envelope(_)) && !is_of_body {
+                at.complain(key, format!("a source cannot use {leaf}; use a $.path, a header:Name or @sha256"));
+            }
+        }
+    }
+    if needs.secrets.has(name) {
+        secrets(source, at);
+        let message = "max_body is above ingest.max_in_flight, so such a body could never be received; raise that too";
+        at.require(source.max_body() <= config.ingest.max_in_flight, "max_body", message);
+    }
+    if let Some(api) = source.api.as_ref().filter(|_| needs.apis.has(name)) {
+        at.require(config.database.is_some(), "api", "api needs the top-level database, which keeps its cursors");
+        let is_sane = api.rate.is_none_or(|rate| (0.001..=1e9).contains(&rate));
+        at.require(is_sane, "api.rate", "rate is requests a second, above zero");
+    }
+}
+
+fn secrets(source: &Source, at: &mut Section) {
+    let secrets = source.secrets.iter().map(|secret| ("secrets", secret));
+    let others = source.basic_auth.iter().map(|it| ("basic_auth", &it.password));
+    for (key, secret) in secrets.chain(others).chain(source.verify_token.iter().map(|it| ("verify_token", it))) {
+        let secret = secret.expose();
+        if secret.trim().is_empty() {
+            at.complain(key, "a secret is empty, and anyone could sign with it; is its variable set?");
+        } else if secret.trim() != secret {
+            at.complain(key, "a secret starts or ends with a space or a line break; remove it");
+        }
+    }
+}

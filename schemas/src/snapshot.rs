@@ -1,0 +1,20 @@
+//! Names that the reconciler and the consumers must agree on.
+
+const HINTS_SUFFIX: &str = ".hints";
+
+/// The log of what to fetch for a source. It goes by a source's name, which no config can give it.
+pub fn hints_of(source: &str) -> String {
+    format!("{source}{HINTS_SUFFIX}")
+}
+
+pub fn is_hints(source: &str) -> bool {
+    source.ends_with(HINTS_SUFFIX)
+}
+
+/// The type under which the state of this event's object is published: `orders/paid` gives `orders/snapshot`.
+pub fn type_of(event_type: &str) -> String {
+    match event_type.rfind(['.', '/']) {
+        Some(at) => format!("{}snapshot", &event_type[..=at]),
+        None => format!("{event_type}.snapshot"),
+    }
+}
