@@ -1,8 +1,13 @@
-# The example shop: Kafka, Postgres, ingest, and a service for each team.
+# The example shop: Kafka, Postgres, ingest, a service for each team, the reconciler and the console.
 #
 #   docker compose up --build --wait --scale billing=3
 #   docker compose exec ingest hookonce send stripe /etc/hookonce/events/charge.json --times 3
 #   docker compose exec billing hookonce status --consumer billing --wait
+#
+# The console is at http://127.0.0.1:8081, and its token is "example". This adds a collector, Prometheus, and Grafana
+# at http://127.0.0.1:3000:
+#
+#   OTLP_ENDPOINT=http://collector:4318 docker compose --profile observe up --build --wait
 #
 # Each service gets only its own secrets. One broker and these passwords are for trying things out.
 name: hookonce
@@ -11,6 +16,9 @@ x-environment: &environment
   HOOKONCE_CONFIG: /etc/hookonce/hookonce.toml
   HOOKONCE_OPS_LISTEN: 0.0.0.0:9090
   KAFKA_BROKERS: kafka:29092
+  OTEL_EXPORTER_OTLP_ENDPOINT: ${OTLP_ENDPOINT:-}
+  # Prometheus scrapes them.
+  OTEL_METRICS_EXPORTER: none
 
 x-hookonce: &hookonce
   build: .
@@ -62,6 +70,30 @@ services:
       <<: *environment
       WAREHOUSE_DATABASE_URL: postgres://postgres:example@postgres/warehouse
 
+  # It idles until a source has an api.
+  reconciler:
+    <<: *hookonce
+    command: ["reconcile"]
+    environment:
+      <<: *environment
+      DATABASE_URL: postgres://postgres:example@postgres/postgres
+      STRIPE_API_KEY: ${STRIPE_API_KEY:-}
+
+  console:
+    <<: *hookonce
+    command: ["console"]
+    environment:
+      <<: *environment
+      CONSOLE_LISTEN: 0.0.0.0:8081
+      CONSOLE_TOKEN: ${CONSOLE_TOKEN:-example}
+      ALERTS_URL: ${ALERTS_URL:-}
+      DATABASE_URL: postgres://postgres:example@postgres/postgres
+      BILLING_DATABASE_URL: postgres://postgres:example@postgres/billing
+      LOYALTY_DATABASE_URL: postgres://postgres:example@postgres/loyalty
+      WAREHOUSE_DATABASE_URL: postgres://postgres:example@postgres/warehouse
+    ports:
+      - 127.0.0.1:8081:8081
+
   kafka:
     image: apache/kafka:4.3.2
     restart: unless-stopped
@@ -107,6 +139,32 @@ services:
       test: ["CMD", "pg_isready", "-h", "127.0.0.1", "-U", "postgres"]
       interval: 2s
       start_period: 60s
+
+  collector:
+    image: otel/opentelemetry-collector:0.135.0
+    profiles: [observe]
+    volumes:
+      - ./deploy/collector.yml:/etc/otelcol/config.yaml:ro
+
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    profiles: [observe]
+    volumes:
+      - ./deploy/prometheus.yml:/etc/prometheus/prometheus.yml:ro
+      - ./deploy/alerts.yml:/etc/prometheus/alerts.yml:ro
+    ports:
+      - 127.0.0.1:9090:9090
+
+  grafana:
+    image: grafana/grafana:12.1.0
+    profiles: [observe]
+    environment:
+      GF_AUTH_ANONYMOUS_ENABLED: "true"
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/provisioning/dashboards/hookonce.json
+    volumes:
+      - ./deploy/grafana:/etc/grafana/provisioning:ro
+    ports:
+      - 127.0.0.1:3000:3000
 
 volumes:
   kafka:

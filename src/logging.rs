@@ -7,7 +7,7 @@ use tracing_subscriber::EnvFilter;
 /// A command that does one thing and ends prints its own results, so it logs only warnings.
 pub fn start(is_service: bool) {
     // The server's notices, which sqlx passes on, can quote an event.
-    let default = if is_service { "info,sqlx=off" } else { "warn,sqlx=off" };
+    let default = if is_service { "info,sqlx=off,opentelemetry=warn" } else { "warn,sqlx=off" };
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(default));
     let logs = tracing_subscriber::fmt()
         .with_env_filter(filter)

@@ -5,6 +5,7 @@ use std::io::{self, IsTerminal, Write};
 
 use comfy_table::{Table, presets};
 use hookonce_consumer::Tally;
+pub use hookonce_schemas::names::counted as count;
 use hookonce_schemas::names::printable;
 use hookonce_schemas::time::Time;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -49,12 +50,6 @@ pub fn tallies<'t>(first: &str, rows: impl IntoIterator<Item = (String, &'t Tall
 
 pub fn time(at: Time) -> String {
     at.to_rfc3339_opts(chrono::SecondsFormat::Secs, true)
-}
-
-/// "1 event", "2 events".
-pub fn count(number: impl Display, noun: &str) -> String {
-    let number = number.to_string();
-    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
 }
 
 /// A bar on standard error, if that is a terminal. The function takes what is done and the total.

@@ -1,6 +1,7 @@
 //! hookonce beside what it is compared with, in one run, on the same work. `scripts/bench` runs it.
 
 mod calls;
+mod console;
 mod drain;
 mod drill;
 #[path = "../../tests/it/rig/mod.rs"]
@@ -32,6 +33,7 @@ enum Suite {
     Held,
     Drill,
     Calls,
+    Console,
 }
 
 /// The figures of one run, by name.
@@ -47,6 +49,7 @@ async fn main() {
             Suite::Drain => drain::beside_a_transaction_per_event().await,
             Suite::Held => drain::beside_held_events().await,
             Suite::Calls => calls::to_a_quick_and_a_slow_receiver().await,
+            Suite::Console => console::on_a_large_database().await,
             Suite::Drill => drill::beside_applying().await,
         };
         eprintln!("{figures:.2?}");

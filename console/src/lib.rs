@@ -1,5 +1,13 @@
-//! Operating hookonce: what is stuck, what happened to an event, and doing something about it.
+//! Operating hookonce. It prints nothing.
 //!
-//! Everything here gives plain data, and prints nothing.
+//! `admin` has one implementation of each operation. The commands call it directly or through `api`, and
+//! `pages` shows it to people, each as far as `access` allows. `watch` keeps the history and sends alerts.
 
+mod access;
 pub mod admin;
+pub mod api;
+mod pages;
+mod server;
+mod watch;
+
+pub use server::Console;

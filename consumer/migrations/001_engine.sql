@@ -8,7 +8,9 @@ CREATE TABLE hookonce.consumers (
     handlers    int[] NOT NULL,
     -- Why the consumer is holding its position, and when it last said so.
     trouble     text,
-    trouble_at  timestamptz
+    trouble_at  timestamptz,
+    -- When any of its processes last reached the database.
+    seen_at     timestamptz NOT NULL DEFAULT now()
 );
 
 -- Other tables name a handler by its ID, which keeps their keys narrow and survives a rename.
@@ -92,6 +94,8 @@ CREATE TABLE hookonce.held (
 CREATE INDEX held_due ON hookonce.held (due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX held_wakes ON hookonce.held (wakes_with, handler) WHERE wakes_with IS NOT NULL;
 CREATE INDEX held_entity ON hookonce.held (entity);
+-- So that counting them reads no bodies.
+CREATE INDEX held_counts ON hookonce.held (handler, state);
 
 -- The truth about how far a consumer has read. Kafka's own offsets only show it.
 CREATE TABLE hookonce.positions (

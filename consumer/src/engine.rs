@@ -1,12 +1,12 @@
 //! `apply`: one batch, one transaction. It knows no broker, and serves live events, retries, replays and
 //! the drill alike.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use hookonce_schemas::config::{self, Consumer, Mistakes};
-use hookonce_schemas::envelope::Event;
+use hookonce_schemas::envelope::{Event, TRACEPARENT};
 use sqlx::PgConnection;
 use sqlx::postgres::PgConnectOptions;
 
@@ -61,6 +61,8 @@ pub struct Committed {
     pub tallies: BTreeMap<String, Tally>,
     /// For a redo, which stores no dead letters: the ID and the error of each event that failed.
     pub failures: Vec<(String, String)>,
+    /// What each handler made of the events whose trace is sampled, by their `traceparent`.
+    pub(crate) traced: HashMap<String, Vec<String>>,
     moves: Vec<Move>,
 }
 
@@ -353,6 +355,12 @@ impl Engine {
         committed.tallies = tallies.into_iter().map(|(id, tally)| (name(id).to_owned(), tally)).collect();
         let mut causes: BTreeMap<_, (usize, &str)> = BTreeMap::new();
         for (job, verdict) in verdicts {
+            if let Some(traceparent) =
+                job.event.headers.text(TRACEPARENT).filter(|it| hookonce_telemetry::is_sampled(it))
+            {
+                let outcome = format!("{} {}", name(job.handler_id), verdict.outcome());
+                committed.traced.entry(traceparent.to_owned()).or_default().push(outcome);
+            }
             match (verdict, batch.work) {
                 (Verdict::Held(hold), Work::Only { redo: true, .. }) => {
                     committed.failures.push((job.event.envelope.id.clone(), hold.error.clone()))

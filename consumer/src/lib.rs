@@ -10,6 +10,7 @@ mod engine;
 mod fault;
 mod feed;
 mod hinter;
+mod observe;
 mod order;
 mod plan;
 mod program;

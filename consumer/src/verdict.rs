@@ -1,7 +1,8 @@
 //! What can become of one event in one handler.
 
 use hookonce_schemas::names::printable;
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 const ERROR_BYTES_MAX: usize = 2000;
 
@@ -56,7 +57,7 @@ impl Verdict {
 }
 
 /// How many of each, for one handler.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, sqlx::FromRow)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema, sqlx::FromRow)]
 pub struct Tally {
     pub applied: i64,
     pub stale: i64,

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use hookonce_broker::{Extent, Log, Membership, Partition, Shown};
 use hookonce_schemas::config::{Consumer, Mistakes, Start};
+use hookonce_schemas::envelope::Event;
 use hookonce_schemas::health::Health;
 use sqlx::postgres::PgConnectOptions;
 use tokio::sync::watch;
@@ -17,6 +18,7 @@ use crate::engine::{Batch, Engine, Role, Work};
 use crate::fault::Fault;
 use crate::feed::{Feed, Origin};
 use crate::hinter::Hinter;
+use crate::observe;
 use crate::store::positions::{self, Position};
 use crate::store::{self, registry};
 
@@ -179,13 +181,14 @@ impl Session<'_> {
                 align_at = Instant::now() + ALIGN_EVERY;
             }
             let wait = retry_at.saturating_duration_since(Instant::now());
-            let (events, origins) = self.feed.read(self.engine.batch_size(), wait).await?;
+            let (mut events, origins) = self.feed.read(self.engine.batch_size(), wait).await?;
             let queuing = events.len() * 2 >= self.engine.batch_size();
-            self.apply(&events, &origins).await?;
+            self.apply(&mut events, &origins).await?;
 
             let now = Instant::now();
             if now >= retry_at && (!queuing || now >= rested_at) {
-                let retried = self.engine.retry().await?.is_some_and(|committed| !committed.tallies.is_empty());
+                let retried = self.engine.retry().await?.inspect(|committed| observe::count(self.name, committed));
+                let retried = retried.is_some_and(|committed| !committed.tallies.is_empty());
                 if retried {
                     self.wake_lanes();
                 }
@@ -201,17 +204,20 @@ impl Session<'_> {
         Ok(())
     }
 
-    async fn apply(&mut self, events: &[hookonce_schemas::envelope::Event], origins: &[Origin]) -> Result<(), Fault> {
+    async fn apply(&mut self, events: &mut [Event], origins: &[Origin]) -> Result<(), Fault> {
         let jumped = origins.iter().any(Origin::follows_a_jump);
         let extents = if jumped { self.log.extents(self.sources).await? } else { Vec::new() };
-        let mut done = 0;
+        let (mut done, mut spans) = (0, observe::begin(self.name, events));
         while done < events.len() {
+            let began = Instant::now();
             let part = done..events.len().min(done + self.engine.batch_size());
             let moves = self.feed.moves(&events[part.clone()], &origins[part.clone()], &extents);
             match self.engine.apply(Batch { work: Work::Events(&events[part.clone()]), moves: &moves }).await {
                 Err(Fault::Crowded(why)) => tracing::debug!(consumer = self.name, why, "trying a smaller batch"),
                 result => {
-                    self.feed.advance(self.name, result?);
+                    let committed = result?;
+                    observe::commit(self.name, &events[part.clone()], &mut spans[part.clone()], began, &committed);
+                    self.feed.advance(self.name, committed);
                     self.wake_lanes();
                     self.ready().await?;
                     done = part.end;
@@ -242,6 +248,7 @@ impl Session<'_> {
             let committed = self.engine.apply(Batch { work: Work::Events(&[]), moves: &moves }).await?;
             self.feed.advance(name, committed);
             if moves.is_empty() {
+                self.engine.ask(async |db| registry::note_alive(db, name).await).await?;
                 // With events to handle, only a commit shows that the trouble is over.
                 return if self.feed.has_read(&extents) { self.ready().await } else { Ok(()) };
             }

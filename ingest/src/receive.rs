@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::Router;
 use axum::body::{Body, HttpBody};
@@ -17,6 +17,8 @@ use hookonce_schemas::envelope::{Headers, OTHER_MODE_TYPE};
 use hookonce_schemas::health::Health;
 use hookonce_schemas::snapshot::hints_of;
 use hookonce_schemas::time;
+use hookonce_telemetry::metrics::{REQUEST_TIME, REQUESTS};
+use hookonce_telemetry::{Span, SpanKind};
 use http::{Method, StatusCode, header, request};
 use http_body_util::BodyExt;
 use tokio::net::TcpListener;
@@ -166,7 +168,7 @@ impl Ingest {
             query: head.uri.query().unwrap_or_default().to_owned(),
             sender: peer.and_then(|peer| guard::sender(peer.ip(), &headers, &self.settings.trusted_proxies)),
             headers,
-            body: Bytes::new(),
+            ..Request::default()
         };
         (name, request)
     }
@@ -192,11 +194,24 @@ impl Ingest {
 
 async fn answer(State(ingest): State<Arc<Ingest>>, request: axum::extract::Request) -> Response {
     let (head, mut body) = request.into_parts();
-    let (name, request) = ingest.describe(&head);
-    let refusal = match ingest.receive(name, request, &mut body).await {
-        Ok(reply) => return (AppendHeaders(reply.headers), Body::from(reply.body)).into_response(),
-        Err(refusal) => refusal,
+    let (began, (name, mut request)) = (Instant::now(), ingest.describe(&head));
+    let label = if ingest.sources.contains_key(name) { name } else { "(unknown)" };
+    let mut span = Span::root("receive", label, SpanKind::Server);
+    request.traceparent = span.as_ref().map(Span::traceparent);
+    let response = match ingest.receive(name, request, &mut body).await {
+        Ok(reply) => (AppendHeaders(reply.headers), Body::from(reply.body)).into_response(),
+        Err(refusal) => {
+            span.iter_mut().for_each(|span| span.fail(&refusal));
+            refuse(refusal, name, &head, body).await
+        }
     };
+    REQUESTS.add(1, [label, response.status().as_str()]);
+    REQUEST_TIME.record(began.elapsed(), [label]);
+    span.iter_mut().for_each(|span| span.note("http.response.status_code", i64::from(response.status().as_u16())));
+    response
+}
+
+async fn refuse(refusal: Refusal, name: &str, head: &request::Parts, mut body: Body) -> Response {
     match &refusal {
         Refusal::UnknownSource => {}
         Refusal::NotStored(error) => tracing::error!(source = name, %error, "could not store an event"),

@@ -20,6 +20,8 @@ pub struct Request {
     pub body: Bytes,
     /// Seen past trusted proxies. Unknown if one of them gave no readable address.
     pub sender: Option<IpAddr>,
+    /// Of our own span for it. A caller's is not trusted to decide what is sampled.
+    pub traceparent: Option<String>,
 }
 
 impl Request {

@@ -1,7 +1,9 @@
 //! One source: from a request to its events, with no I/O.
 
 use hookonce_schemas::config::{self, Mistakes, Mode};
-use hookonce_schemas::envelope::{Envelope, Event, Headers, OTHER_MODE_TYPE, SENDER_HEADER, Via, is_kept_header};
+use hookonce_schemas::envelope::{
+    Envelope, Event, Headers, OTHER_MODE_TYPE, SENDER_HEADER, TRACEPARENT, Via, is_kept_header,
+};
 use hookonce_schemas::names::glob_matches;
 use hookonce_schemas::time::Time;
 use hookonce_schemas::value::Value;
@@ -193,10 +195,10 @@ impl Source {
         if is_other_mode {
             (envelope.event_type, envelope.unreadable) = (OTHER_MODE_TYPE.to_owned(), None);
         }
-        // A caller's own traceparent is not trusted, so each delivery begins a trace.
-        let traceparent = format!("00-{:032x}-{:016x}-00", fastrand::u128(1..), fastrand::u64(1..));
+        let unsampled = || format!("00-{:032x}-{:016x}-00", fastrand::u128(1..), fastrand::u64(1..));
+        let traceparent = request.traceparent.clone().unwrap_or_else(unsampled);
         let kept = own().filter(|(name, value)| self.keeps(name, value));
-        let headers = [(&b"traceparent"[..], traceparent.as_bytes())].into_iter().chain(context()).chain(kept);
+        let headers = [(TRACEPARENT.as_bytes(), traceparent.as_bytes())].into_iter().chain(context()).chain(kept);
         Event::new(envelope, headers, item.body.clone())
     }
 

@@ -17,6 +17,8 @@ CREATE TABLE hookonce.cursors (
     since     timestamptz NOT NULL,
     -- All that the API had before this is in the log.
     until     timestamptz NOT NULL,
+    -- Seconds between polls, for whoever has no api settings to read.
+    every     float8 NOT NULL,
     tried_at  timestamptz,
     polled_at timestamptz,
     failures  int NOT NULL DEFAULT 0,

@@ -9,6 +9,7 @@ use hookonce_broker::{Log, Publisher};
 use hookonce_schemas::envelope::Via;
 use hookonce_schemas::health::Health;
 use hookonce_schemas::snapshot::hints_of;
+use hookonce_telemetry::metrics::FETCHES;
 
 use crate::Error;
 use crate::apis::{Api, Reach};
@@ -92,6 +93,8 @@ impl Fetcher<'_> {
         let results = join_all(entries.iter().map(|entry| self.api.fetch(&entry.hint, self.reach))).await;
         let mut events = Vec::new();
         for (entry, result) in entries.into_iter().zip(results) {
+            let outcome = result.as_ref().map_or("failed", |event| if event.is_some() { "found" } else { "unknown" });
+            FETCHES.add(1, [self.reach.source.name(), outcome]);
             match result {
                 Ok(event) => {
                     health.ready();

@@ -10,6 +10,7 @@ use hookonce_schemas::config::{self, Config, Mistakes, Which};
 use hookonce_schemas::health::Health;
 use hookonce_schemas::snapshot::hints_of;
 use hookonce_schemas::time::{self, Time};
+use hookonce_telemetry::metrics::POLLS;
 use serde::Serialize;
 use sqlx::postgres::PgConnectOptions;
 use tokio_util::sync::CancellationToken;
@@ -159,12 +160,16 @@ impl Reconciler {
     }
 
     async fn cursors(&self, store: &Store) -> sqlx::Result<Vec<Cursor>> {
-        store.cursors(&self.api.streams(), self.settings.since.map(|it| it.0), time::now()).await
+        store.cursors(&self.api.streams(), self.settings.since.map(|it| it.0), self.every(), time::now()).await
+    }
+
+    fn every(&self) -> Duration {
+        self.settings.poll_every.map_or(self.api.poll_every(), |it| it.0)
     }
 
     /// The time of the last try is stored, so restarts use up no allowance.
     fn due_at(&self, cursor: &Cursor) -> Time {
-        let every = self.settings.poll_every.map_or(self.api.poll_every(), |it| it.0);
+        let every = self.every();
         let wait =
             if cursor.failures > 0 { every.min(RETRY_AFTER * (1 << (cursor.failures - 1).min(12))) } else { every };
         cursor.tried_at.map_or(Time::UNIX_EPOCH, |at| at + wait)
@@ -198,6 +203,7 @@ impl Reconciler {
                 Some(error) => tracing::error!(source = name, stream = cursor.stream, error, "a poll failed"),
                 None => tracing::info!(source = name, stream = cursor.stream, published = poll.published, "polled"),
             }
+            POLLS.add(1, [name, if error.is_some() { "failed" } else { "done" }]);
             report.polled += poll.published;
             report.losses.extend(poll.losses);
             report.errors.extend(error.map(|error| format!("{}: {error}", cursor.stream)));

@@ -5,7 +5,8 @@ use std::time::Duration;
 use hookonce_broker::Extent;
 use hookonce_database::{self as database, BEGIN, execute};
 use hookonce_schemas::time::Time;
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use sqlx::postgres::{PgArguments, PgConnectOptions, PgRow};
 use sqlx::{FromRow, PgConnection, Row};
 use tokio::sync::Mutex;
@@ -15,8 +16,10 @@ const MIGRATIONS: [&str; 1] = [include_str!("../migrations/001_cursors.sql")];
 pub(crate) const LEASE: Duration = Duration::from_secs(9);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 
-#[derive(Debug, Clone, Serialize, FromRow)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema, FromRow)]
 pub struct Cursor {
+    /// Seconds between polls.
+    pub every: f64,
     pub stream: String,
     /// Nothing older is asked for.
     pub since: Time,
@@ -27,6 +30,13 @@ pub struct Cursor {
     /// In a row.
     pub failures: i32,
     pub error: Option<String>,
+}
+
+impl Cursor {
+    /// A poll is noted only at its end, so there is room for a long one.
+    pub fn is_overdue(&self, now: Time) -> bool {
+        self.tried_at.is_some_and(|at| (now - at).as_seconds_f64() > self.every * 2.0 + 300.0)
+    }
 }
 
 /// For `status`. There are none before the first start.
@@ -79,17 +89,27 @@ impl Store {
     }
 
     /// The cursors of just these streams. A new one starts at `now`; a `since` that is earlier than before rewinds.
-    pub async fn cursors(&self, streams: &[String], since: Option<Time>, now: Time) -> sqlx::Result<Vec<Cursor>> {
+    pub async fn cursors(
+        &self,
+        streams: &[String],
+        since: Option<Time>,
+        every: Duration,
+        now: Time,
+    ) -> sqlx::Result<Vec<Cursor>> {
         let query = self.query(
             "WITH gone AS (DELETE FROM hookonce.cursors WHERE source = $1 AND stream <> ALL($2))
-            INSERT INTO hookonce.cursors AS old (source, stream, since, until)
-            SELECT $1, stream, coalesce($3, $4), coalesce($3, $4) FROM (SELECT DISTINCT unnest($2::text[])) given (stream)
-            ON CONFLICT (source, stream) DO UPDATE SET since = coalesce($3, old.since),
+            INSERT INTO hookonce.cursors AS old (source, stream, since, until, every)
+            SELECT $1, stream, coalesce($3, $4), coalesce($3, $4), $5 FROM (SELECT DISTINCT unnest($2::text[])) given (stream)
+            ON CONFLICT (source, stream) DO UPDATE SET since = coalesce($3, old.since), every = $5,
                 until = CASE WHEN $3 < old.since THEN $3 ELSE old.until END,
                 tried_at = CASE WHEN $3 < old.since THEN NULL ELSE old.tried_at END
             RETURNING *",
         );
-        self.rows(query.bind(streams).bind(since).bind(now)).await?.iter().map(Cursor::from_row).collect()
+        self.rows(query.bind(streams).bind(since).bind(now).bind(every.as_secs_f64()))
+            .await?
+            .iter()
+            .map(Cursor::from_row)
+            .collect()
     }
 
     /// `until` is absent if the poll failed, or left a stretch before it unread.

@@ -17,6 +17,7 @@ const ENVELOPE_VERSION: &str = "1";
 pub const UNREADABLE_TYPE: &str = "hookonce.unreadable";
 /// The type of a test event at a live source, or the other way round. No handler takes it.
 pub const OTHER_MODE_TYPE: &str = "hookonce.other_mode";
+pub const TRACEPARENT: &str = "traceparent";
 /// On a hint: the address that it came from.
 pub const SENDER_HEADER: &str = "hookonce-sender";
 
@@ -210,6 +211,13 @@ impl Headers {
             let name = &self.bytes[std::mem::replace(start, end)..name_end];
             Some((name, &self.bytes[name_end..end]))
         })
+    }
+
+    pub fn replace(&mut self, name: &str, value: &str) {
+        *self = self
+            .iter()
+            .map(|(known, old)| (known, if known == name.as_bytes() { value.as_bytes() } else { old }))
+            .collect();
     }
 
     /// Every value under this lower-case name.

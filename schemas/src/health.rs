@@ -13,6 +13,10 @@ impl Health {
         Self { role: role.into(), trouble: Arc::new(Mutex::new(Some("starting".to_owned()))) }
     }
 
+    pub fn role(&self) -> &str {
+        &self.role
+    }
+
     pub fn ready(&self) {
         if self.set(None).is_some() {
             tracing::info!(role = self.role, "ready");

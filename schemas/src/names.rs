@@ -1,6 +1,7 @@
 //! Identifiers and the text around them: how they are joined, bounded, matched and suggested.
 
 use std::borrow::Cow;
+use std::fmt::Display;
 
 use sha2::{Digest, Sha256};
 
@@ -57,6 +58,19 @@ pub fn excerpt(text: &str) -> String {
     let end = text.floor_char_boundary(80);
     let cut = if end < text.len() { "…" } else { "" };
     format!("{}{cut}", printable(&text[..end]))
+}
+
+/// "1,234,567".
+pub fn grouped(number: impl Display) -> String {
+    let digits = number.to_string();
+    let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
+    groups.collect::<Vec<_>>().join(",").replace("-,", "-")
+}
+
+/// "1 event", "2,000 events".
+pub fn counted(number: impl Display, noun: &str) -> String {
+    let number = grouped(number);
+    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
 }
 
 /// The innermost cause, which says the most.

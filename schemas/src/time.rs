@@ -11,9 +11,10 @@ pub const NANOS_PER_SECOND: i128 = 1_000_000_000;
 /// Reads unix seconds, or a date and time with a zone. Years past 9999 are refused, which catches
 /// milliseconds taken for seconds.
 pub fn parse(text: &str) -> Option<Time> {
-    let time = match Decimal::parse(text) {
-        Some(seconds) => from_nanos(seconds.scaled(9)?)?,
-        None => text.parse::<Time>().ok()?,
+    // Every record has two in the strict form, which is read several times as fast.
+    let time = match DateTime::parse_from_rfc3339(text) {
+        Ok(time) => time.to_utc(),
+        Err(_) => Decimal::parse(text).map_or_else(|| text.parse().ok(), |seconds| from_nanos(seconds.scaled(9)?))?,
     };
     (1..=9999).contains(&time.year()).then_some(time)
 }

@@ -4,20 +4,21 @@
 say() { printf '%s\n' "$*" >&2; }
 fail() { say "error: $*"; exit 1; }
 
+as_root() {
+  if [ "$(id -u)" = 0 ]; then "$@"; return; fi
+  command -v sudo >/dev/null || fail "run as root: $*"
+  sudo "$@"
+}
+
 # install_packages WHAT "DEBIAN PACKAGES" "HOMEBREW FORMULAE"
 install_packages() {
-  local what=$1 debian brew as_root=()
+  local what=$1 debian brew
   read -ra debian <<<"$2"
   read -ra brew <<<"$3"
   if command -v apt-get >/dev/null; then
     say "Installing $what: apt-get install ${debian[*]}"
-    if [ "$(id -u)" != 0 ]; then
-      command -v sudo >/dev/null || fail "run as root: apt-get install ${debian[*]}"
-      as_root=(sudo)
-    fi
-    ${as_root[@]+"${as_root[@]}"} apt-get update -qq >&2
-    ${as_root[@]+"${as_root[@]}"} env DEBIAN_FRONTEND=noninteractive \
-      apt-get install -y -qq --no-install-recommends "${debian[@]}" >&2
+    as_root apt-get update -qq >&2
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${debian[@]}" >&2
   elif command -v brew >/dev/null; then
     say "Installing $what: brew install ${brew[*]}"
     brew install "${brew[@]}" >&2
@@ -73,4 +74,18 @@ need_java() {
   PATH=/opt/homebrew/opt/openjdk/bin:/usr/local/opt/openjdk/bin:$PATH
   has_java || install_packages Java default-jre-headless openjdk
   has_java || fail "Kafka needs Java 17 or later first on PATH (Debian, Ubuntu: openjdk-17-jre-headless)"
+}
+
+# Debian's package would start a server on every address, so it is only unpacked.
+need_prometheus() {
+  local folder=${XDG_CACHE_HOME:-$HOME/.cache}/hookonce/prometheus
+  PATH=$PATH:$folder/usr/bin
+  if ! command -v promtool >/dev/null && command -v apt-get >/dev/null; then
+    say "Unpacking Prometheus into $folder"
+    as_root apt-get update -qq >&2
+    mkdir -p "$folder"
+    (cd "$folder" && apt-get download -qq prometheus && { apt-get download -qq promtool 2>/dev/null || true; }) >&2
+    for package in "$folder"/*.deb; do dpkg-deb -x "$package" "$folder" && rm "$package"; done
+  fi
+  need promtool prometheus prometheus
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use hookonce_broker::Log;
+use hookonce_console::Console;
 use hookonce_consumer::{Engine, Fault, Role, Sender, advice};
 use hookonce_ingest::Source;
 use hookonce_reconcile::Reconciler;
@@ -36,6 +37,7 @@ impl Arguments {
             let build = if needs.secrets.has(name) { Source::guarded } else { Source::new };
             sources.insert(name, build(name, settings)?);
         }
+        Console::new(&config)?;
         Reconciler::all(&config, &needs.apis, &log)?;
         for (name, settings) in config.consumers.values().flat_map(|consumer| &consumer.destinations) {
             Sender::new(name, settings)?;

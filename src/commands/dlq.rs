@@ -4,17 +4,24 @@ use std::io::Write;
 
 use anyhow::{Result, bail};
 use clap::{Args, Subcommand, ValueEnum};
-use hookonce_console::admin::{Action, Admin, Change, Cursor, Filter, State, WrongCall};
-use hookonce_schemas::names::bounded;
+use hookonce_console::admin::{Action, Change, Filter, ListCauses, ListHeld, ListRecords, ShowHeld, State};
+use hookonce_schemas::config::Needs;
 use hookonce_schemas::time::Time;
 
-use super::{Context, Reported, actor, moment};
+use super::operator::{Operator, Remote};
+use super::{Context, Reported, moment};
 use crate::print;
 
-const TABLE_ROWS_DEFAULT: usize = 50;
+#[derive(Args)]
+pub struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    remote: Remote,
+}
 
 #[derive(Subcommand)]
-pub enum Command {
+enum Command {
     /// List held events, oldest first
     List {
         #[command(flatten)]
@@ -24,7 +31,7 @@ pub enum Command {
         limit: Option<std::num::NonZeroUsize>,
         /// Go on after this entry's cursor
         #[arg(long, value_name = "CURSOR")]
-        after: Option<Cursor>,
+        after: Option<String>,
     },
     /// Count held events by handler and cause
     Causes(Selection),
@@ -54,15 +61,16 @@ pub enum Command {
         /// Only this consumer
         #[arg(long = "consumer", value_name = "NAME")]
         consumers: Vec<String>,
-        #[arg(long, default_value_t = 50, value_name = "N")]
-        limit: u32,
+        /// At most this many. Default: 50
+        #[arg(long, value_name = "N")]
+        limit: Option<u16>,
         #[arg(long)]
         json: bool,
     },
 }
 
 #[derive(Args)]
-pub struct Selection {
+struct Selection {
     /// IDs of events or of entities, or keys of calls
     ids: Vec<String>,
     #[arg(long = "consumer", value_name = "NAME")]
@@ -93,7 +101,7 @@ enum StateName {
 }
 
 #[derive(Args)]
-pub struct ChangeArguments {
+struct ChangeArguments {
     #[command(flatten)]
     selection: Selection,
     /// Everything that is held
@@ -108,67 +116,76 @@ fn rate(text: &str) -> Result<f64, &'static str> {
     text.trim_end_matches("/s")
         .parse()
         .ok()
-        .filter(|rate| (0.001..=1e9).contains(rate))
+        .filter(|rate: &f64| rate.is_finite())
         .ok_or("give a number above zero, such as 50")
 }
 
 impl Selection {
-    fn open(&self, context: &Context) -> Result<(Admin, Filter)> {
-        let filter = Filter {
+    fn filter(&self) -> Filter {
+        Filter {
             consumers: self.consumers.clone(),
-            ids: self.ids.iter().map(|id| bounded(id).into_owned()).collect(),
+            ids: self.ids.clone(),
             handler: self.handler.clone(),
             source: self.source.clone(),
             event_type: self.event_type.clone(),
             state: self.state.map(|state| if state == StateName::Dead { State::Dead } else { State::Waiting }),
             cause: self.cause.clone(),
             since: self.since,
-        };
-        Ok((context.admin(&self.consumers, true)?, filter))
+            until: None,
+        }
     }
 }
 
-impl Command {
+impl Arguments {
     pub async fn run(self, context: &Context) -> Result<()> {
-        match self {
-            Self::List { selection, limit, after } => {
-                let (admin, filter) = selection.open(context)?;
-                match selection.json {
-                    true => list_json(&admin, &filter, after, limit.map_or(usize::MAX, Into::into)).await,
-                    false => list(&admin, &filter, after, limit.map_or(TABLE_ROWS_DEFAULT, Into::into)).await,
-                }
+        let open =
+            |consumers: &[String]| self.remote.open(context, consumers, Needs { offline: true, ..Needs::default() });
+        match self.command {
+            Command::List { selection, limit, after } => {
+                let asked = ListHeld { filter: selection.filter(), after, limit: limit.map(Into::into) };
+                let operator = open(&selection.consumers)?;
+                if selection.json { list_json(&operator, asked).await } else { list(&operator, asked).await }
             }
-            Self::Causes(selection) => {
-                let (admin, filter) = selection.open(context)?;
-                causes(&admin, &filter, selection.json).await
+            Command::Causes(selection) => {
+                causes(&open(&selection.consumers)?, selection.filter(), selection.json).await
             }
-            Self::Show { selection, body } => show(context, &selection, body).await,
-            Self::Replay { change, rate, force } => change.run(context, Action::Replay { rate, force }).await,
-            Self::Discard(change) => change.run(context, Action::Discard).await,
-            Self::History { consumers, limit, json } => {
-                let records = context.admin(&consumers, true)?.records(&consumers, limit).await?;
-                let rows = records.iter().map(|it| {
-                    [
-                        print::time(it.done_at),
-                        it.actor.clone(),
-                        it.consumer.clone(),
-                        it.action.clone(),
-                        it.count.to_string(),
-                        it.selection.clone(),
-                    ]
-                });
-                Ok(if json {
-                    print::json(&records)
-                } else {
-                    print::table(["WHEN", "WHO", "CONSUMER", "ACTION", "COUNT", "SELECTION"], rows)
-                }?)
+            Command::Show { selection, body } => show(&open(&selection.consumers)?, &selection, body).await,
+            Command::Replay { change, rate, force } => {
+                change
+                    .run(&open(&change.selection.consumers)?, Change { rate, force, ..change.to(Action::Replay) })
+                    .await
+            }
+            Command::Discard(change) => {
+                change.run(&open(&change.selection.consumers)?, change.to(Action::Discard)).await
+            }
+            Command::History { consumers, limit, json } => {
+                history(&open(&consumers)?, ListRecords { consumers, limit }, json).await
             }
         }
     }
 }
 
-async fn list(admin: &Admin, filter: &Filter, after: Option<Cursor>, limit: usize) -> Result<()> {
-    let page = admin.held(filter, after.as_ref(), limit).await?;
+async fn history(operator: &Operator, asked: ListRecords, json: bool) -> Result<()> {
+    let records = operator.run(&asked).await?;
+    let rows = records.iter().map(|it| {
+        [
+            print::time(it.done_at),
+            it.actor.clone(),
+            it.consumer.clone(),
+            it.action.clone(),
+            it.count.to_string(),
+            it.selection.clone(),
+        ]
+    });
+    Ok(if json {
+        print::json(&records)
+    } else {
+        print::table(["WHEN", "WHO", "CONSUMER", "ACTION", "COUNT", "SELECTION"], rows)
+    }?)
+}
+
+async fn list(operator: &Operator, asked: ListHeld) -> Result<()> {
+    let page = operator.run(&asked).await?;
     let Some(last) = page.entries.last() else { return Ok(print::line("Nothing is held.")?) };
     let rows = page.entries.iter().map(|it| {
         [
@@ -183,29 +200,31 @@ async fn list(admin: &Admin, filter: &Filter, after: Option<Cursor>, limit: usiz
     print::table(["HELD", "CONSUMER", "HANDLER", "EVENT", "STATE", "ERROR"], rows)?;
     if page.next.is_some() {
         print::line(format!("There are more: go on with --after {}. All of them, by cause:", last.cursor))?;
-        causes(admin, filter, false).await?;
+        causes(operator, asked.filter, false).await?;
     }
     Ok(())
 }
 
 /// Page by page, so that any number can be listed.
-async fn list_json(admin: &Admin, filter: &Filter, mut after: Option<Cursor>, mut left: usize) -> Result<()> {
+async fn list_json(operator: &Operator, mut asked: ListHeld) -> Result<()> {
+    let mut left = asked.limit.unwrap_or(usize::MAX);
     let (mut out, mut separator) = (std::io::BufWriter::new(std::io::stdout()), "[");
     loop {
-        let page = admin.held(filter, after.as_ref(), left).await?;
+        asked.limit = Some(left);
+        let page = operator.run(&asked).await?;
         for entry in &page.entries {
             write!(out, "{}\n  {}", std::mem::replace(&mut separator, ","), serde_json::to_string(entry)?)?;
         }
-        (left, after) = (left - page.entries.len(), page.next);
-        if left == 0 || after.is_none() {
+        (left, asked.after) = (left - page.entries.len(), page.next);
+        if left == 0 || asked.after.is_none() {
             writeln!(out, "{}", if separator == "[" { "[]" } else { "\n]" })?;
             return Ok(out.flush()?);
         }
     }
 }
 
-async fn causes(admin: &Admin, filter: &Filter, json: bool) -> Result<()> {
-    let causes = admin.causes(filter).await?;
+async fn causes(operator: &Operator, filter: Filter, json: bool) -> Result<()> {
+    let causes = operator.run(&ListCauses { filter }).await?;
     let rows = causes.iter().map(|it| {
         [
             it.cause_id.clone(),
@@ -223,9 +242,8 @@ async fn causes(admin: &Admin, filter: &Filter, json: bool) -> Result<()> {
     }?)
 }
 
-async fn show(context: &Context, selection: &Selection, only_body: bool) -> Result<()> {
-    let (admin, filter) = selection.open(context)?;
-    let details = admin.details(&filter).await?;
+async fn show(operator: &Operator, selection: &Selection, only_body: bool) -> Result<()> {
+    let details = operator.run(&ShowHeld { filter: selection.filter() }).await?;
     let Some(first) = details.first() else {
         bail!("no such event is held; `hookonce trace ID` shows what became of it")
     };
@@ -264,15 +282,12 @@ async fn show(context: &Context, selection: &Selection, only_body: bool) -> Resu
 }
 
 impl ChangeArguments {
-    async fn run(self, context: &Context, action: Action) -> Result<()> {
-        let (admin, filter) = self.selection.open(context)?;
-        if !self.all && !filter.narrows() {
-            return Err(WrongCall(
-                "say which: an event's ID, a filter such as --handler or --cause, or --all".to_owned(),
-            )
-            .into());
-        }
-        let changed = admin.change(&Change { action, filter, dry_run: self.dry_run, actor: actor() }).await?;
+    fn to(&self, action: Action) -> Change {
+        Change { all: self.all, dry_run: self.dry_run, ..Change::new(action, self.selection.filter()) }
+    }
+
+    async fn run(&self, operator: &Operator, change: Change) -> Result<()> {
+        let (changed, action) = (operator.run(&change).await?, change.action);
         let count = print::count(changed.iter().map(|it| it.count).sum::<usize>(), "held event");
         match (self.selection.json, self.dry_run, action) {
             (true, ..) => print::json(&changed),

@@ -4,6 +4,7 @@ mod check;
 mod dlq;
 mod drill;
 mod export;
+mod operator;
 mod reconcile;
 mod replay;
 mod send;
@@ -47,6 +48,8 @@ enum Command {
     },
     /// Ask providers for the events that never arrived
     Reconcile(reconcile::Arguments),
+    /// Serve the web pages and the API, and send alerts
+    Console(serve::Arguments),
     /// Validate the config, the broker, the databases and every statement; changes nothing
     Check(check::Arguments),
     /// Sign and deliver events as the provider would
@@ -56,8 +59,7 @@ enum Command {
     /// Show what happened to an event or an entity
     Trace(trace::Arguments),
     /// List, replay or discard dead letters, waiting events and failed calls
-    #[command(subcommand)]
-    Dlq(dlq::Command),
+    Dlq(dlq::Arguments),
     /// Feed a stretch of the log to a consumer again, for a new or a mended handler
     Replay(replay::Arguments),
     /// Print events from the log as JSON Lines
@@ -98,7 +100,9 @@ impl Cli {
     pub fn is_service(&self) -> bool {
         match &self.command {
             Command::Reconcile(it) => it.is_service(),
-            other => matches!(other, Command::Run(_) | Command::Ingest(_) | Command::Consume { .. }),
+            other => {
+                matches!(other, Command::Run(_) | Command::Ingest(_) | Command::Consume { .. } | Command::Console(_))
+            }
         }
     }
 
@@ -111,6 +115,9 @@ impl Cli {
                 arguments.run(context, Needs { dispatches: true, ..Needs::consumers(Which::named_or_all(names)) }).await
             }
             Command::Reconcile(it) => it.run(context).await,
+            Command::Console(it) => {
+                it.run(context, Needs { console: true, cursors: true, ..Needs::consumers(Which::All) }).await
+            }
             Command::Check(it) => it.run(context).await,
             Command::Send(it) => it.run(context).await,
             Command::Status(it) => it.run(context).await,
@@ -141,11 +148,4 @@ impl WindowArguments {
 
 fn moment(text: &str) -> Result<Time, &'static str> {
     text.parse::<Since>()?.time().ok_or("only --since can be \"start\"")
-}
-
-/// Who goes on record for a change.
-fn actor() -> Option<String> {
-    ["HOOKONCE_ACTOR", "SUDO_USER", "USER"]
-        .into_iter()
-        .find_map(|name| std::env::var(name).ok().filter(|it| !it.is_empty()))
 }

@@ -2,8 +2,10 @@
 
 use anyhow::Result;
 use hookonce_console::admin::Replay;
+use hookonce_schemas::config::Needs;
 
-use super::{Context, Reported, WindowArguments, actor};
+use super::operator::Remote;
+use super::{Context, Reported, WindowArguments};
 use crate::print;
 
 #[derive(clap::Args)]
@@ -23,20 +25,22 @@ pub struct Arguments {
     dry_run: bool,
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    remote: Remote,
 }
 
 impl Arguments {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let admin = context.admin(std::slice::from_ref(&self.consumer), false)?;
+        let operator = self.remote.open(context, std::slice::from_ref(&self.consumer), Needs::default())?;
         let replay = Replay {
             consumer: self.consumer,
-            window: self.window.window(),
+            since: self.window.since.time(),
+            until: self.window.until,
             redo: self.redo.is_some(),
             handler: self.redo.or(self.handler),
             dry_run: self.dry_run,
-            actor: actor(),
         };
-        let replayed = admin.replay(&replay, &print::progress("replaying")).await?;
+        let replayed = operator.run(&replay).await?;
         if self.json {
             print::json(&replayed)?;
         } else if self.dry_run {

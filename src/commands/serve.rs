@@ -1,16 +1,21 @@
-//! `run`, `ingest`, `consume` and `reconcile`: starts the roles, and stops them all when one fails or a signal comes.
+//! `run`, and the command of each role: starts the roles, and stops them all when one fails or a signal comes.
 
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use anyhow::{Context as _, Result};
+use axum::routing::get;
 use futures_util::FutureExt;
 use hookonce_broker::Log;
+use hookonce_console::Console;
 use hookonce_console::admin::WrongCall;
 use hookonce_consumer::Worker;
 use hookonce_ingest::Ingest;
 use hookonce_reconcile::Reconciler;
 use hookonce_schemas::config::{self, Needs, Which};
 use hookonce_schemas::health::Health;
+use hookonce_telemetry::Telemetry;
+use hookonce_telemetry::metrics::READY;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
@@ -20,7 +25,7 @@ use crate::shutdown;
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Arguments {
-    /// Serve /healthz and /readyz for this process here
+    /// Serve /healthz, /readyz and /metrics for this process here
     #[arg(long, env = "HOOKONCE_OPS_LISTEN", value_name = "ADDR")]
     ops_listen: Option<SocketAddr>,
 }
@@ -28,6 +33,10 @@ pub struct Arguments {
 impl Arguments {
     pub async fn run(self, context: &Context, needs: Needs) -> Result<()> {
         let config = context.load(&needs)?;
+        // Its exporters make a runtime of their own, which cannot be done on one of ours.
+        let telemetry = tokio::task::spawn_blocking(Telemetry::start)
+            .await?
+            .map_err(|why| WrongCall(format!("telemetry: {why}")))?;
         let (log, stop) = (Log::open(&config)?, shutdown::on_signal()?);
         let (mut roles, mut healths) = (JoinSet::new(), Vec::new());
         let mut health = |role: String| {
@@ -41,6 +50,7 @@ impl Arguments {
             workers.push(Worker::new(name, settings, log.clone(), health(format!("consumer {name}")))?);
         }
         let reconcilers = Reconciler::all(&config, &needs.apis, &log)?;
+        let console = Console::new(&config)?;
         if matches!(needs.secrets, Which::All) && !config.sources.is_empty() {
             let ingest = Ingest::new(&config, log.clone(), log.publisher()?, health("ingest".to_owned()))?;
             let serving = ingest.run(listen("ingest", config.ingest.listen)?, stop.clone());
@@ -53,23 +63,45 @@ impl Arguments {
             let health = health(format!("reconciler {}", reconciler.name()));
             roles.spawn(reconciler.run(health, stop.clone()).map(Ok));
         }
+        if let Some(console) = console {
+            let listener = console.address().map(|address| listen("console", address)).transpose()?;
+            health("console".to_owned()).ready();
+            roles.spawn(console.run(listener, stop.clone()).map(Ok));
+        }
+        // A deployment may start the reconciler before any source has an api.
+        if roles.is_empty() && matches!(needs.apis, Which::All) && !config.sources.is_empty() {
+            tracing::warn!("no source has an api, so there is nothing to reconcile");
+            roles.spawn(stop.clone().cancelled_owned().map(Ok));
+        }
         if roles.is_empty() {
-            return Err(WrongCall(
-                "there is nothing to run: ingest needs a source in the config, consume a consumer, and reconcile a source with an api".to_owned(),
-            )
-            .into());
+            let wanted =
+                "ingest needs a source in the config, consume a consumer, and console a [console] or [alerts] section";
+            return Err(WrongCall(format!("there is nothing to run: {wanted}")).into());
         }
         if let Some(address) = self.ops_listen {
-            let (routes, timeout) = (Ingest::health_routes(healths, true), config::Ingest::default().header_timeout.0);
+            let (routes, timeout) =
+                (Ingest::health_routes(healths.clone(), true), config::Ingest::default().header_timeout.0);
+            let scraped = telemetry.clone();
+            let routes = routes.route("/metrics", get(async move || scraped.scrape()));
             tokio::spawn(hookonce_ingest::serve(listen("ops", address)?, routes, timeout, stop.clone()));
         }
+
+        tokio::spawn(measure_readiness(healths));
 
         let mut outcome = Ok(());
         while let Some(ended) = roles.join_next().await {
             stop.cancel();
             outcome = outcome.and(ended.context("a role crashed").and_then(|result| Ok(result?)));
         }
+        tokio::task::spawn_blocking(|| telemetry.flush()).await?;
         outcome
+    }
+}
+
+async fn measure_readiness(healths: Vec<Health>) {
+    loop {
+        healths.iter().for_each(|health| READY.set(f64::from(health.trouble().is_none()), [health.role()]));
+        tokio::time::sleep(Duration::from_secs(1)).await;
     }
 }
 

@@ -1,9 +1,10 @@
 //! `status`: lag and outcomes. It fails only if something could not be asked, or `--wait` ran out.
 
 use anyhow::Result;
-use hookonce_console::admin::{Admin, ConsumerStatus, Status};
-use hookonce_schemas::config::{Needs, Span, Which};
+use hookonce_console::admin::{ConsumerStatus, GetStatus, Status};
+use hookonce_schemas::config::{Needs, Span};
 
+use super::operator::Remote;
 use super::{Context, Reported};
 use crate::print;
 
@@ -20,19 +21,25 @@ pub struct Arguments {
     timeout: Span,
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    remote: Remote,
 }
 
 impl Arguments {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let consumers = Needs::consumers(Which::named_or_all(self.consumers.clone()));
-        let admin = Admin::new(context.load(&Needs { cursors: self.consumers.is_empty(), ..consumers })?)?;
-        let late = if self.wait { admin.wait(self.timeout.0).await? } else { Vec::new() };
-        let status = admin.status().await;
+        let operator = self.remote.open(
+            context,
+            &self.consumers,
+            Needs { cursors: self.consumers.is_empty(), ..Needs::default() },
+        )?;
+        let wait = self.wait.then(|| self.timeout.0.as_secs_f64().ceil() as u32);
+        let status = operator.run(&GetStatus { consumers: self.consumers, wait }).await?;
         if self.json { print::json(&status) } else { show(&status) }?;
 
         let unreachable =
             status.error.iter().chain(status.consumers.iter().filter_map(|it| it.error.as_ref())).cloned();
-        let late = late.iter().map(|name| format!("{name} did not catch up within {}; is it running?", self.timeout));
+        let late =
+            status.late.iter().map(|name| format!("{name} did not catch up within {}; is it running?", self.timeout));
         let errors = unreachable.chain(late).inspect(|error| print::note(format!("error: {error}")));
         if errors.count() == 0 { Ok(()) } else { Err(Reported(1).into()) }
     }
@@ -54,7 +61,11 @@ fn show(status: &Status) -> std::io::Result<()> {
 
 fn show_consumer(consumer: &ConsumerStatus) -> std::io::Result<()> {
     let lag = consumer.lag.map_or("unknown".to_owned(), |lag| lag.to_string());
-    let unstarted = if consumer.started || consumer.error.is_some() { "" } else { ", never started" };
+    let unstarted = match (consumer.is_running || consumer.error.is_some(), consumer.started) {
+        (true, _) => "",
+        (_, true) => ", not running",
+        _ => ", never started",
+    };
     print::line("")?;
     print::line(format!("{}: lag {lag}{unstarted}", consumer.name))?;
     if let Some(trouble) = &consumer.trouble {

@@ -1,8 +1,10 @@
 //! `trace`: one event or entity, from its deliveries to each team's outcome.
 
 use anyhow::Result;
-use hookonce_console::admin::Trace;
+use hookonce_console::admin::{GetTrace, Trace};
+use hookonce_schemas::config::Needs;
 
+use super::operator::Remote;
 use super::{Context, Reported};
 use crate::print;
 
@@ -18,14 +20,15 @@ pub struct Arguments {
     records: u64,
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    remote: Remote,
 }
 
 impl Arguments {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let trace = context
-            .admin(&self.consumers, false)?
-            .trace(&self.id, self.records, &print::progress("searching the log"))
-            .await?;
+        let operator = self.remote.open(context, &self.consumers, Needs::default())?;
+        let trace =
+            operator.run(&GetTrace { id: self.id.clone(), consumers: self.consumers, records: self.records }).await?;
         if self.json { print::json(&trace) } else { show(&trace) }?;
         if trace.records_searched < trace.records_in_log {
             print::note(format!(
@@ -50,7 +53,7 @@ fn show(trace: &Trace) -> std::io::Result<()> {
                 it.event_type.clone(),
                 it.entity.clone().unwrap_or_default(),
                 print::time(it.time),
-                it.via.to_owned(),
+                it.via.clone(),
                 record,
             ]
         });

@@ -85,8 +85,12 @@ async fn a_kafka_property_that_a_guarantee_rests_on_is_refused() {
 /// `UPDATE=1 cargo test` writes them anew.
 #[test]
 fn the_json_schemas_are_fresh() {
-    for (name, schema) in [("config", schemars::schema_for!(Config)), ("envelope", schemars::schema_for!(Envelope))] {
-        let (path, fresh) = (format!("{ROOT}/schemas/{name}.schema.json"), format!("{:#}\n", schema.as_value()));
+    for (name, schema) in [
+        ("config.schema", schemars::schema_for!(Config).to_value()),
+        ("envelope.schema", schemars::schema_for!(Envelope).to_value()),
+        ("openapi", hookonce_console::api::openapi()),
+    ] {
+        let (path, fresh) = (format!("{ROOT}/schemas/{name}.json"), format!("{schema:#}\n"));
         if std::env::var_os("UPDATE").is_some() {
             std::fs::write(&path, &fresh).unwrap();
         }

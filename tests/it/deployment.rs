@@ -66,10 +66,18 @@ async fn the_compose_services_run_natively_and_the_example_passes_its_drill() {
         }
         all_variables.extend(variables);
     }
-    assert_eq!(processes.keys().copied().collect::<Vec<_>>(), ["billing", "ingest", "loyalty", "warehouse"]);
+    assert_eq!(
+        processes.keys().copied().collect::<Vec<_>>(),
+        ["billing", "console", "ingest", "loyalty", "reconciler", "warehouse"]
+    );
     for (name, service) in services {
         assert!(strings(&service["ports"]).iter().all(|port| port.starts_with("127.0.0.1:")), "{name:?}");
-        assert!(!key(service, "healthcheck").is_badvalue() && service["container_name"].is_badvalue(), "{name:?}");
+        assert!(!key(service, "healthcheck").is_badvalue() || !service["profiles"].is_badvalue(), "{name:?}");
+        assert!(service["container_name"].is_badvalue(), "{name:?}");
+        let mounts = strings(key(service, "volumes")).into_iter().filter(|it| it.starts_with("./"));
+        for path in mounts.filter_map(|it| it.split(':').next()) {
+            assert!(std::path::Path::new(ROOT).join(path).exists(), "{path}");
+        }
     }
     assert!(compose["services"]["billing"]["ports"].is_badvalue(), "a published port would stop --scale");
 
@@ -77,6 +85,7 @@ async fn the_compose_services_run_natively_and_the_example_passes_its_drill() {
     let cli = async |line: &str| {
         let mut command = Command::new(env!("CARGO_BIN_EXE_hookonce"));
         command.args(line.split(' ')).current_dir(ROOT).envs(all_variables.clone()).env("HOOKONCE_INGEST_URL", &url);
+        command.env("HOOKONCE_TOKEN", "example");
         Output::of(command).await.expect(0, &[])
     };
     for file in [
@@ -87,7 +96,8 @@ async fn the_compose_services_run_natively_and_the_example_passes_its_drill() {
     ] {
         cli(&format!("send {} --times 2", file.replace(' ', " examples/shop/events/"))).await;
     }
-    cli("status --wait --timeout 2m").await;
+    let console = processes["console"][0].url("console").await;
+    cli(&format!("status --wait --timeout 2m --url {console}")).await.expect(0, &["billing", "loyalty", "warehouse"]);
     let rows = async |team: &str, sql: &str| {
         Database { url: format!("{server}/{team}"), name: team.to_owned(), server: server.clone() }.rows(sql).await
     };

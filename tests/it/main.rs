@@ -1,5 +1,7 @@
 //! The one integration-test binary. Everything here runs on a real Kafka and a real Postgres.
 
+mod access;
+mod alerts;
 mod calls;
 mod commands;
 mod config;
@@ -13,10 +15,12 @@ mod handlers;
 mod ingest;
 mod library;
 mod model;
+mod pages;
 mod polling;
 mod positions;
 mod providers;
 mod replay;
 mod rig;
 mod states;
+mod telemetry;
 mod vectors;

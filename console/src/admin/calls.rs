@@ -2,12 +2,13 @@
 
 use hookonce_consumer::store::outbox;
 use hookonce_schemas::time::Time;
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use sqlx::{FromRow, PgConnection};
 
 use super::Team;
 
-#[derive(Debug, Serialize, FromRow)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema, FromRow)]
 pub struct DestinationStatus {
     pub name: String,
     pub sent: i64,
@@ -21,7 +22,7 @@ pub struct DestinationStatus {
     pub oldest_at: Option<Time>,
 }
 
-#[derive(Debug, Serialize, FromRow)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema, FromRow)]
 pub struct TracedCall {
     pub created_at: Time,
     pub consumer: String,

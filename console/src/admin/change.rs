@@ -3,36 +3,49 @@
 
 use anyhow::Result;
 use hookonce_schemas::time::Time;
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use sqlx::{Connection, FromRow, PgConnection, Row};
 
 use super::held::with_chosen;
-use super::{Admin, Filter, Team, calls};
+use super::{Admin, Filter, Team, WrongCall, calls};
 
 /// A record names this many of the events that a change touched.
 const IDS_RECORDED_MAX: usize = 1000;
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
 pub enum Action {
-    /// At most so many a second, for each consumer.
-    Replay {
-        rate: Option<f64>,
-        /// Also calls that were overtaken, or whose key the receiver may have forgotten.
-        force: bool,
-    },
+    Replay,
     Discard,
 }
 
-#[derive(Debug, Clone)]
+/// Replays or discards the held events and failed calls that fit.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Change {
     pub action: Action,
+    #[serde(flatten)]
     pub filter: Filter,
+    /// Needed where no filter but the consumer is given.
+    #[serde(default)]
+    pub all: bool,
+    /// Replays at most so many a second, for each consumer.
+    pub rate: Option<f64>,
+    /// Also replays calls that were overtaken, or whose key the receiver may have forgotten.
+    #[serde(default)]
+    pub force: bool,
+    /// Counts, and changes nothing.
+    #[serde(default)]
     pub dry_run: bool,
-    /// Default: the database's user.
-    pub actor: Option<String>,
 }
 
-#[derive(Debug, Default, Serialize)]
+impl Change {
+    pub fn new(action: Action, filter: Filter) -> Self {
+        Self { action, filter, all: false, rate: None, force: false, dry_run: false }
+    }
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Changed {
     pub consumer: String,
     pub count: usize,
@@ -42,7 +55,7 @@ pub struct Changed {
     pub need_force: usize,
 }
 
-#[derive(Debug, Serialize, FromRow)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema, FromRow)]
 pub struct Record {
     pub done_at: Time,
     pub consumer: String,
@@ -63,7 +76,16 @@ pub(super) struct Deed<'a> {
 }
 
 impl Admin {
-    pub async fn change(&self, change: &Change) -> Result<Vec<Changed>> {
+    pub(super) async fn change(&self, change: &Change, actor: Option<&str>) -> Result<Vec<Changed>> {
+        if !change.all && !change.filter.narrows() {
+            return Err(WrongCall(
+                "say which: an event's ID, a filter such as --handler or --cause, or --all".to_owned(),
+            )
+            .into());
+        }
+        if change.rate.is_some_and(|rate| !(0.001..=1e9).contains(&rate)) {
+            return Err(WrongCall("give a rate above zero, such as 50".to_owned()).into());
+        }
         // Every database is reached first, so that one that is away does not leave the change half made.
         let mut reached = Vec::new();
         for team in self.teams(&change.filter.consumers)? {
@@ -72,14 +94,14 @@ impl Admin {
         let mut all = Vec::new();
         for (team, db) in &mut reached {
             let mut transaction = db.begin().await?;
-            all.push(team.change(&mut transaction, change).await?);
+            all.push(team.change(&mut transaction, change, actor).await?);
             transaction.commit().await?;
         }
         Ok(all)
     }
 
     /// The newest first.
-    pub async fn records(&self, consumers: &[String], count_max: u32) -> Result<Vec<Record>> {
+    pub(super) async fn records(&self, consumers: &[String], count_max: u32) -> Result<Vec<Record>> {
         let mut records: Vec<Record> = Vec::new();
         for team in self.teams(consumers)? {
             let Some(mut db) = team.connect().await? else { continue };
@@ -93,7 +115,7 @@ impl Admin {
 }
 
 impl Team<'_> {
-    async fn change(self, db: &mut PgConnection, change: &Change) -> sqlx::Result<Changed> {
+    async fn change(self, db: &mut PgConnection, change: &Change, actor: Option<&str>) -> sqlx::Result<Changed> {
         let query =
             with_chosen!("SELECT id, handler_id IN (SELECT id FROM hookonce.current_handlers) FROM chosen ORDER BY id");
         let pair = |row: sqlx::postgres::PgRow| Ok((row.try_get::<i64, _>(0)?, row.try_get::<bool, _>(1)?));
@@ -108,7 +130,7 @@ impl Team<'_> {
         let (held_ids, mut event_ids): (Vec<i64>, Vec<String>) =
             query.bind(&ids).fetch_all(&mut *db).await?.into_iter().unzip();
         let mut locked = self.lock_calls(db, &ids).await?;
-        let is_careful = matches!(change.action, Action::Replay { force: false, .. });
+        let is_careful = change.action == Action::Replay && !change.force;
         let need_force = locked.extract_if(.., |call| call.is_risky && is_careful).count();
         let call_ids: Vec<_> = locked.iter().map(|call| call.id).collect();
         event_ids.extend(locked.into_iter().map(|call| call.event_id));
@@ -117,7 +139,8 @@ impl Team<'_> {
             return Ok(changed);
         }
         let action = match change.action {
-            Action::Replay { rate, force } => {
+            Action::Replay => {
+                let Change { rate, force, .. } = *change;
                 make_due(db, &held_ids, rate).await?;
                 calls::make_due(db, &call_ids, rate, force).await?;
                 if force { "replay --force" } else { "replay" }
@@ -129,11 +152,7 @@ impl Team<'_> {
             }
         };
         let selection = if change.filter.narrows() { change.filter.words().join(" ") } else { "--all".to_owned() };
-        self.record(
-            db,
-            Deed { actor: change.actor.as_deref(), action, selection, count: changed.count, event_ids: &event_ids },
-        )
-        .await?;
+        self.record(db, Deed { actor, action, selection, count: changed.count, event_ids: &event_ids }).await?;
         Ok(changed)
     }
 

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use hookonce_consumer::store::held;
+use hookonce_schemas::names::bounded;
 use hookonce_schemas::time::{self, Time};
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use sqlx::postgres::{PgArguments, PgRow};
 use sqlx::types::Json;
 use sqlx::{FromRow, Row};
@@ -16,7 +18,8 @@ const PAGE_SIZE_MAX: usize = 1000;
 /// An entity can have many held events, and each a body of megabytes.
 const DETAILS_MAX: i64 = 20;
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
 pub enum State {
     Waiting,
     Dead,
@@ -28,23 +31,30 @@ impl State {
     }
 }
 
-/// All that is given must fit.
-#[derive(Debug, Clone, Default)]
+// All that is given must fit.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
 pub struct Filter {
+    #[serde(rename = "consumer")]
     pub consumers: Vec<String>,
     /// Of events or of entities, or keys of calls.
+    #[serde(rename = "id")]
     pub ids: Vec<String>,
     pub handler: Option<String>,
     pub source: Option<String>,
     /// A glob.
+    #[serde(rename = "type")]
     pub event_type: Option<String>,
     pub state: Option<State>,
     /// The ID that `causes` gives.
     pub cause: Option<String>,
+    /// First held at or after this.
     pub since: Option<Time>,
+    /// First held before this.
+    pub until: Option<Time>,
 }
 
-/// Puts before a query the table `chosen`: the entries that fit the filter in `$1` to `$8`.
+/// Puts before a query the table `chosen`: the entries that fit the filter in `$1` to `$9`.
 macro_rules! with_chosen {
     ($query:literal) => {
         concat!(
@@ -59,6 +69,7 @@ macro_rules! with_chosen {
                     AND ($3::text IS NULL OR handler = $3) AND ($4::text IS NULL OR source = $4)
                     AND ($5::text IS NULL OR event_type LIKE $5) AND ($6::text IS NULL OR state = $6)
                     AND ($7::text IS NULL OR cause_id = $7) AND ($8::timestamptz IS NULL OR held_at >= $8)
+                    AND ($9::timestamptz IS NULL OR held_at < $9)
             )",
             $query
         )
@@ -75,7 +86,7 @@ impl Filter {
     }
 
     /// As it would be typed, less the consumers.
-    pub(super) fn words(&self) -> Vec<String> {
+    pub fn words(&self) -> Vec<String> {
         let parts = [
             ("handler", self.handler.clone()),
             ("source", self.source.clone()),
@@ -96,18 +107,19 @@ impl Filter {
         let like = |glob: &String| glob.replace('\\', "\\\\").replace('%', "\\%").replace('_', "\\_").replace('*', "%");
         sqlx::query(sql)
             .bind(team.name)
-            .bind(&self.ids)
+            .bind(Vec::from_iter(self.ids.iter().map(|id| bounded(id))))
             .bind(&self.handler)
             .bind(&self.source)
             .bind(self.event_type.as_ref().map(like))
             .bind(self.state.map(State::name))
             .bind(self.cause.as_deref().map(str::to_ascii_lowercase))
             .bind(self.since)
+            .bind(self.until)
             .persistent(false)
     }
 }
 
-#[derive(Debug, Serialize, FromRow)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema, FromRow)]
 pub struct Entry {
     #[serde(skip)]
     id: i64,
@@ -136,7 +148,7 @@ pub struct Entry {
 
 /// The last entry of the page before.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Cursor {
+pub(super) struct Cursor {
     consumer: String,
     id: i64,
 }
@@ -150,14 +162,14 @@ impl std::str::FromStr for Cursor {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Page {
     pub entries: Vec<Entry>,
     /// Absent on the last page.
-    pub next: Option<Cursor>,
+    pub next: Option<String>,
 }
 
-#[derive(Debug, Serialize, FromRow)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema, FromRow)]
 pub struct Cause {
     pub cause_id: String,
     pub consumer: String,
@@ -170,7 +182,7 @@ pub struct Cause {
     pub example_event_id: String,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Detail {
     #[serde(flatten)]
     pub entry: Entry,
@@ -209,14 +221,14 @@ fn detail(row: PgRow) -> sqlx::Result<Detail> {
 
 impl Admin {
     /// By consumer, and oldest first.
-    pub async fn held(&self, filter: &Filter, after: Option<&Cursor>, size: usize) -> Result<Page> {
+    pub(super) async fn held(&self, filter: &Filter, after: Option<&Cursor>, size: usize) -> Result<Page> {
         let (size, mut entries) = (size.clamp(1, PAGE_SIZE_MAX), Vec::new());
         let mut teams = self.teams(&filter.consumers)?;
         teams.sort_by_key(|team| team.name);
         for team in teams.into_iter().filter(|team| after.is_none_or(|after| team.name >= &*after.consumer)) {
             let Some(mut db) = team.connect().await? else { continue };
             let after_id = after.filter(|after| after.consumer == team.name).map_or(0, |after| after.id);
-            let query = filter.query(with_chosen!("SELECT * FROM chosen WHERE id > $9 ORDER BY id LIMIT $10"), team);
+            let query = filter.query(with_chosen!("SELECT * FROM chosen WHERE id > $10 ORDER BY id LIMIT $11"), team);
             entries.extend(
                 query
                     .bind(after_id)
@@ -227,7 +239,7 @@ impl Admin {
             );
             if entries.len() > size {
                 entries.truncate(size);
-                let next = entries.last().map(|last| Cursor { consumer: last.consumer.clone(), id: last.id });
+                let next = entries.last().map(|last| last.cursor.clone());
                 return Ok(Page { entries, next });
             }
         }
@@ -235,7 +247,7 @@ impl Admin {
     }
 
     /// The largest groups first, and at most a thousand for each consumer.
-    pub async fn causes(&self, filter: &Filter) -> Result<Vec<Cause>> {
+    pub(super) async fn causes(&self, filter: &Filter) -> Result<Vec<Cause>> {
         let query = with_chosen!(
             "SELECT min(cause_id) AS cause_id, consumer, handler, state, cause, count(*), min(held_at) AS first_at,
                     max(held_at) AS last_at, min(event_id) AS example_event_id
@@ -250,11 +262,11 @@ impl Admin {
         Ok(causes)
     }
 
-    pub async fn details(&self, filter: &Filter) -> Result<Vec<Detail>> {
+    pub(super) async fn details(&self, filter: &Filter) -> Result<Vec<Detail>> {
         let query = with_chosen!(
             "SELECT chosen.*, key, header_names, header_values, held.body, received_at, not_before, response,
                     rtrim(method || ' ' || path) AS request, headers::json, outbox.body AS call_body
-            FROM (SELECT * FROM chosen ORDER BY id LIMIT $9) chosen LEFT JOIN hookonce.held USING (id)
+            FROM (SELECT * FROM chosen ORDER BY id LIMIT $10) chosen LEFT JOIN hookonce.held USING (id)
                 LEFT JOIN hookonce.outbox USING (id) ORDER BY id"
         );
         let mut details = Vec::new();

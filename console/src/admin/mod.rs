@@ -3,6 +3,7 @@
 mod calls;
 mod change;
 mod held;
+mod operation;
 mod replay;
 mod status;
 mod trace;
@@ -16,9 +17,10 @@ use hookonce_schemas::names::suggest;
 use sqlx::PgConnection;
 
 pub use change::{Action, Change, Changed, Record};
-pub use held::{Cause, Cursor, Detail, Entry, Filter, Page, State};
+pub use held::{Cause, Detail, Entry, Filter, Page, State};
+pub use operation::{Caller, GetStatus, GetTrace, ListCauses, ListHeld, ListRecords, Operation, ShowHeld};
 pub use replay::{Replay, Replayed};
-pub use status::{ConsumerStatus, Status};
+pub use status::{ConsumerStatus, HandlerStatus, SourceStatus, Status};
 pub use trace::Trace;
 pub use window::{Since, Window};
 
@@ -30,6 +32,7 @@ pub struct WrongCall(pub String);
 /// Told how many records are done, and of how many.
 pub type Progress<'p> = &'p (dyn Fn(u64, u64) + Sync);
 
+#[derive(Clone)]
 pub struct Admin {
     config: Config,
     /// Absent for a config that was loaded as offline.
@@ -43,6 +46,14 @@ impl Admin {
 
     pub fn config(&self) -> &Config {
         &self.config
+    }
+
+    /// The same, knowing only these consumers and their sources.
+    pub fn only(&self, consumers: &[String]) -> Self {
+        let mut config = self.config.clone();
+        config.consumers.retain(|name, _| consumers.contains(name));
+        config.sources.retain(|name, _| config.consumers.values().any(|consumer| consumer.sources().contains(name)));
+        Self { config, log: self.log.clone() }
     }
 
     fn log(&self) -> &Log {

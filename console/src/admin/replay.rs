@@ -5,27 +5,32 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use hookonce_consumer::{Committed, Engine, Role, Tally};
 use hookonce_schemas::names::suggest;
-use hookonce_schemas::time;
-use serde::Serialize;
+use hookonce_schemas::time::{self, Time};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::change::Deed;
-use super::{Admin, Progress, Team, Window, WrongCall};
+use super::{Admin, Caller, Since, Team, Window, WrongCall};
 
 const FAILURES_KEPT_MAX: usize = 20;
 
-#[derive(Debug, Clone)]
+/// Feeds a stretch of the log to a consumer again, and answers when that is done.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Replay {
     pub consumer: String,
-    pub window: Window,
+    /// By the time of receipt. Default: all that the log holds.
+    pub since: Option<Time>,
+    pub until: Option<Time>,
     /// Only this handler is given the events.
     pub handler: Option<String>,
     /// Runs that handler's upsert again for the events that it has handled, and nothing else.
+    #[serde(default)]
     pub redo: bool,
+    #[serde(default)]
     pub dry_run: bool,
-    pub actor: Option<String>,
 }
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Replayed {
     pub records: u64,
     /// For a dry run: the deliveries that each handler's `source` and `types` take.
@@ -36,17 +41,19 @@ pub struct Replayed {
 }
 
 impl Admin {
-    pub async fn replay(&self, replay: &Replay, progress: Progress<'_>) -> Result<Replayed> {
+    pub(super) async fn replay(&self, replay: &Replay, caller: Caller<'_>) -> Result<Replayed> {
         let team = self.teams(std::slice::from_ref(&replay.consumer))?[0];
         let sources = team.sources_to_replay(replay)?;
-        let mut scan = self.scan(&sources, replay.window).await?;
+        let mut scan = self
+            .scan(&sources, Window { since: replay.since.map_or(Since::Start, Since::Time), until: replay.until })
+            .await?;
         let mut engine = Engine::new(team.name, team.settings, Role::Guest)?;
         if replay.dry_run {
             engine.check().await?;
         } else {
             engine.prepare().await?;
             // Before the work, so that one that is cut short is on record too.
-            team.record_replay(replay, scan.size).await?;
+            team.record_replay(replay, scan.size, caller.actor).await?;
         }
         let (mut replayed, mut total) = (Replayed::default(), Committed::default());
         while let Some(deliveries) = scan.next().await? {
@@ -65,7 +72,7 @@ impl Admin {
                 total.failures.truncate(FAILURES_KEPT_MAX);
             }
             replayed.records += events.len() as u64;
-            progress(replayed.records, scan.size);
+            (caller.progress)(replayed.records, scan.size);
         }
         Ok(Replayed { handlers: total.tallies, failures: total.failures, ..replayed })
     }
@@ -74,7 +81,13 @@ impl Admin {
 impl Team<'_> {
     fn sources_to_replay(self, replay: &Replay) -> Result<Vec<String>, WrongCall> {
         let handlers = &self.settings.handlers;
-        let Some(name) = &replay.handler else { return Ok(self.settings.sources()) };
+        let Some(name) = &replay.handler else {
+            return if replay.redo {
+                Err(WrongCall("redo needs a handler".to_owned()))
+            } else {
+                Ok(self.settings.sources())
+            };
+        };
         match handlers.get(name) {
             None => {
                 Err(WrongCall(format!("{} has no handler \"{name}\"; {}", self.name, suggest(name, handlers.keys()))))
@@ -86,13 +99,13 @@ impl Team<'_> {
         }
     }
 
-    async fn record_replay(self, replay: &Replay, records: u64) -> Result<()> {
+    async fn record_replay(self, replay: &Replay, records: u64, actor: Option<&str>) -> Result<()> {
         let Some(mut db) = self.connect().await? else { return Ok(()) };
-        let mut selection = format!("--since {}", replay.window.since.time().map_or("start".to_owned(), time::format));
-        selection.extend(replay.window.until.map(|until| format!(" --until {}", time::format(until))));
+        let mut selection = format!("--since {}", replay.since.map_or("start".to_owned(), time::format));
+        selection.extend(replay.until.map(|until| format!(" --until {}", time::format(until))));
         selection.extend(replay.handler.iter().map(|name| format!(" --handler {name}")));
         let action = if replay.redo { "redo" } else { "replay-log" };
-        let deed = Deed { actor: replay.actor.as_deref(), action, selection, count: records as usize, event_ids: &[] };
+        let deed = Deed { actor, action, selection, count: records as usize, event_ids: &[] };
         Ok(self.record(&mut db, deed).await?)
     }
 }

@@ -9,8 +9,9 @@ use hookonce_broker::Extent;
 use hookonce_consumer::store::{UNREADABLE, held, outbox, positions};
 use hookonce_database::within;
 use hookonce_reconcile::store::{Cursor, cursors};
-use hookonce_schemas::time::Time;
-use serde::Serialize;
+use hookonce_schemas::time::{self, Time};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use sqlx::PgConnection;
 
 use super::calls::DestinationStatus;
@@ -18,33 +19,43 @@ use super::{Admin, Team};
 
 const LOOK_EVERY: Duration = Duration::from_millis(50);
 /// One team's database must not hold up the report on the others.
-const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(6);
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Status {
     /// Why the log, or the database of the cursors, could not be asked.
     pub error: Option<String>,
     pub sources: Vec<SourceStatus>,
     pub consumers: Vec<ConsumerStatus>,
+    /// After a wait: the consumers that did not catch up in time.
+    pub late: Vec<String>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct SourceStatus {
     pub name: String,
     pub topic: String,
     pub partitions: usize,
     /// Deliveries that the log holds now, duplicates among them.
     pub records: i64,
+    /// All that it has ever held.
+    pub received: i64,
+    /// Its `expect_every`, if nothing has come for that long.
+    pub silent_for: Option<String>,
     /// One for each list of the provider's API that is polled.
     pub polls: Vec<Cursor>,
 }
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct ConsumerStatus {
     pub name: String,
     /// Why its database could not be asked.
     pub error: Option<String>,
     pub started: bool,
+    /// A process of it has reached its database in the last 10 seconds.
+    pub is_running: bool,
+    /// The sum of its positions.
+    pub read: i64,
     /// Records that it has yet to read. Unknown while the log or its database is away.
     pub lag: Option<i64>,
     /// Why it last said that it is holding its position.
@@ -54,7 +65,18 @@ pub struct ConsumerStatus {
     pub gaps: Vec<Gap>,
 }
 
-#[derive(Debug, Serialize, sqlx::FromRow)]
+impl ConsumerStatus {
+    /// Events and calls.
+    pub fn dead(&self) -> i64 {
+        self.handlers.iter().map(|it| it.dead).chain(self.destinations.iter().map(|it| it.dead)).sum()
+    }
+
+    pub fn waiting(&self) -> i64 {
+        self.handlers.iter().map(|it| it.waiting).chain(self.destinations.iter().map(|it| it.waiting)).sum()
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema, sqlx::FromRow)]
 pub struct HandlerStatus {
     pub name: String,
     pub applied: i64,
@@ -70,7 +92,7 @@ pub struct HandlerStatus {
 }
 
 /// What a source's log lost before the consumer read it.
-#[derive(Debug, Serialize, sqlx::FromRow)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema, sqlx::FromRow)]
 pub struct Gap {
     pub source: String,
     /// Unknown if the log was replaced.
@@ -93,16 +115,20 @@ impl Admin {
                 ..Default::default()
             })
         }));
-        let (polls, consumers) = tokio::join!(within(ANSWER_TIMEOUT, self.polls()), consumers);
+        let (polls, consumers, silent) =
+            tokio::join!(within(ANSWER_TIMEOUT, self.polls()), consumers, self.silent(extents.unwrap_or_default()));
         let source = |name: &String| {
             let own: Vec<_> = extents?.iter().filter(|extent| *extent.partition.source == *name).collect();
             let records = own.iter().map(|extent| extent.end - extent.oldest).sum();
             let polls = polls.as_ref().ok().and_then(|polls| polls.get(name)).cloned().unwrap_or_default();
+            let (received, silent_for) = (own.iter().map(|extent| extent.end).sum(), silent.get(name).cloned());
             Some(SourceStatus {
                 name: name.clone(),
                 topic: self.log().topic(name),
                 partitions: own.len(),
                 records,
+                received,
+                silent_for,
                 polls,
             })
         };
@@ -111,16 +137,30 @@ impl Admin {
                 .or(polls.as_ref().err().map(|error| format!("the top-level database: {error}"))),
             sources: sources.iter().filter_map(source).collect(),
             consumers,
+            late: Vec::new(),
         }
     }
 
+    /// A source that has never received anything is new, and not silent.
+    async fn silent(&self, extents: &[Extent]) -> BTreeMap<String, String> {
+        let mut silent = BTreeMap::new();
+        for (name, span) in self.config.sources.iter().filter_map(|(name, source)| Some((name, source.expect_every?))) {
+            let own: Vec<_> = extents.iter().filter(|extent| *extent.partition.source == *name).cloned().collect();
+            let lately = self.log().stretches(&own, Some(time::now() - span.0), None).await;
+            if own.iter().any(|it| it.end > 0) && lately.is_ok_and(|all| all.iter().all(|it| it.start >= it.end)) {
+                silent.insert(name.clone(), span.to_string());
+            }
+        }
+        silent
+    }
+
     async fn polls(&self) -> sqlx::Result<BTreeMap<String, Vec<Cursor>>> {
-        let (mut polls, mut names) =
-            (BTreeMap::new(), self.config.sources.iter().filter(|(_, it)| it.api.is_some()).peekable());
-        if let (Some(url), Some(_)) = (&self.config.database, names.peek()) {
+        let names = Vec::from_iter(self.config.sources.iter().filter(|(_, it)| it.api.is_some()).map(|(name, _)| name));
+        let mut polls = BTreeMap::new();
+        if let Some(url) = self.config.database.as_ref().filter(|_| !names.is_empty()) {
             let options = hookonce_database::parse_url(url.expose()).map_err(sqlx::Error::InvalidArgument)?;
             let mut db = hookonce_database::connect(&options).await?;
-            for (name, _) in names {
+            for name in names {
                 polls.insert(name.clone(), cursors(&mut db, name).await?);
             }
         }
@@ -128,7 +168,7 @@ impl Admin {
     }
 
     /// Waits until all that is in the log now has been handled. Gives the consumers that did not get there in time.
-    pub async fn wait(&self, timeout: Duration) -> Result<Vec<String>> {
+    pub(super) async fn wait(&self, timeout: Duration) -> Result<Vec<String>> {
         let deadline = Instant::now() + timeout;
         let sources: Vec<_> = self.config.sources.keys().cloned().collect();
         let extents = loop {
@@ -184,11 +224,14 @@ impl Team<'_> {
         let mut stored = Default::default();
         if let Some(db) = &mut self.connect().await? {
             stored = positions::read(db, self.name).await?;
-            let row = sqlx::query_scalar("SELECT trouble FROM hookonce.consumers WHERE name = $1")
-                .bind(self.name)
-                .fetch_optional(&mut *db)
-                .await?;
-            (status.started, status.trouble) = (row.is_some(), row.flatten());
+            let row = sqlx::query_as(
+                "SELECT trouble, seen_at > now() - interval '10s' FROM hookonce.consumers WHERE name = $1",
+            )
+            .bind(self.name)
+            .fetch_optional(&mut *db)
+            .await?;
+            (status.started, status.read) = (row.is_some(), stored.values().map(|it| it.next_offset).sum());
+            (status.trouble, status.is_running) = row.unwrap_or_default();
             status.handlers = self.handlers(db).await?;
             status.destinations = self.destinations(db).await?;
             let gaps = "

@@ -6,16 +6,17 @@ use anyhow::Result;
 use hookonce_broker::{Extent, Stretch};
 use hookonce_schemas::names::bounded;
 use hookonce_schemas::time::Time;
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use sqlx::PgConnection;
 
 use super::calls::TracedCall;
-use super::{Admin, Progress, Team};
+use super::{Admin, GetTrace, Progress, Team};
 
 /// A busy entity shows its newest deliveries.
 const DELIVERIES_MAX: usize = 1000;
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Trace {
     pub id: String,
     pub deliveries: Vec<Delivery>,
@@ -24,11 +25,13 @@ pub struct Trace {
     /// The log has no index, so its newest records are read: this many, of `records_in_log`.
     pub records_searched: u64,
     pub records_in_log: u64,
+    /// If that was not all: from when on every delivery was seen.
+    pub searched_since: Option<Time>,
     /// What could not be asked.
     pub errors: Vec<String>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Delivery {
     pub received_at: Time,
     pub source: String,
@@ -41,10 +44,10 @@ pub struct Delivery {
     pub account: Option<String>,
     pub time: Time,
     /// `webhook`, `poll` or `fetch`.
-    pub via: &'static str,
+    pub via: String,
 }
 
-#[derive(Debug, Serialize, sqlx::FromRow)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema, sqlx::FromRow)]
 pub struct Outcome {
     pub decided_at: Time,
     pub consumer: String,
@@ -56,15 +59,15 @@ pub struct Outcome {
 }
 
 impl Admin {
-    pub async fn trace(&self, id: &str, records_max: u64, progress: Progress<'_>) -> Result<Trace> {
-        let mut trace = Trace { id: bounded(id).into_owned(), ..Trace::default() };
-        if let Err(error) = self.search_log(&mut trace, records_max, progress).await {
+    pub(super) async fn trace(&self, asked: &GetTrace, progress: Progress<'_>) -> Result<Trace> {
+        let mut trace = Trace { id: bounded(&asked.id).into_owned(), ..Trace::default() };
+        if let Err(error) = self.search_log(&mut trace, asked.records, progress).await {
             trace.errors.push(format!("{error:#}"));
         }
         let event_ids: BTreeSet<_> =
             trace.deliveries.iter().map(|it| it.event_id.as_str()).chain([trace.id.as_str()]).collect();
         let event_ids = Vec::from_iter(event_ids);
-        for team in self.teams(&[])? {
+        for team in self.teams(&asked.consumers)? {
             let ask = async {
                 let Some(db) = &mut team.connect().await? else { return Ok(()) };
                 trace.outcomes.extend(team.outcomes(db, &trace.id, &event_ids).await?);
@@ -84,12 +87,18 @@ impl Admin {
             let start = it.end - ((it.end - it.oldest) as f64 * share).ceil() as i64;
             Stretch { partition: it.partition.clone(), start, end: it.end }
         };
-        let mut scan = self.log().scan(extents.iter().map(newest).collect())?;
+        let stretches: Vec<_> = extents.iter().map(newest).collect();
+        let cut = extents.iter().zip(&stretches).filter(|(extent, stretch)| stretch.start > extent.oldest);
+        let cuts: BTreeSet<_> = cut.map(|(_, stretch)| (stretch.partition.clone(), stretch.start)).collect();
+        let mut scan = self.log().scan(stretches)?;
         while let Some(deliveries) = scan.next().await? {
             trace.records_searched += deliveries.len() as u64;
             progress(trace.records_searched, scan.size);
             for found in deliveries {
                 let envelope = found.event.envelope;
+                if cuts.contains(&(found.partition.clone(), found.offset)) {
+                    trace.searched_since = trace.searched_since.max(Some(envelope.received_at));
+                }
                 if envelope.id == trace.id || envelope.entity.as_ref() == Some(&trace.id) {
                     trace.deliveries.push(Delivery {
                         received_at: envelope.received_at,
@@ -101,7 +110,7 @@ impl Admin {
                         entity: envelope.entity,
                         account: envelope.account,
                         time: envelope.time,
-                        via: envelope.via.name(),
+                        via: envelope.via.name().to_owned(),
                     });
                 }
             }

@@ -7,16 +7,15 @@ use std::time::{Duration, Instant};
 
 use hookonce_schemas::config::{Consumer, Mistakes};
 use hookonce_schemas::health::Health;
-use hookonce_schemas::time;
 use sqlx::PgConnection;
 use sqlx::postgres::PgConnectOptions;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use super::attempt::{attempt, rewrite};
 use super::follow_up;
-use super::judge::{self, Circumstances, Ending, Outcome};
-use super::request::Fields;
+use super::judge::{Ending, Outcome};
 use super::send::Sender;
 use crate::fault::Fault;
 use crate::program::Program;
@@ -202,58 +201,4 @@ impl Lane {
         outbox::finish(db, destination, &self.ended[..done]).await?;
         Ok(done)
     }
-}
-
-/// A replay is made with today's config, as far as the stored fields allow. Gives whether that changed it.
-fn rewrite(program: &Program, leased: &mut Leased) -> bool {
-    let request = || {
-        let (handler, fields) = (&program.handler(leased.handler)?.spec, Fields::from_json(leased.fields.as_ref()?));
-        let was_original = leased.request.headers.iter().any(|(name, _)| name == "ce-id");
-        let original = || was_original.then(|| leased.request.clone()).ok_or_else(String::new);
-        fields.request(handler, handler.call.as_ref()?, original).ok().filter(|request| request.check().is_ok())
-    };
-    let changed = request().filter(|request| *request != leased.request && !has_succeeded(leased));
-    changed.map(|request| leased.request = request).is_some()
-}
-
-fn has_succeeded(leased: &Leased) -> bool {
-    matches!(leased.status, Some(200..300))
-}
-
-async fn attempt(sender: Arc<Sender>, program: Arc<Program>, leased: Leased, leased_at: Instant) -> (Leased, Outcome) {
-    let outcome = outcome(&sender, &program, &leased, leased_at).await.unwrap_or_else(Outcome::unsent);
-    (leased, outcome)
-}
-
-/// Fails if the request cannot be made.
-async fn outcome(sender: &Sender, program: &Program, leased: &Leased, leased_at: Instant) -> Result<Outcome, String> {
-    if has_succeeded(leased) {
-        let (status, response) = (leased.status, leased.response.clone());
-        return Ok(Outcome { status, response, ..Outcome::new(Ending::Sent, String::new()) });
-    }
-    let (settings, key_left) = (&sender.settings, || leased.key_left.saturating_sub(leased_at.elapsed()));
-    if !leased.is_first && !judge::is_in_time(settings, key_left(), Duration::ZERO) {
-        let why = format!(
-            "possibly sent, and the receiver may have forgotten the key after {}; ask it, then discard the call or replay it with --force",
-            settings.key_lifetime
-        );
-        return Ok(Outcome { is_expired: true, ..Outcome::new(Ending::Held, why) });
-    }
-    let handler = program.handler(leased.handler);
-    let own_headers = match (&leased.fields, handler.and_then(|it| it.spec.call.as_ref())) {
-        (None, _) => Vec::new(),
-        (Some(fields), Some(call)) => Fields::from_json(fields).headers(call)?,
-        (Some(_), None) => return Err("its handler is gone, or no longer has a call".to_owned()),
-    };
-    let attempt = sender.attempt(sender.build(&leased.key, leased.request.clone(), own_headers)?).await;
-    let circumstances = Circumstances {
-        settings,
-        attempts: leased.attempts,
-        key_left: key_left(),
-        is_first: leased.is_first,
-        needs_response: handler.and_then(|it| it.call.as_ref()).is_some_and(|it| it.follow_up.needs_response()),
-        now: time::now(),
-        jitter: fastrand::f64(),
-    };
-    Ok(judge::judge(attempt, &circumstances))
 }

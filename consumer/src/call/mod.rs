@@ -1,6 +1,7 @@
 //! Outbound calls. `request` and `outgoing` make the row that an event's transaction puts in the outbox. A
-//! `lane` for each destination takes rows out, has `send` attempt them, and records what `judge` decides.
+//! `lane` for each destination takes rows out, makes an `attempt` at each, and records what `judge` decides.
 
+mod attempt;
 mod follow_up;
 mod judge;
 mod lane;

@@ -1,6 +1,6 @@
 //! A call on its way into the outbox: its key, and the arguments of `hookonce.enqueue`. Pure.
 
-use hookonce_schemas::envelope::Event;
+use hookonce_schemas::envelope::{Event, TRACEPARENT};
 use hookonce_schemas::names::{join, sha256_hex};
 use hookonce_schemas::time;
 
@@ -40,10 +40,12 @@ impl Occasion<'_> {
         self,
         destination: i32,
         key: String,
-        request: Request,
+        mut request: Request,
         fields: Option<String>,
     ) -> Result<Vec<Argument>, String> {
         request.check()?;
+        let traceparent = self.event.headers.text(TRACEPARENT).filter(|it| hookonce_telemetry::is_sampled(it));
+        request.headers.extend(traceparent.map(|it| (TRACEPARENT.to_owned(), super::request::token(it))));
         if !(1..=KEY_BYTES_MAX).contains(&key.len()) {
             return Err(format!("the call's key is empty or over {KEY_BYTES_MAX} bytes"));
         }

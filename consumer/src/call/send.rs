@@ -16,6 +16,7 @@ use super::request::Request;
 const RESPONSE_BYTES_MAX: usize = 1 << 20;
 
 pub struct Sender {
+    pub name: String,
     pub settings: Destination,
     client: Client,
     url: Url,
@@ -42,7 +43,7 @@ impl Sender {
             .connect_timeout(settings.timeout.0 / 2)
             .build()
             .map_err(|error| wrong(&reason(error)))?;
-        Ok(Self { settings: settings.clone(), client, url, keys })
+        Ok(Self { name: name.to_owned(), settings: settings.clone(), client, url, keys })
     }
 
     /// `own` are the headers of the handler's `call`.

@@ -166,6 +166,7 @@ impl Drill<'_> {
         for (name, settings) in &self.consumers {
             migrate::all(&mut db, name, &migrate::read(settings)?).await?;
         }
+        execute(&mut db, "ALTER TABLE hookonce.ledger SET UNLOGGED; ALTER TABLE hookonce.guards SET UNLOGGED").await?;
         if let Some(setup) = setup {
             setup.run(&mut db).await?;
         }

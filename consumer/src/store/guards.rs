@@ -1,35 +1,50 @@
 //! The last event applied to each entity.
 
 use hookonce_schemas::envelope::Rank;
+use sqlx::postgres::PgRow;
 use sqlx::{PgConnection, Row};
 
 use super::column;
 use crate::order::latest::Stamp;
 use crate::plan::Key;
 
-/// Creates and locks the guards of these sorted keys, and gives what each holds.
+/// Locks the guards of these sorted keys, creating those that are new, and gives what each holds.
 pub async fn lock(db: &mut PgConnection, keys: &[Key<'_>]) -> sqlx::Result<Vec<Option<Stamp>>> {
-    let mut stamps = vec![None; keys.len()];
-    if keys.is_empty() {
-        return Ok(stamps);
-    }
-    let query = "
-        INSERT INTO hookonce.guards AS guard (entity, handler) SELECT * FROM unnest($1::text[], $2::int[])
+    // The second alone would do, but it writes each row anew just to lock it.
+    const QUERIES: [&str; 2] = [
+        "SELECT guard.* FROM unnest($1::text[], $2::int[]) AS wanted (entity, handler), LATERAL (
+            SELECT entity, handler, version::text, rank, tie, event_id, digest, sequence::text FROM hookonce.guards
+            WHERE (entity, handler) = (wanted.entity, wanted.handler) FOR NO KEY UPDATE) guard",
+        "INSERT INTO hookonce.guards AS guard (entity, handler) SELECT * FROM unnest($1::text[], $2::int[])
         ON CONFLICT (entity, handler) DO UPDATE SET rank = guard.rank
-        RETURNING entity, handler, version::text, rank, tie, event_id, digest, sequence::text";
-    for row in sqlx::query(query).bind(column(keys, |it| it.0)).bind(column(keys, |it| it.1)).fetch_all(db).await? {
-        let Some(version) = row.try_get::<Option<&str>, _>(2)? else { continue };
-        let Ok(slot) = keys.binary_search(&(row.try_get(0)?, row.try_get(1)?)) else { continue };
-        stamps[slot] = Some(Stamp {
-            version: version.parse().map_err(sqlx::Error::decode)?,
-            rank: Rank::ALL.get(row.try_get::<i16, _>(3)? as usize).copied().unwrap_or_default(),
-            tie: row.try_get(4)?,
-            sequence: row.try_get::<Option<&str>, _>(7)?.and_then(|text| text.parse().ok()),
-            event_id: row.try_get(5)?,
-            digest: row.try_get(6)?,
-        });
+        RETURNING entity, handler, version::text, rank, tie, event_id, digest, sequence::text",
+    ];
+    let mut locked: Vec<Option<Option<Stamp>>> = vec![None; keys.len()];
+    for query in QUERIES {
+        let wanted: Vec<_> = keys.iter().zip(&locked).filter(|(_, it)| it.is_none()).map(|(key, _)| key).collect();
+        if wanted.is_empty() {
+            break;
+        }
+        let query = sqlx::query(query).bind(column(&wanted, |it| it.0)).bind(column(&wanted, |it| it.1));
+        for row in query.fetch_all(&mut *db).await? {
+            if let Ok(slot) = keys.binary_search(&(row.try_get(0)?, row.try_get(1)?)) {
+                locked[slot] = Some(stamp(&row)?);
+            }
+        }
     }
-    Ok(stamps)
+    Ok(locked.into_iter().map(Option::flatten).collect())
+}
+
+fn stamp(row: &PgRow) -> sqlx::Result<Option<Stamp>> {
+    let Some(version) = row.try_get::<Option<&str>, _>(2)? else { return Ok(None) };
+    Ok(Some(Stamp {
+        version: version.parse().map_err(sqlx::Error::decode)?,
+        rank: Rank::ALL.get(row.try_get::<i16, _>(3)? as usize).copied().unwrap_or_default(),
+        tie: row.try_get(4)?,
+        sequence: row.try_get::<Option<&str>, _>(7)?.and_then(|text| text.parse().ok()),
+        event_id: row.try_get(5)?,
+        digest: row.try_get(6)?,
+    }))
 }
 
 pub async fn store(db: &mut PgConnection, rows: &[(Key<'_>, &Stamp)]) -> sqlx::Result<()> {

@@ -138,8 +138,15 @@ async fn rename(db: &mut PgConnection, known: &Known, name: &str) -> sqlx::Resul
 
 /// Leaves word for `status` of why the consumer is holding, or takes it back.
 pub async fn set_trouble(db: &mut PgConnection, consumer: &str, trouble: Option<&str>) -> sqlx::Result<()> {
-    let query = "UPDATE hookonce.consumers SET trouble = $2, trouble_at = now() WHERE name = $1 AND coalesce($2, trouble) IS NOT NULL";
+    let query = "UPDATE hookonce.consumers SET trouble = $2, trouble_at = now(), seen_at = now() WHERE name = $1 AND coalesce($2, trouble) IS NOT NULL";
     sqlx::query(query).bind(consumer).bind(trouble).execute(db).await.map(drop)
+}
+
+pub async fn note_alive(db: &mut PgConnection, consumer: &str) -> sqlx::Result<()> {
+    let query = "
+        UPDATE hookonce.consumers SET seen_at = now()
+        WHERE name = (SELECT name FROM hookonce.consumers WHERE name = $1 AND seen_at < now() - interval '2s' FOR UPDATE SKIP LOCKED)";
+    sqlx::query(query).bind(consumer).execute(db).await.map(drop)
 }
 
 pub async fn note_restore(db: &mut PgConnection, consumer: &str) -> sqlx::Result<()> {

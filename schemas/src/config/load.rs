@@ -43,6 +43,8 @@ pub struct Needs {
     pub apis: Which,
     /// It shows how polls are going.
     pub cursors: bool,
+    /// It runs the console.
+    pub console: bool,
     pub consumers: Which,
     /// It never connects to Kafka.
     pub offline: bool,
@@ -54,7 +56,14 @@ pub struct Needs {
 
 impl Needs {
     pub fn everything() -> Self {
-        Self { secrets: Which::All, apis: Which::All, consumers: Which::All, dispatches: true, ..Self::default() }
+        Self {
+            secrets: Which::All,
+            apis: Which::All,
+            console: true,
+            consumers: Which::All,
+            dispatches: true,
+            ..Self::default()
+        }
     }
 
     pub fn consumers(consumers: Which) -> Self {
@@ -152,6 +161,10 @@ fn prune(root: &mut Table, needs: &Needs) {
     if matches!(needs.secrets, Which::None) {
         root.remove("ingest");
     }
+    if !needs.console {
+        root.remove("console");
+        root.remove("alerts");
+    }
     if needs.offline {
         root.remove("kafka");
     }
@@ -190,6 +203,12 @@ fn complete(config: &mut Config, document: &mut Document) {
             let path = document.resolve(document.offset_of(&["kafka", "properties", name]), Path::new(value.expose()));
             *value = Secret::new(path.to_string_lossy());
         }
+    }
+    if let Some(console) = &mut config.console {
+        console.place = document.place(document.offset_of(&["console"]));
+    }
+    if let Some(alerts) = &mut config.alerts {
+        alerts.place = document.place(document.offset_of(&["alerts"]));
     }
     for (name, source) in &mut config.sources {
         source.place = document.place(document.offset_of(&["sources", name]));

@@ -4,6 +4,7 @@
 
 mod api;
 mod call;
+mod console;
 mod consumer;
 mod document;
 mod handler;
@@ -20,6 +21,7 @@ use serde::Deserialize;
 
 pub use api::{Api, Ask};
 pub use call::{Call, Destination, Format, Method};
+pub use console::{Alerts, Console, Grant};
 pub use consumer::{Consumer, Start};
 pub use document::{Mistake, Mistakes, Place, read_text};
 pub use handler::{
@@ -42,6 +44,8 @@ pub struct Config {
     pub kafka: Option<Kafka>,
     #[serde(default)]
     pub ingest: Ingest,
+    pub console: Option<Console>,
+    pub alerts: Option<Alerts>,
     /// Who sends webhooks. Each is received at /in/<name>.
     #[serde(default)]
     pub sources: IndexMap<String, Source>,

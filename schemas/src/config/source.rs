@@ -71,6 +71,8 @@ pub struct Source {
 
     /// The provider's API, to ask for what never arrived.
     pub api: Option<Api>,
+    /// The console alerts when the source has received nothing for this long.
+    pub expect_every: Option<Span>,
     /// The largest body. Default: 5MiB, and 25MiB for GitHub.
     max_body: Option<Size>,
     /// How long the log keeps events, for a topic that hookonce creates.

@@ -1,5 +1,6 @@
 //! A config, a database and topics of one test's own, with the real binary on top.
 
+pub mod browser;
 pub mod database;
 mod kafka;
 pub mod lab;
@@ -35,6 +36,8 @@ entity = "$.entity"
 time = "$.at"
 "#;
 
+pub const CONSOLE: &str = "[console]\nlisten = \"127.0.0.1:0\"\ntoken = \"admin token\"\n";
+
 /// A table that shows every effect, and a handler that appends to it.
 pub const EFFECTS: &str = "CREATE TABLE effects (event text, n int CHECK (n >= 0));";
 pub const APPEND: &str = r#"
@@ -64,7 +67,13 @@ pub fn unique(prefix: &str) -> String {
 
 pub fn http() -> reqwest::Client {
     static BUILT: std::sync::LazyLock<reqwest::Client> = std::sync::LazyLock::new(|| {
-        reqwest::Client::builder().no_proxy().pool_max_idle_per_host(0).timeout(PATIENCE).build().unwrap()
+        reqwest::Client::builder()
+            .redirect(reqwest::redirect::Policy::none())
+            .no_proxy()
+            .pool_max_idle_per_host(0)
+            .timeout(PATIENCE)
+            .build()
+            .unwrap()
     });
     BUILT.clone()
 }

@@ -47,7 +47,8 @@ pub struct Process {
 impl Process {
     pub fn start(mut command: Command) -> Self {
         let log = NamedTempFile::new().unwrap();
-        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log.reopen().unwrap());
+        let shared = || log.as_file().try_clone().unwrap();
+        command.stdin(Stdio::null()).stdout(shared()).stderr(shared());
         Self { child: command.spawn().unwrap(), log }
     }
 
@@ -59,7 +60,13 @@ impl Process {
         eventually(async || self.log().contains(text).then_some(()).ok_or(format!("no \"{text}\" in the log"))).await;
     }
 
-    /// Where `ingest` or `ops` listens.
+    /// The digits that follow this text in its log.
+    pub async fn logged_after(&self, text: &str) -> String {
+        self.logs(text).await;
+        self.log().split_once(text).unwrap().1.chars().take_while(char::is_ascii_digit).collect()
+    }
+
+    /// Where `ingest`, `console` or `ops` listens.
     pub async fn url(&self, role: &str) -> String {
         let address = |line: &str| {
             Some(

@@ -1,0 +1,94 @@
+//! Looks at the status every few seconds: for the charts, the gauges and the alerts. It keeps all in memory.
+
+mod alerts;
+mod history;
+pub mod troubles;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use hookonce_schemas::config::{Alerts, Mistakes};
+use hookonce_schemas::names::root_cause;
+use hookonce_schemas::time;
+use hookonce_telemetry::metrics::{HELD, LAG, POLL_AGE, TROUBLES};
+use reqwest::{Url, header, redirect};
+
+pub use history::{History, Point};
+
+use crate::admin::{Admin, Status};
+use alerts::Ledger;
+use troubles::{Kind, Trouble};
+
+const LOOK_EVERY: Duration = Duration::from_secs(5);
+const POST_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub struct Watch {
+    admin: Admin,
+    history: Arc<History>,
+    ledger: Ledger,
+    every: Duration,
+    receiver: Option<(reqwest::Client, Url)>,
+}
+
+impl Watch {
+    /// `console_url` is where the links in alerts lead.
+    pub fn new(admin: Admin, console_url: Option<String>, history: Arc<History>) -> Result<Self> {
+        let settings = admin.config().alerts.as_ref();
+        let after = settings.map_or(Alerts::default_after(), |it| it.after).0;
+        let receiver = settings.filter(|it| !it.url.expose().trim().is_empty()).map(|it| {
+            let url = Url::parse(it.url.expose()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+            let url = url.ok_or_else(|| Mistakes::one(&it.place, "alerts.url must start with https:// or http://"))?;
+            anyhow::Ok((
+                reqwest::Client::builder().timeout(POST_TIMEOUT).redirect(redirect::Policy::none()).build()?,
+                url,
+            ))
+        });
+        let (receiver, every) = (receiver.transpose()?, LOOK_EVERY.min(after / 2));
+        Ok(Self { admin, history, ledger: Ledger::new(after, console_url), every, receiver })
+    }
+
+    pub async fn run(mut self) {
+        loop {
+            let status = self.admin.status().await;
+            self.history.add(&status, time::now());
+            let troubles = troubles::find(&status, &self.history, time::now());
+            measure(&status, &troubles);
+            let unknown: Vec<_> = troubles::unknown(&status).collect();
+            // What could not be sent is not marked as told, and is sent with the next look.
+            if let Some(message) = self.ledger.look(troubles, &unknown, Instant::now())
+                && self.post(&message).await
+            {
+                self.ledger.told(Instant::now());
+            }
+            tokio::time::sleep(self.every).await;
+        }
+    }
+
+    async fn post(&self, message: &str) -> bool {
+        let Some((client, url)) = &self.receiver else { return true };
+        let request = client.post(url.clone()).header(header::CONTENT_TYPE, "application/json");
+        let why = match request.body(serde_json::json!({ "text": message }).to_string()).send().await {
+            Ok(answer) if answer.status().is_success() => return true,
+            Ok(answer) => format!("it answered {}", answer.status()),
+            Err(error) => root_cause(&error.without_url()),
+        };
+        tracing::error!(why, "could not post an alert");
+        false
+    }
+}
+
+fn measure(status: &Status, troubles: &[Trouble]) {
+    for consumer in status.consumers.iter().filter(|it| it.error.is_none()) {
+        consumer.lag.into_iter().for_each(|lag| LAG.set(lag as f64, [&consumer.name]));
+        HELD.set(consumer.waiting() as f64, [&consumer.name, "waiting"]);
+        HELD.set(consumer.dead() as f64, [&consumer.name, "dead"]);
+    }
+    for source in &status.sources {
+        let oldest = source.polls.iter().map(|poll| poll.until).min();
+        oldest.into_iter().for_each(|at| POLL_AGE.set((time::now() - at).as_seconds_f64(), [&source.name]));
+    }
+    for kind in Kind::ALL {
+        TROUBLES.set(troubles.iter().filter(|it| it.kind == kind).count() as f64, [kind.name()]);
+    }
+}
