@@ -46,6 +46,8 @@ pub struct Settings {
 
 impl Settings {
     pub fn new(kafka: &Kafka) -> Result<Self, String> {
+        // Started by librdkafka, OpenSSL would free itself at exit, under threads that still use it.
+        openssl_sys::init();
         for (name, value) in &kafka.properties {
             if RESERVED.contains(&name.strip_prefix("topic.").unwrap_or(name)) {
                 return Err(format!("hookonce sets \"{name}\" itself, as its guarantees depend on it; remove it"));

@@ -1,5 +1,7 @@
 //! `check`, `send`, `status` and a start, with the mistakes that people make.
 
+use futures_util::StreamExt;
+
 use crate::rig::*;
 
 #[tokio::test]
@@ -78,4 +80,12 @@ async fn status_shows_the_lag_of_a_consumer_that_is_not_running() {
     rig.cli("status").await.expect(0, &["team: lag 3, never started"]);
     rig.cli("status --wait --timeout 1s").await.expect(1, &["team did not catch up"]);
     assert!(rig.held().await.is_empty());
+}
+
+#[tokio::test]
+async fn a_command_that_ends_while_its_kafka_client_is_starting_gives_its_own_status() {
+    let handlers = "[destinations.api]\nurl = 'http://127.0.0.1:1'\nsecret = 'not base64!'\n[h]\ncall.to = 'api'";
+    let rig = Rig::new("", handlers).await;
+    let check = async |_| drop(rig.cli("check").await.expect(2, &["whsec_"]));
+    futures_util::stream::iter(0..200).for_each_concurrent(8, check).await;
 }

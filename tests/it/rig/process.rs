@@ -18,7 +18,8 @@ impl Output {
     pub async fn of(mut command: Command) -> Self {
         let output = tokio::task::spawn_blocking(move || command.stdin(Stdio::null()).output()).await.unwrap().unwrap();
         let text = |bytes: Vec<u8>| String::from_utf8(bytes).unwrap();
-        Self { status: output.status.code().unwrap(), out: text(output.stdout), err: text(output.stderr) }
+        let (out, err) = (text(output.stdout), text(output.stderr));
+        Self { status: output.status.code().unwrap_or_else(|| panic!("{}: {out}{err}", output.status)), out, err }
     }
 
     /// Asserts the exit status, and that each text was printed.
