@@ -28,7 +28,7 @@ impl Arguments {
         let needs = if self.consumers.is_empty() {
             Needs::everything()
         } else {
-            Needs { dispatches: true, ..Needs::consumers(Which::Named(self.consumers)) }
+            Needs { consumes: true, ..Needs::consumers(Which::Named(self.consumers)) }
         };
         let config = context.load(&needs)?;
         let log = Log::open(&config)?;

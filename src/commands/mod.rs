@@ -112,7 +112,7 @@ impl Cli {
             Command::Run(it) => it.run(context, Needs::everything()).await,
             Command::Ingest(it) => it.run(context, Needs { secrets: Which::All, ..Needs::default() }).await,
             Command::Consume { names, arguments } => {
-                arguments.run(context, Needs { dispatches: true, ..Needs::consumers(Which::named_or_all(names)) }).await
+                arguments.run(context, Needs { consumes: true, ..Needs::consumers(Which::named_or_all(names)) }).await
             }
             Command::Reconcile(it) => it.run(context).await,
             Command::Console(it) => {

@@ -46,7 +46,7 @@ impl Arguments {
         };
 
         let mut workers = Vec::new();
-        for (name, settings) in &config.consumers {
+        for (name, settings) in config.consumers.iter().filter(|_| needs.consumes) {
             workers.push(Worker::new(name, settings, log.clone(), health(format!("consumer {name}")))?);
         }
         let reconcilers = Reconciler::all(&config, &needs.apis, &log)?;

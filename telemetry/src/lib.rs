@@ -61,10 +61,10 @@ impl Telemetry {
         if is_exported("METRICS")? {
             meters = meters.with_periodic_exporter(MetricExporter::builder().build()?);
         }
+        let meters = meters.build();
         let tracers = is_exported("TRACES")?.then(|| SpanExporter::builder().build()).transpose()?;
         let tracers =
             tracers.map(|it| SdkTracerProvider::builder().with_resource(resource).with_batch_exporter(it).build());
-        let meters = meters.build();
         global::set_meter_provider(meters.clone());
         tracers.iter().for_each(span::start_tracing);
         Ok(Self { registry, meters, tracers })

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use base64::prelude::*;
 use hookonce_schemas::config::{self, Config, Needs};
 use hookonce_schemas::envelope::Envelope;
 
@@ -121,12 +122,13 @@ async fn every_config_example_in_the_docs_loads_and_fits_its_tables() {
         for block in blocks("toml").into_iter().filter(|block| !block.starts_with("[dependencies]")) {
             rig.env.clear();
             for name in block.split("${").skip(1).filter_map(|rest| rest.split_once('}')).map(|(name, _)| name) {
+                let own = format!("whsec_{}", BASE64_STANDARD.encode(name));
                 let value = match name {
                     "KAFKA_BROKERS" => &rig.brokers,
                     _ if name.contains("DATABASE") => &rig.db.url,
                     _ if name.ends_with("HEX") => "c0ffee",
                     _ if name.ends_with("URL") => "http://127.0.0.1:1",
-                    _ => "whsec_c2VjcmV0",
+                    _ => &own,
                 };
                 rig.env.push((name.to_owned(), value.to_owned()));
             }

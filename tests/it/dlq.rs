@@ -61,8 +61,8 @@ async fn ten_thousand_dead_letters_read_as_three_lines_and_list_in_pages() {
     let missing = causes[2]["cause_id"].as_str().unwrap();
     rig.set("HOOKONCE_ACTOR", "on-call");
     rig.cli("dlq discard").await.expect(2, &["--all"]);
-    rig.cli(&format!("dlq discard --cause {missing} --dry-run")).await.expect(0, &["would discard 2000"]);
-    rig.cli(&format!("dlq discard --cause {missing}")).await.expect(0, &["discarded 2000"]);
+    rig.cli(&format!("dlq discard --cause {missing} --dry-run")).await.expect(0, &["would discard 2,000"]);
+    rig.cli(&format!("dlq discard --cause {missing}")).await.expect(0, &["discarded 2,000"]);
     assert_eq!(rig.held().await.len(), 8000);
     let history = rig.cli("dlq history --json").await.json();
     assert_eq!(history.as_array().unwrap().len(), 1);

@@ -49,7 +49,7 @@ async fn a_trace_leads_from_the_request_through_the_commit_to_the_call() {
     for (parent, child) in [(&received, &processed), (&processed, &called)] {
         assert_eq!((&child["traceId"], &child["parentSpanId"]), (&parent["traceId"], &parent["spanId"]));
     }
-    assert!(processed["attributes"].to_string().contains("append: applied"), "{processed}");
+    assert!(processed["attributes"].to_string().contains("append applied"), "{processed}");
     let [trace, parent] = ["traceId", "spanId"].map(|key| called[key].as_str().unwrap());
     assert_eq!(call.header("traceparent"), format!("00-{trace}-{parent}-01"));
 

@@ -48,8 +48,8 @@ pub struct Needs {
     pub consumers: Which,
     /// It never connects to Kafka.
     pub offline: bool,
-    /// It sends the consumers' calls.
-    pub dispatches: bool,
+    /// It runs the consumers and sends their calls. Without this, it only looks into their databases.
+    pub consumes: bool,
     /// Stands in for every consumer's database.
     pub database: Option<Secret>,
 }
@@ -61,7 +61,7 @@ impl Needs {
             apis: Which::All,
             console: true,
             consumers: Which::All,
-            dispatches: true,
+            consumes: true,
             ..Self::default()
         }
     }
@@ -150,7 +150,7 @@ fn prune(root: &mut Table, needs: &Needs) {
         if needs.database.is_some() {
             consumer.remove("database");
         }
-        for destination in tables_mut(consumer, "destinations").filter(|_| !needs.dispatches) {
+        for destination in tables_mut(consumer, "destinations").filter(|_| !needs.consumes) {
             ["url", "headers", "secret"].into_iter().for_each(|key| drop(destination.remove(key)));
         }
     }
