@@ -37,7 +37,8 @@ pub async fn on_a_large_database() -> Figures {
 
     let console = rig.start("console").await;
     let url = console.url("console").await;
-    let mut figures = Figures::new();
+    let size = rig.db.rows("SELECT pg_total_relation_size('hookonce.ledger')").await[0].parse::<f64>().unwrap();
+    let mut figures = vec![("console.bytes_per_ledger_row", size / LEDGER_ROWS as f64)];
     for (median, slowest, path, expected) in [
         ("console.overview_ms", "console.overview_slowest_ms", "/".to_owned(), "100,000 dead letters"),
         ("console.search_ms", "console.search_slowest_ms", format!("/search?id=sub_{:024}", 4999), ">applied<"),

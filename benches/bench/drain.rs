@@ -47,6 +47,13 @@ async fn rate(rig: &Rig, before: u64) -> f64 {
     records as f64 / seconds
 }
 
+/// A new broker is slow until Java has compiled it, which would distort the first ratio.
+pub async fn warm_up() {
+    let rig = work::rig(SCHEMA, UPSERT).await;
+    let bodies = (0..50_000).map(|number| work::body("customer.subscription.updated", number, ENTITIES));
+    work::drain(&rig, work::publish(&rig, bodies).await).await;
+}
+
 pub async fn beside_a_transaction_per_event() -> Figures {
     let rig = work::rig(SCHEMA, UPSERT).await;
     let ours = rate(&rig, 0).await;

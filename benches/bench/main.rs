@@ -43,6 +43,7 @@ type Figures = Vec<(&'static str, f64)>;
 async fn main() {
     let arguments = Arguments::parse();
     let suites = if arguments.suites.is_empty() { Suite::value_variants() } else { &arguments.suites };
+    drain::warm_up().await;
     let mut all: BTreeMap<&str, Vec<f64>> = BTreeMap::new();
     for suite in suites.iter().flat_map(|suite| std::iter::repeat_n(suite, if arguments.quick { 1 } else { 3 })) {
         let figures = match suite {

@@ -4,11 +4,18 @@ use std::collections::{BinaryHeap, HashMap};
 use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
 use std::os::unix::fs::FileExt;
+use std::sync::Arc;
 
 use bytes::{Buf, BufMut, Bytes};
 use hookonce_broker::Partition;
 use hookonce_schemas::envelope::{Event, Headers};
 use hookonce_schemas::time::Time;
+use tokio::sync::mpsc;
+
+use super::order::Order;
+
+/// A chunk ends with the event that passes this.
+const CHUNK_BYTES_MAX: usize = 8 << 20;
 
 /// An event's time of receipt, its start in the data and its size: eight bytes each.
 type Entry = [u8; 24];
@@ -79,6 +86,33 @@ impl Recorder {
 impl History {
     pub fn count(&self) -> u64 {
         self.len
+    }
+
+    /// The deliveries of an order, in chunks. Each is read while Postgres works on the one before.
+    pub(super) fn read_ahead(
+        self: Arc<Self>,
+        order: Order,
+        count_max: usize,
+    ) -> mpsc::Receiver<io::Result<Vec<Event>>> {
+        let (sender, chunks) = mpsc::channel(1);
+        tokio::task::spawn_blocking(move || {
+            let mut numbers = order.numbers(self.len).peekable();
+            while numbers.peek().is_some() && sender.blocking_send(self.chunk(&mut numbers, count_max)).is_ok() {}
+        });
+        chunks
+    }
+
+    fn chunk(&self, numbers: impl Iterator<Item = u64>, count_max: usize) -> io::Result<Vec<Event>> {
+        let (mut events, mut bytes) = (Vec::new(), 0);
+        for number in numbers.take(count_max) {
+            let event = self.get(number)?;
+            bytes += event.size_bytes();
+            events.push(event);
+            if bytes >= CHUNK_BYTES_MAX {
+                break;
+            }
+        }
+        Ok(events)
     }
 
     pub fn get(&self, number: u64) -> io::Result<Event> {

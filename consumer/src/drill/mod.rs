@@ -36,7 +36,6 @@ use tables::Table;
 
 /// One shuffle of a short history can miss the pair of events that matters, so it gets more orders.
 const SHORT_HISTORY_MAX: u64 = 5000;
-const CHUNK_BYTES_MAX: usize = 8 << 20;
 
 #[derive(Debug, Clone, Default)]
 pub struct Options {
@@ -249,14 +248,8 @@ async fn deliver(
             other => other,
         })?;
     }
-    let mut numbers = order.numbers(history.count()).peekable();
-    while numbers.peek().is_some() {
-        let (mut events, mut bytes) = (Vec::new(), 0);
-        while let Some(number) = numbers.next_if(|_| events.len() < engines[0].batch_size() && bytes < CHUNK_BYTES_MAX)
-        {
-            events.push(history.get(number).map_err(spool_fault)?);
-            bytes += events[events.len() - 1].size_bytes();
-        }
+    let mut chunks = history.read_ahead(order, engines[0].batch_size());
+    while let Some(events) = chunks.recv().await.transpose().map_err(spool_fault)? {
         for engine in &mut engines {
             engine.apply_all(&events, None, false).await?;
         }
