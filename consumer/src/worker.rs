@@ -31,6 +31,8 @@ const PAUSE_AFTER_FAULT: Duration = Duration::from_secs(1);
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 /// While live events queue, retries rest this many times as long as they worked.
 const RETRY_REST_FACTOR: u32 = 30;
+/// A backlog has short reads too, between two fetches. It is over when they have been short for this long.
+const BACKLOG_OVER_AFTER: Duration = Duration::from_millis(500);
 
 pub struct Worker {
     name: String,
@@ -175,18 +177,22 @@ impl Session<'_> {
     async fn run(&mut self, stop: &CancellationToken) -> Result<(), Fault> {
         let now = Instant::now();
         let (mut align_at, mut retry_at, mut rested_at, mut show_at) = (now, now, now, now);
+        let mut queuing_until = now;
         while !stop.is_cancelled() {
             if self.membership.change().is_some() || self.feed.needs_aligning() || Instant::now() >= align_at {
                 self.align().await?;
                 align_at = Instant::now() + ALIGN_EVERY;
             }
-            let wait = retry_at.saturating_duration_since(Instant::now());
+            let wait = retry_at.max(rested_at.min(queuing_until)).saturating_duration_since(Instant::now()).min(TICK);
             let (mut events, origins) = self.feed.read(self.engine.batch_size(), wait).await?;
             let queuing = events.len() * 2 >= self.engine.batch_size();
             self.apply(&mut events, &origins).await?;
 
             let now = Instant::now();
-            if now >= retry_at && (!queuing || now >= rested_at) {
+            if queuing {
+                queuing_until = now + BACKLOG_OVER_AFTER;
+            }
+            if now >= retry_at.max(rested_at.min(queuing_until)) {
                 let retried = self.engine.retry().await?.inspect(|committed| observe::count(self.name, committed));
                 let retried = retried.is_some_and(|committed| !committed.tallies.is_empty());
                 if retried {

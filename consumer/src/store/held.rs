@@ -99,10 +99,13 @@ pub(crate) async fn make_due(db: &mut PgConnection, handlers: &[i32], entities: 
     if entities.is_empty() {
         return Ok(());
     }
+    // One entity at a time: given the list, a planner whose statistics predate a flood would scan the table.
     let query = "
         UPDATE hookonce.held SET due_at = 'epoch' WHERE id = ANY(ARRAY(
-            SELECT id FROM hookonce.held
-            WHERE wakes_with = ANY($2) AND handler = ANY($1) AND coalesce(due_at > 'epoch', true) FOR UPDATE SKIP LOCKED))";
+            SELECT waiting.id FROM unnest($2::text[]) AS applied (entity), LATERAL (
+                SELECT id FROM hookonce.held
+                WHERE wakes_with = applied.entity AND handler = ANY($1) AND coalesce(due_at > 'epoch', true)
+                FOR UPDATE SKIP LOCKED) waiting))";
     sqlx::query(query).bind(handlers).bind(entities).execute(db).await.map(drop)
 }
 
