@@ -3,11 +3,10 @@
 use std::process::Command;
 
 use crate::Figures;
-use crate::rig::{Database, Rig, services};
+use crate::rig::{Database, services};
 use crate::work::{self, ENTITIES, SCHEMA, UPSERT};
 
 const EVENTS: u64 = 300_000;
-const HELD: u64 = 100_000;
 
 /// What a careful hand-written handler does, less HTTP, JSON and ordering.
 const TRANSACTION_PER_EVENT: &str = r"
@@ -19,34 +18,6 @@ INSERT INTO subscriptions VALUES ('sub_' || :entity, 'cus_' || :entity, 'active'
 COMMIT;
 ";
 
-/// Its events wait for a row that never comes, or are dead for a field that they lack.
-const HOLDING: &str = r#"
-[consumers.team.handlers.waiting]
-source = "stripe"
-types = "early"
-fields = { id = "@entity" }
-upsert = { table = "subscriptions", key = "id", missing = "wait" }
-entity = "@id"
-
-[consumers.team.handlers.dead]
-source = "stripe"
-types = "broken"
-fields = { id = "$.absent" }
-upsert = { table = "subscriptions", key = "id" }
-"#;
-
-/// Deliveries a second, after `before` records that are handled already.
-async fn rate(rig: &Rig, before: u64) -> f64 {
-    let records = work::publish(
-        rig,
-        work::with_repeats(EVENTS).map(|number| work::body("customer.subscription.updated", number, ENTITIES)),
-    )
-    .await;
-    let (seconds, _) = work::drain(rig, before + records).await;
-    work::check_rows(rig, EVENTS).await;
-    records as f64 / seconds
-}
-
 /// A new broker is slow until Java has compiled it, which would distort the first ratio.
 pub async fn warm_up() {
     let rig = work::rig(SCHEMA, UPSERT).await;
@@ -56,7 +27,11 @@ pub async fn warm_up() {
 
 pub async fn beside_a_transaction_per_event() -> Figures {
     let rig = work::rig(SCHEMA, UPSERT).await;
-    let ours = rate(&rig, 0).await;
+    let bodies =
+        work::with_repeats(0..EVENTS).map(|number| work::body("customer.subscription.updated", number, ENTITIES));
+    let records = work::publish(&rig, bodies).await;
+    let ours = records as f64 / work::drain(&rig, records).await.0;
+    work::check_rows(&rig, EVENTS).await;
 
     let db =
         Database::new(&format!("{SCHEMA} CREATE TABLE seen (id text COLLATE \"C\" PRIMARY KEY); CHECKPOINT")).await;
@@ -72,22 +47,5 @@ pub async fn beside_a_transaction_per_event() -> Figures {
         ("drain.upsert_per_second", ours),
         ("drain.transaction_per_event_per_second", theirs),
         ("drain.ratio", ours / theirs),
-    ]
-}
-
-pub async fn beside_held_events() -> Figures {
-    let mut rates = Vec::new();
-    for (event_type, count) in [("early", 0), ("early", HELD), ("broken", HELD)] {
-        let rig = work::rig(SCHEMA, &format!("{UPSERT}{HOLDING}")).await;
-        // Numbers of their own, so that their IDs and rows are not those of the live events.
-        work::publish(&rig, (EVENTS..EVENTS + count).map(|number| work::body(event_type, number, u64::MAX))).await;
-        work::drain(&rig, count).await.1.stop().await;
-        rates.push(rate(&rig, count).await);
-        assert_eq!(rig.db.rows("SELECT count(*) FROM hookonce.held").await, [count.to_string()]);
-    }
-    vec![
-        ("held.none_per_second", rates[0]),
-        ("held.waiting_ratio", rates[1] / rates[0]),
-        ("held.dead_ratio", rates[2] / rates[0]),
     ]
 }

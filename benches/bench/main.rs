@@ -4,6 +4,7 @@ mod calls;
 mod console;
 mod drain;
 mod drill;
+mod held;
 #[path = "../../tests/it/rig/mod.rs"]
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 mod rig;
@@ -48,7 +49,7 @@ async fn main() {
     for suite in suites.iter().flat_map(|suite| std::iter::repeat_n(suite, if arguments.quick { 1 } else { 3 })) {
         let figures = match suite {
             Suite::Drain => drain::beside_a_transaction_per_event().await,
-            Suite::Held => drain::beside_held_events().await,
+            Suite::Held => held::beside_none().await,
             Suite::Calls => calls::to_a_quick_and_a_slow_receiver().await,
             Suite::Console => console::on_a_large_database().await,
             Suite::Drill => drill::beside_applying().await,

@@ -1,5 +1,6 @@
 //! The work: Stripe subscription events of 3 KB over 5,000 entities, a tenth of them delivered twice.
 
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use hookonce_broker::Log;
@@ -52,9 +53,9 @@ pub fn body(event_type: &str, number: u64, entities: u64) -> String {
     text + &closing
 }
 
-/// The numbers below `count`, with every tenth again.
-pub fn with_repeats(count: u64) -> impl Iterator<Item = u64> {
-    (0..count).flat_map(|number| std::iter::repeat_n(number, if number % 10 == 0 { 2 } else { 1 }))
+/// Every tenth comes twice.
+pub fn with_repeats(numbers: Range<u64>) -> impl Iterator<Item = u64> {
+    numbers.flat_map(|number| std::iter::repeat_n(number, if number % 10 == 0 { 2 } else { 1 }))
 }
 
 /// Puts bodies in the log as ingest would, without HTTP. Gives their number.
@@ -83,8 +84,12 @@ pub async fn drain(rig: &Rig, records: u64) -> (f64, Process) {
     rig.db.run("CHECKPOINT").await;
     let began = Instant::now();
     let consumer = rig.spawn("consume");
-    until(rig, &format!("SELECT sum(next_offset) >= {records} FROM hookonce.positions")).await;
+    until_read(rig, records).await;
     (began.elapsed().as_secs_f64(), consumer)
+}
+
+pub async fn until_read(rig: &Rig, records: u64) {
+    until(rig, &format!("SELECT sum(next_offset) >= {records} FROM hookonce.positions")).await;
 }
 
 /// On one connection, which costs the measured processes next to nothing.

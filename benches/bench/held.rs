@@ -1,0 +1,76 @@
+//! What held events cost the live ones. A machine's speed drifts by more than that, so the three cases take turns.
+
+use std::time::Instant;
+
+use crate::Figures;
+use crate::rig::Rig;
+use crate::work::{self, ENTITIES, SCHEMA, UPSERT};
+
+const HELD: u64 = 100_000;
+const TURNS: u64 = 9;
+const EVENTS_A_TURN: u64 = 50_000;
+const EVENTS: u64 = TURNS * EVENTS_A_TURN;
+
+/// Its events wait for a row that never comes, or are dead for a field that they lack.
+const HOLDING: &str = r#"
+[consumers.team.handlers.waiting]
+source = "stripe"
+types = "early"
+fields = { id = "@entity" }
+upsert = { table = "subscriptions", key = "id", missing = "wait" }
+entity = "@id"
+
+[consumers.team.handlers.dead]
+source = "stripe"
+types = "broken"
+fields = { id = "$.absent" }
+upsert = { table = "subscriptions", key = "id" }
+"#;
+
+struct Case {
+    rig: Rig,
+    held: u64,
+    records: u64,
+    seconds: f64,
+}
+
+impl Case {
+    async fn holding(held: u64, event_type: &str) -> Self {
+        let rig = work::rig(SCHEMA, &format!("{UPSERT}{HOLDING}")).await;
+        // Numbers of their own, so that their IDs and rows are not those of the live events.
+        work::publish(&rig, (EVENTS..EVENTS + held).map(|number| work::body(event_type, number, u64::MAX))).await;
+        work::drain(&rig, held).await.1.stop().await;
+        Self { rig, held, records: held, seconds: 0.0 }
+    }
+
+    /// The time counts from the first commit, since a start costs every case the same and would hide a difference.
+    async fn take_turn(&mut self, turn: u64) {
+        let (rig, numbers) = (&self.rig, work::with_repeats(turn * EVENTS_A_TURN..(turn + 1) * EVENTS_A_TURN));
+        let added =
+            work::publish(rig, numbers.map(|it| work::body("customer.subscription.updated", it, ENTITIES))).await;
+        rig.db.run("CHECKPOINT").await;
+        let consumer = rig.spawn("consume");
+        work::until_read(rig, self.records + 1).await;
+        let began = Instant::now();
+        self.records += added;
+        work::until_read(rig, self.records).await;
+        self.seconds += began.elapsed().as_secs_f64();
+        consumer.stop().await;
+    }
+}
+
+pub async fn beside_none() -> Figures {
+    let mut cases =
+        [Case::holding(0, "early").await, Case::holding(HELD, "early").await, Case::holding(HELD, "broken").await];
+    for turn in 0..TURNS {
+        for place in 0..cases.len() {
+            cases[(turn as usize + place) % cases.len()].take_turn(turn).await;
+        }
+    }
+    for case in &cases {
+        work::check_rows(&case.rig, EVENTS).await;
+        assert_eq!(case.rig.db.rows("SELECT count(*) FROM hookonce.held").await, [case.held.to_string()]);
+    }
+    let [none, waiting, dead] = cases.map(|case| (case.records - case.held) as f64 / case.seconds);
+    vec![("held.none_per_second", none), ("held.waiting_ratio", waiting / none), ("held.dead_ratio", dead / none)]
+}
