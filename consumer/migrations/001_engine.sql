@@ -15,11 +15,14 @@ CREATE TABLE hookonce.consumers (
 
 -- Other tables name a handler by its ID, which keeps their keys narrow and survives a rename.
 CREATE TABLE hookonce.handlers (
-    id       int GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-    consumer text NOT NULL,
-    name     text NOT NULL,
+    id        int GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    consumer  text NOT NULL,
+    name      text NOT NULL,
     -- Every name that it has had, the first one first.
-    names    text[] NOT NULL
+    names     text[] NOT NULL,
+    -- What its claims and its guards are made from, in words.
+    of_claims text,
+    of_guards text
 );
 
 -- Those that the live consumer runs.

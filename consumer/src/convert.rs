@@ -116,7 +116,7 @@ impl Kind {
                     let at = value.time().ok_or("is not a date, as in 2026-01-31")?;
                     (at.time() == NaiveTime::MIN)
                         .then(|| at.date_naive().to_string())
-                        .ok_or("has a time of day, which would be cut")?
+                        .ok_or("is read as a time of day, which would be cut; a date is written 2026-01-31")?
                 }
             },
             Self::Bytes => format!("\\x{}", hex::encode(text.as_bytes())),

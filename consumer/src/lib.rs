@@ -3,6 +3,7 @@
 //! `worker` feeds batches to `engine`, which asks `route` and `plan` (both pure) what to do, has the generated
 //! function of `program` do it, and keeps the books in `store`. `call` empties the outbox, and `rust` runs code.
 
+mod advice;
 mod call;
 mod convert;
 pub mod drill;
@@ -23,9 +24,9 @@ pub mod store;
 mod verdict;
 mod worker;
 
+pub use advice::advice;
 pub use call::Sender;
 pub use engine::{Batch, Committed, Engine, Role, Work};
 pub use fault::Fault;
-pub use order::states::advice;
 pub use verdict::Tally;
 pub use worker::Worker;

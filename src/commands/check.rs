@@ -53,7 +53,7 @@ impl Arguments {
                     let of_api = hookonce_reconcile::advice(source, &config.sources[source], handler);
                     sources[source].advice(handler).into_iter().chain(of_api)
                 };
-                for warning in advice(handler).into_iter().chain(handler.source.iter().flat_map(of_source)) {
+                for warning in advice(name, settings).into_iter().chain(handler.source.iter().flat_map(of_source)) {
                     print::line(format!("warning  {}: {consumer}.{name}: {warning}", handler.place))?;
                 }
             }

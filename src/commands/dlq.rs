@@ -186,7 +186,7 @@ async fn history(operator: &Operator, asked: ListRecords, json: bool) -> Result<
 
 async fn list(operator: &Operator, asked: ListHeld) -> Result<()> {
     let page = operator.run(&asked).await?;
-    let Some(last) = page.entries.last() else { return Ok(print::line("Nothing is held.")?) };
+    let Some(last) = page.entries.last() else { return Ok(print::line("Nothing that is held matches.")?) };
     let rows = page.entries.iter().map(|it| {
         [
             print::time(it.held_at),

@@ -190,7 +190,11 @@ fn show_difference(difference: &Difference) -> std::io::Result<()> {
         }
     }
     if difference.against != "live" {
-        print::line("  A value that the last event overwrites needs an upsert, apply = \"latest\" or states.")?;
+        print::line(
+            "  A value that the last event overwrites needs one handler to order all its events: with an upsert, apply = \"latest\" or states.",
+        )?;
+    } else {
+        print::line("  Leave out with --ignore what the drill cannot write, such as the results of calls.")?;
     }
     Ok(())
 }

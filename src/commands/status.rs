@@ -38,8 +38,9 @@ impl Arguments {
 
         let unreachable =
             status.error.iter().chain(status.consumers.iter().filter_map(|it| it.error.as_ref())).cloned();
-        let late =
-            status.late.iter().map(|name| format!("{name} did not catch up within {}; is it running?", self.timeout));
+        let late = status.late.iter().map(|name| {
+            format!("{name} did not catch up within {}; it may be stopped, or holding as shown above", self.timeout)
+        });
         let errors = unreachable.chain(late).inspect(|error| print::note(format!("error: {error}")));
         if errors.count() == 0 { Ok(()) } else { Err(Reported(1).into()) }
     }

@@ -89,3 +89,14 @@ async fn a_command_that_ends_while_its_kafka_client_is_starting_gives_its_own_st
     let check = async |_| drop(rig.cli("check").await.expect(2, &["whsec_"]));
     futures_util::stream::iter(0..200).for_each_concurrent(8, check).await;
 }
+
+#[tokio::test]
+async fn check_warns_of_what_is_probably_not_meant() {
+    let upsert = "fields = { id = '@entity', status = '@type' }\nupsert = { table = 't', key = 'id' }";
+    let slips = "types = 'a, b'\nfields.id = '@id'\nsql = \"SELECT ':id'\"\ncall = { to = 'api', path = '/x/:id' }";
+    let handlers =
+        format!("[destinations.api]\nurl = 'http://127.0.0.1:1'\n[on]\n{upsert}\n[off]\n{upsert}\n[h]\n{slips}");
+    let told = ["team.off: \"on\" upserts \"status\" too", "is one type", "leave out the quotes", "write {id}"];
+    let checked = Rig::new("", &handlers).await.cli("check --offline").await.expect(0, &told);
+    assert_eq!(checked.out.matches("warning").count(), told.len(), "{}", checked.out);
+}

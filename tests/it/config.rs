@@ -35,6 +35,15 @@ fn a_mistake_names_its_line_and_the_nearest_word() {
             "file:5: the environment variable NOT_SET_ANYWHERE is not set",
         ),
         (format!("{stripe}secrets = [\"${{NOT_SET_ANYWHERE:-}}\"]"), "file:5: a secret is empty"),
+        (format!("{stripe}secrets = \"$STRIPE_SECRET\""), "file:5: a variable needs braces"),
+        (format!("{handler}wait_for = 3"), "file:9: \"3\" is not a length of time"),
+        ("ingest.listen = \"localhost:1\"".to_owned(), "file:3: write an IP address and a port"),
+        (
+            format!(
+                "{handler}types = 'a'\napply = 'every'\nfields.id = '@id'\nupsert = {{ table = 't', key = 'id', delete_on = 'b' }}"
+            ),
+            "file:12: \"b\" would never delete",
+        ),
         (stripe.to_owned(), "file:3: secrets is missing"),
         (
             format!("{handler}fields = {{ id = \"data.id\" }}"),

@@ -2,6 +2,8 @@
 
 use serde_json::{Value, json};
 
+use hookonce_consumer::{Engine, Role};
+
 use crate::rig::*;
 
 const SUBSCRIPTIONS: &str = "CREATE TABLE subs (id text PRIMARY KEY, status text NOT NULL, changed_at timestamptz);";
@@ -252,6 +254,41 @@ async fn a_rename_keeps_the_ledger_and_an_unannounced_one_stops_the_start() {
     lab.apply(&numbered([1, 2])).await;
     assert_eq!(lab.outcomes().await, ["e1|record|applied", "e2|record|applied"]);
     assert_eq!(lab.db.rows("SELECT n FROM effects").await, ["1", "2"]);
+}
+
+#[tokio::test]
+async fn a_change_that_outdates_claims_or_guards_must_be_announced() {
+    let handler = |rest: &str| format!("[h]\nfields = {{ a = '@entity', b = '@type' }}\nsql = 'SELECT 1'\n{rest}\n");
+    for (before, after, was) in [
+        ("once_per = ['a', 'b']", "once_per = ['b', 'a']", "once per a, b in scope h"),
+        ("once_per = 'a'", "once_per = 'a'\nonce_scope = 'credit'", "once per a in scope h"),
+        ("apply = 'latest'", "apply = 'latest'\nversion = '$.n'", "each @entity ordered by @time"),
+        ("apply = 'latest'", "apply = 'latest'\nentity = '$.n'", "each @entity ordered by @time"),
+    ] {
+        let (before, after, announcement) = (handler(before), handler(after), format!("changed_from = \"{was}\""));
+        let mut lab = Lab::new("", &before).await;
+        for unused in [&before, &after, &before] {
+            lab.deploy(unused).await.unwrap();
+        }
+        lab.apply(&numbered([1])).await;
+        lab.deploy(&handler("")).await.unwrap();
+        let refusal = lab.deploy(&after).await.unwrap_err().to_string();
+        assert!(refusal.ends_with(&announcement), "{refusal}");
+        lab.deploy(&format!("{after}{announcement}")).await.unwrap();
+        lab.deploy(&after).await.unwrap();
+        lab.deploy(&format!("{before}{announcement}")).await.unwrap_err();
+    }
+}
+
+#[tokio::test]
+async fn a_renamed_consumer_does_not_start() {
+    let mut lab = Lab::new(EFFECTS, APPEND).await;
+    lab.apply(&numbered([1])).await;
+    let start = async |handlers: &str| {
+        Engine::new("other", &lab::settings(&lab.db, handlers), Role::Live).unwrap().prepare().await
+    };
+    assert!(start(APPEND).await.unwrap_err().to_string().contains("has the very handlers of \"team\""));
+    start(&APPEND.replace("[append]", "[record]")).await.unwrap();
 }
 
 #[tokio::test(flavor = "multi_thread")]

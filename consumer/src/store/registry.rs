@@ -7,6 +7,7 @@ use hookonce_schemas::config::{Consumer, Mistakes};
 use hookonce_schemas::names::sha256_hex;
 use sqlx::PgConnection;
 
+use super::basis::{self, Basis};
 use crate::fault::Fault;
 
 /// The handler under which events that no handler can read are held. No config can name one so.
@@ -17,6 +18,7 @@ pub struct Identity {
     pub id: i32,
     /// What it was called before any rename. Keys that leave the database derive from this.
     pub first_name: String,
+    pub(super) basis: Basis,
 }
 
 pub struct Registration {
@@ -68,6 +70,9 @@ pub async fn take_over(
     let query = "
         INSERT INTO hookonce.consumers AS stored (name, generation, fingerprint, handlers) VALUES ($1, $2, $3, $4)
         ON CONFLICT (name) DO UPDATE SET generation = $2, fingerprint = $3, handlers = $4 WHERE stored.generation <> $2";
+    for identity in &new.handlers {
+        basis::store(db, identity).await?;
+    }
     let ids = super::column(&new.handlers, |handler| handler.id);
     sqlx::query(query).bind(consumer).bind(generation).bind(fingerprint).bind(ids).execute(db).await.map(drop)
 }
@@ -78,12 +83,15 @@ pub async fn identify(db: &mut PgConnection, consumer: &str, settings: &Consumer
         SELECT id, name, names, EXISTS (SELECT FROM hookonce.consumers WHERE name = $1 AND id = ANY(handlers)) AS live
         FROM hookonce.handlers WHERE consumer = $1 ORDER BY id";
     let known: Vec<Known> = sqlx::query_as(query).bind(consumer).fetch_all(&mut *db).await?;
+    if known.is_empty() {
+        refuse_twin(db, consumer, settings).await?;
+    }
     let find = |name: &str| known.iter().find(|it| it.names.iter().any(|known| known == name));
 
     let (mut handlers, mut new): (Vec<Identity>, _) = (Vec::new(), None);
     for (name, spec) in &settings.handlers {
         let wrong = |why: String| Fault::from(Mistakes::one(&spec.place, format!("handler \"{name}\": {why}")));
-        let identity = match (find(name), spec.renamed_from.as_deref().and_then(find)) {
+        let mut identity = match (find(name), spec.renamed_from.as_deref().and_then(find)) {
             (Some(own), Some(former)) if own.id != former.id => {
                 return Err(wrong(format!(
                     "it has a ledger of its own, so it cannot take over that of \"{}\"",
@@ -101,6 +109,8 @@ pub async fn identify(db: &mut PgConnection, consumer: &str, settings: &Consumer
                 "another handler had this name before and keeps its ledger; choose a new name".to_owned(),
             ));
         }
+        identity.basis = Basis::of(spec, &identity.first_name);
+        basis::check(db, name, spec, &identity).await?;
         handlers.push(identity);
     }
     let gone = known.iter().find(|it| it.live && handlers.iter().all(|handler| handler.id != it.id));
@@ -121,10 +131,21 @@ pub async fn identify(db: &mut PgConnection, consumer: &str, settings: &Consumer
     Ok(Registration { consumer: consumer.to_owned(), handlers, unreadable, destinations })
 }
 
+/// A renamed consumer would start with an empty ledger, and apply the whole log again.
+async fn refuse_twin(db: &mut PgConnection, consumer: &str, settings: &Consumer) -> Result<(), Fault> {
+    let query = sqlx::query_scalar("SELECT name FROM hookonce.consumers WHERE fingerprint = $1 ORDER BY name");
+    let Some::<String>(twin) = query.bind(fingerprint(settings)).fetch_optional(db).await? else { return Ok(()) };
+    let why = format!(
+        "consumer \"{consumer}\" is new, and has the very handlers of \"{twin}\" in the same database, so every event would \
+         take effect again. If it was renamed, give it its old name back. If both are meant, name its handlers differently"
+    );
+    Err(Mistakes::one(&settings.place, why).into())
+}
+
 async fn create(db: &mut PgConnection, consumer: &str, names: Vec<String>) -> sqlx::Result<Identity> {
     let query = "INSERT INTO hookonce.handlers (consumer, name, names) VALUES ($1, $2, $3) RETURNING id, names[1]";
     let (id, first_name) = sqlx::query_as(query).bind(consumer).bind(names.last()).bind(&names).fetch_one(db).await?;
-    Ok(Identity { id, first_name })
+    Ok(Identity { id, first_name, basis: Basis::default() })
 }
 
 /// Former names stay on record, so that rolling a deployment back keeps the ledger too.
@@ -133,7 +154,7 @@ async fn rename(db: &mut PgConnection, known: &Known, name: &str) -> sqlx::Resul
         let query = "UPDATE hookonce.handlers SET name = $2, names = CASE WHEN $2 = ANY(names) THEN names ELSE names || $2 END WHERE id = $1";
         sqlx::query(query).bind(known.id).bind(name).execute(db).await?;
     }
-    Ok(Identity { id: known.id, first_name: known.names.first().cloned().unwrap_or_default() })
+    Ok(Identity { id: known.id, first_name: known.names.first().cloned().unwrap_or_default(), basis: Basis::default() })
 }
 
 /// Leaves word for `status` of why the consumer is holding, or takes it back.

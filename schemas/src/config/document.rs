@@ -208,6 +208,13 @@ fn shift_node(node: Node, by: usize) -> Node {
 
 fn expand(text: &str) -> Result<String, String> {
     const FORM: &str = "a variable is written ${NAME} or ${NAME:-default}; write $${ for the characters themselves";
+    // Taken as it stands, it would be a secret that anyone can guess.
+    if let Some(name) = text.strip_prefix('$')
+        && name.starts_with(|first: char| first.is_ascii_uppercase())
+        && name.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit() || byte == b'_')
+    {
+        return Err("a variable needs braces, as in ${NAME}; for this very text, put it in a variable".to_owned());
+    }
     let (mut out, mut rest) = (String::new(), text);
     while let Some((before, after)) = rest.split_once("${") {
         out.push_str(before);

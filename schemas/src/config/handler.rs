@@ -70,6 +70,9 @@ pub struct Handler {
     /// The handler's former name, whose ledger it keeps.
     #[serde(skip_serializing)]
     pub renamed_from: Option<String>,
+    /// Accepts a change of `once_per`, `once_scope`, `entity` or `version`. The refused start gives the text.
+    #[serde(default, skip_serializing)]
+    pub changed_from: OneOrMany<String>,
     #[serde(skip)]
     pub place: Place,
     /// What `rust` names. Only the consumer knows its type.

@@ -188,6 +188,8 @@ fn reword(message: &str) -> String {
         format!("unknown value \"{word}\"; {}", suggest(word, words))
     } else if message.starts_with("missing field") {
         format!("the key \"{word}\" is missing")
+    } else if message == "invalid socket address syntax" {
+        "write an IP address and a port, as in \"127.0.0.1:8080\" or \"0.0.0.0:8080\"".to_owned()
     } else {
         message.to_owned()
     }

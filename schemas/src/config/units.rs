@@ -39,7 +39,8 @@ impl fmt::Debug for Secret {
 
 /// A length of time, such as "90s", "10m" or "35d".
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
-#[serde(try_from = "String")]
+#[serde(try_from = "serde_json::Value")]
+#[schemars(extend("type" = "string"))]
 pub struct Span(pub Duration);
 
 impl Span {
@@ -48,6 +49,14 @@ impl Span {
 
     pub const fn seconds(seconds: u64) -> Self {
         Self(Duration::from_secs(seconds))
+    }
+}
+
+impl TryFrom<serde_json::Value> for Span {
+    type Error = String;
+
+    fn try_from(value: serde_json::Value) -> Result<Self, String> {
+        value.as_str().map_or_else(|| value.to_string(), str::to_owned).try_into()
     }
 }
 

@@ -6,7 +6,7 @@ mod source;
 use super::document::Document;
 use super::{Config, Consumer, Handler, NO_STATE, Needs, Upsert};
 use crate::envelope::is_kept_header;
-use crate::names::suggest;
+use crate::names::{glob_matches, suggest};
 use crate::selector::{Part, Selector};
 
 const NAME_BYTES_MAX: usize = 64;
@@ -170,6 +170,15 @@ fn fields(handler: &Handler, at: &mut Section) {
 fn upsert(upsert: &Upsert, handler: &Handler, at: &mut Section) {
     let message = "beside an upsert, say when the rest runs: apply = \"every\" or \"latest\", or once_per";
     at.require(!handler.acts() || handler.apply.is_some() || handler.once_per.is_some(), "", message);
+    let overlap = |a: &String, b: &String| glob_matches(a, b) || glob_matches(b, a);
+    let is_left_out =
+        |glob: &&String| handler.types.as_ref().is_some_and(|it| !it.iter().any(|taken| overlap(taken, glob)));
+    for glob in upsert.delete_on.iter().filter(is_left_out) {
+        at.complain(
+            "upsert.delete_on",
+            format!("\"{glob}\" would never delete, because `types` leaves it out; add it there"),
+        );
+    }
     let Some(states) = &handler.states else { return };
     at.require(
         upsert.delete_on.is_empty(),
