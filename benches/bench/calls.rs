@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::Figures;
 use crate::rig::Receiver;
-use crate::work::{self, ENTITIES};
+use crate::work;
 
 /// Calls a second, from the first that arrives until the last is recorded.
 async fn rate(count: u64, concurrency: u32, delay: Duration) -> f64 {
@@ -25,7 +25,7 @@ async fn rate(count: u64, concurrency: u32, delay: Duration) -> f64 {
         receiver.url
     );
     let rig = work::rig("", &consumer).await;
-    work::publish(&rig, (0..count).map(|number| work::body("customer.subscription.updated", number, ENTITIES))).await;
+    work::publish(&rig, work::updates(0..count)).await;
     let _consumer = rig.spawn("consume");
     let first = receiver.wait_for(1).await[0].at;
     work::until(&rig, &format!("SELECT sent = {count} FROM hookonce.destinations")).await;

@@ -4,25 +4,17 @@ use std::time::Instant;
 
 use crate::Figures;
 use crate::rig::{CONSOLE, http};
-use crate::work::{self, ENTITIES, SCHEMA, UPSERT};
+use crate::work::{self, FAILING, SCHEMA, UPSERT};
 
 const LEDGER_ROWS: u64 = 5_000_000;
 const HELD: u64 = 100_000;
 const LIVE: u64 = 50_000;
 const REQUESTS: usize = 20;
 
-const FAILING: &str = r#"
-[consumers.team.handlers.dead]
-source = "stripe"
-types = "broken"
-fields = { id = "$.absent" }
-upsert = { table = "subscriptions", key = "id" }
-"#;
-
 pub async fn on_a_large_database() -> Figures {
     let rig = work::rig(SCHEMA, &format!("{UPSERT}{FAILING}{CONSOLE}")).await;
     let dead = (LIVE..LIVE + HELD).map(|number| work::body("broken", number, u64::MAX));
-    let live = (0..LIVE).map(|number| work::body("customer.subscription.updated", number, ENTITIES));
+    let live = work::updates(0..LIVE);
     let records = work::publish(&rig, dead.chain(live)).await;
     let _consumer = work::drain(&rig, records).await;
     // The ledger outlives the log, so most of it has no record there.

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use crate::Figures;
 use crate::rig::{Database, services};
-use crate::work::{self, ENTITIES, SCHEMA, UPSERT};
+use crate::work::{self, SCHEMA, UPSERT};
 
 const EVENTS: u64 = 300_000;
 
@@ -21,14 +21,13 @@ COMMIT;
 /// A new broker is slow until Java has compiled it, which would distort the first ratio.
 pub async fn warm_up() {
     let rig = work::rig(SCHEMA, UPSERT).await;
-    let bodies = (0..50_000).map(|number| work::body("customer.subscription.updated", number, ENTITIES));
+    let bodies = work::updates(0..50_000);
     work::drain(&rig, work::publish(&rig, bodies).await).await;
 }
 
 pub async fn beside_a_transaction_per_event() -> Figures {
     let rig = work::rig(SCHEMA, UPSERT).await;
-    let bodies =
-        work::with_repeats(0..EVENTS).map(|number| work::body("customer.subscription.updated", number, ENTITIES));
+    let bodies = work::updates(work::with_repeats(0..EVENTS));
     let records = work::publish(&rig, bodies).await;
     let ours = records as f64 / work::drain(&rig, records).await.0;
     work::check_rows(&rig, EVENTS).await;

@@ -5,13 +5,9 @@ use std::time::{Duration, Instant};
 
 use crate::Figures;
 use crate::rig::Rig;
-use crate::work::{self, ENTITIES, SCHEMA, UPSERT};
+use crate::work::{self, SCHEMA, UPSERT};
 
 const EVENTS: u64 = 100_000;
-
-fn bodies(numbers: impl Iterator<Item = u64>) -> impl Iterator<Item = String> {
-    numbers.map(|number| work::body("customer.subscription.updated", number, ENTITIES))
-}
 
 /// Seconds, and the peak of resident memory in MiB, which only Linux tells.
 async fn drill(rig: &Rig) -> (f64, f64) {
@@ -30,16 +26,16 @@ async fn drill(rig: &Rig) -> (f64, f64) {
 
 pub async fn beside_applying() -> Figures {
     let rig = work::rig(SCHEMA, UPSERT).await;
-    work::publish(&rig, bodies(0..EVENTS)).await;
+    work::publish(&rig, work::updates(0..EVENTS)).await;
     let (once, _) = work::drain(&rig, EVENTS).await;
     let (seconds, peak) = drill(&rig).await;
-    work::publish(&rig, bodies(EVENTS..4 * EVENTS)).await;
+    work::publish(&rig, work::updates(EVENTS..4 * EVENTS)).await;
     let (_, peak_of_more) = drill(&rig).await;
 
     let mut shuffled: Vec<_> = (0..EVENTS).chain(0..EVENTS).collect();
     fastrand::Rng::with_seed(1).shuffle(&mut shuffled);
     let rig = work::rig(SCHEMA, UPSERT).await;
-    work::publish(&rig, bodies(shuffled.into_iter())).await;
+    work::publish(&rig, work::updates(shuffled.into_iter())).await;
     let (twice, _) = work::drain(&rig, 2 * EVENTS).await;
     work::check_rows(&rig, EVENTS).await;
     vec![

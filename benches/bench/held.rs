@@ -4,27 +4,21 @@ use std::time::Instant;
 
 use crate::Figures;
 use crate::rig::Rig;
-use crate::work::{self, ENTITIES, SCHEMA, UPSERT};
+use crate::work::{self, FAILING, SCHEMA, UPSERT};
 
 const HELD: u64 = 100_000;
 const TURNS: u64 = 9;
 const EVENTS_A_TURN: u64 = 50_000;
 const EVENTS: u64 = TURNS * EVENTS_A_TURN;
 
-/// Its events wait for a row that never comes, or are dead for a field that they lack.
-const HOLDING: &str = r#"
+/// Events of the type "early" wait for a row that never comes.
+const WAITING: &str = r#"
 [consumers.team.handlers.waiting]
 source = "stripe"
 types = "early"
 fields = { id = "@entity" }
 upsert = { table = "subscriptions", key = "id", missing = "wait" }
 entity = "@id"
-
-[consumers.team.handlers.dead]
-source = "stripe"
-types = "broken"
-fields = { id = "$.absent" }
-upsert = { table = "subscriptions", key = "id" }
 "#;
 
 struct Case {
@@ -36,7 +30,7 @@ struct Case {
 
 impl Case {
     async fn holding(held: u64, event_type: &str) -> Self {
-        let rig = work::rig(SCHEMA, &format!("{UPSERT}{HOLDING}")).await;
+        let rig = work::rig(SCHEMA, &format!("{UPSERT}{WAITING}{FAILING}")).await;
         // Numbers of their own, so that their IDs and rows are not those of the live events.
         work::publish(&rig, (EVENTS..EVENTS + held).map(|number| work::body(event_type, number, u64::MAX))).await;
         work::drain(&rig, held).await.1.stop().await;
@@ -46,8 +40,7 @@ impl Case {
     /// The time counts from the first commit, since a start costs every case the same and would hide a difference.
     async fn take_turn(&mut self, turn: u64) {
         let (rig, numbers) = (&self.rig, work::with_repeats(turn * EVENTS_A_TURN..(turn + 1) * EVENTS_A_TURN));
-        let added =
-            work::publish(rig, numbers.map(|it| work::body("customer.subscription.updated", it, ENTITIES))).await;
+        let added = work::publish(rig, work::updates(numbers)).await;
         rig.db.run("CHECKPOINT").await;
         let consumer = rig.spawn("consume");
         work::until_read(rig, self.records + 1).await;

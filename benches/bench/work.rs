@@ -12,7 +12,7 @@ use sqlx::{Connection, PgConnection};
 
 use crate::rig::{Process, Rig, database};
 
-pub const ENTITIES: u64 = 5000;
+const ENTITIES: u64 = 5000;
 const BODY_BYTES: usize = 3000;
 
 pub const SCHEMA: &str = "CREATE TABLE subscriptions (id text PRIMARY KEY, customer text, status text, quantity bigint, changed_at timestamptz);";
@@ -22,6 +22,15 @@ source = "stripe"
 types = "customer.subscription.*"
 upsert = { table = "subscriptions", key = "id" }
 fields = { id = "@entity", customer = "$.data.object.customer", status = "$.data.object.status", quantity = "$.data.object.quantity", changed_at = "@time" }
+"#;
+
+/// Events of the type "broken" are dead, for a field that they lack.
+pub const FAILING: &str = r#"
+[consumers.team.handlers.dead]
+source = "stripe"
+types = "broken"
+fields = { id = "$.absent" }
+upsert = { table = "subscriptions", key = "id" }
 "#;
 
 pub async fn rig(schema: &str, consumer: &str) -> Rig {
@@ -51,6 +60,11 @@ pub fn body(event_type: &str, number: u64, entities: u64) -> String {
     }
     text.pop();
     text + &closing
+}
+
+/// The events that `UPSERT` takes.
+pub fn updates(numbers: impl Iterator<Item = u64>) -> impl Iterator<Item = String> {
+    numbers.map(|number| body("customer.subscription.updated", number, ENTITIES))
 }
 
 /// Every tenth comes twice.
