@@ -6,10 +6,11 @@ use std::time::Duration;
 use anyhow::Result;
 use axum::http::{HeaderMap, header};
 use hmac::{Hmac, KeyInit, Mac};
+use hookonce_ingest::is_one_of;
 use hookonce_schemas::config::{Console, Mistakes};
 use hookonce_schemas::names::suggest;
 use hookonce_schemas::time;
-use sha2::{Digest, Sha256};
+use sha2::Sha256;
 
 use crate::admin::{Admin, Caller, Operation};
 
@@ -60,18 +61,13 @@ impl User {
     }
 
     pub fn is_form_key(&self, given: &str) -> bool {
-        is_same(given, &self.form_key())
+        is_one_of(given, [&self.form_key()])
     }
 
     fn sign(&self, text: &str) -> String {
         let mac = Hmac::<Sha256>::new_from_slice(self.token.as_bytes()).expect("HMAC takes a key of any length");
         hex::encode(mac.chain_update(format!("{} {text}", self.name)).finalize().into_bytes())
     }
-}
-
-/// By their hashes, so that the time it takes tells nothing.
-fn is_same(given: &str, secret: &str) -> bool {
-    Sha256::digest(given) == Sha256::digest(secret)
 }
 
 pub struct Users(pub Vec<User>);
@@ -100,7 +96,7 @@ impl Users {
     }
 
     pub fn by_token(&self, token: &str) -> Option<&User> {
-        self.0.iter().find(|user| is_same(token.trim(), &user.token))
+        self.0.iter().find(|user| is_one_of(token.trim(), [&user.token]))
     }
 
     pub fn by_bearer(&self, headers: &HeaderMap) -> Option<&User> {
@@ -116,7 +112,7 @@ impl Users {
             .find(|it| it.0 == COOKIE)?;
         let (until, signature) = value.split_once('.')?;
         until.parse::<i64>().ok().filter(|until| *until > time::now().timestamp())?;
-        self.0.iter().find(|user| is_same(signature, &user.sign(&format!("cookie {until}"))))
+        self.0.iter().find(|user| is_one_of(signature, [&user.sign(&format!("cookie {until}"))]))
     }
 }
 

@@ -8,6 +8,7 @@ use anyhow::Result;
 use axum::Router;
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::Response;
+use hookonce_broker::Log;
 use hookonce_schemas::config::{Config, Mistakes};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
@@ -44,11 +45,11 @@ pub(crate) struct Shared {
 
 impl Console {
     /// `None` for a config with neither `[console]` nor `[alerts]`.
-    pub fn new(config: &Config) -> Result<Option<Self>> {
+    pub fn new(config: &Config, log: &Log) -> Result<Option<Self>> {
         if config.console.is_none() && config.alerts.is_none() {
             return Ok(None);
         }
-        let admin = Admin::new(config.clone())?;
+        let admin = Admin::with_log(config.clone(), log.clone());
         let users = config.console.as_ref().map_or(Ok(Users(Vec::new())), |it| Users::new(it, &admin))?;
         let serving = config.console.as_ref().filter(|_| !users.0.is_empty());
         let url = serving.map(|it| {

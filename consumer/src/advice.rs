@@ -16,7 +16,7 @@ pub fn advice(name: &str, consumer: &Consumer) -> Vec<String> {
     for glob in handler.types.iter().flat_map(|types| types.iter()).filter(|glob| glob.contains(',')) {
         advice.push(format!("\"{glob}\" is one type; write several as a list, [\"a\", \"b\"]"));
     }
-    let path = handler.call.as_ref().map(|call| serde_json::json!(call.path).to_string()).unwrap_or_default();
+    let path = handler.call.as_ref().map(|call| call.path.outline()).unwrap_or_default();
     for field in handler.fields.keys() {
         if handler.sql.as_ref().is_some_and(|sql| sql.contains(&format!("':{field}'"))) {
             advice.push(format!("':{field}' is that very text; for the field's value, leave out the quotes"));

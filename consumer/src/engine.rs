@@ -6,12 +6,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use hookonce_schemas::config::{self, Consumer, Mistakes};
-use hookonce_schemas::envelope::{Event, TRACEPARENT};
+use hookonce_schemas::envelope::Event;
 use sqlx::PgConnection;
 use sqlx::postgres::PgConnectOptions;
 
 use crate::call::Clearance;
 use crate::fault::Fault;
+use crate::observe;
 use crate::plan::{Key, Plan, Slots};
 use crate::program::Program;
 use crate::route::{self, Job};
@@ -20,7 +21,7 @@ use crate::settle::{nudge, settle, ties};
 use crate::store::migrate::{self, Migration};
 use crate::store::positions::{self, Move};
 use crate::store::registry::{self, Registration};
-use crate::store::{self, claims, counts, execute, guards, held, hints, ledger};
+use crate::store::{self, basis, claims, counts, execute, guards, held, hints, ledger};
 use crate::verdict::{Tally, Verdict};
 
 /// Column types and constraints are read again this often, so that an ALTER TABLE needs no restart.
@@ -256,6 +257,9 @@ impl Engine {
         let program = Program::prepare(&mut db, &self.settings, &registration).await?;
         if let Some(generation) = generation {
             registry::take_over(&mut db, &self.name, generation, &fingerprint, &registration).await?;
+            for handler in &program.handlers {
+                basis::store(&mut db, &handler.spec, &handler.identity).await?;
+            }
         }
         execute(&mut db, "COMMIT").await?;
         self.generation = generation;
@@ -355,9 +359,7 @@ impl Engine {
         committed.tallies = tallies.into_iter().map(|(id, tally)| (name(id).to_owned(), tally)).collect();
         let mut causes: BTreeMap<_, (usize, &str)> = BTreeMap::new();
         for (job, verdict) in verdicts {
-            if let Some(traceparent) =
-                job.event.headers.text(TRACEPARENT).filter(|it| hookonce_telemetry::is_sampled(it))
-            {
+            if let Some(traceparent) = observe::sampled(job.event) {
                 let outcome = format!("{} {}", name(job.handler_id), verdict.outcome());
                 committed.traced.entry(traceparent.to_owned()).or_default().push(outcome);
             }

@@ -9,6 +9,11 @@ use hookonce_telemetry::{Span, SpanKind};
 
 use crate::engine::Committed;
 
+/// The event's `traceparent`, if its trace is sampled.
+pub fn sampled(event: &Event) -> Option<&str> {
+    event.headers.text(TRACEPARENT).filter(|it| hookonce_telemetry::is_sampled(it))
+}
+
 /// A span for each event whose trace is sampled. The event then names that span, for its calls to follow.
 pub fn begin(consumer: &str, events: &mut [Event]) -> Vec<Option<Span>> {
     let begin = |event: &mut Event| {

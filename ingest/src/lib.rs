@@ -20,5 +20,5 @@ pub use preset::names as providers;
 pub use receive::Ingest;
 pub use request::{Reply, Request};
 pub use server::serve;
-pub use signature::Rejection;
+pub use signature::{Rejection, is_one_of};
 pub use source::{Received, Source};

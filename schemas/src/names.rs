@@ -41,6 +41,11 @@ pub fn glob_matches(pattern: &str, text: &str) -> bool {
     middle.split('*').all(|part| rest.split_once(part).map(|(_, after)| rest = after).is_some())
 }
 
+/// Whether either pattern fits the other, taken as text.
+pub fn globs_overlap(a: &str, b: &str) -> bool {
+    glob_matches(a, b) || glob_matches(b, a)
+}
+
 /// The end of a message about an unknown word: the nearest valid one, or all of them if none is near.
 pub fn suggest<S: AsRef<str>>(word: &str, valid: impl IntoIterator<Item = S>) -> String {
     let valid: Vec<S> = valid.into_iter().collect();

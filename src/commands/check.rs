@@ -37,7 +37,7 @@ impl Arguments {
             let build = if needs.secrets.has(name) { Source::guarded } else { Source::new };
             sources.insert(name, build(name, settings)?);
         }
-        Console::new(&config)?;
+        Console::new(&config, &log)?;
         Reconciler::all(&config, &needs.apis, &log)?;
         for (name, settings) in config.consumers.values().flat_map(|consumer| &consumer.destinations) {
             Sender::new(name, settings)?;

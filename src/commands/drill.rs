@@ -10,7 +10,7 @@ use anyhow::{Result, bail};
 use hookonce_console::admin::{Since, Window, WrongCall};
 use hookonce_consumer::drill::{self, Difference, History, Meter, Options, Recorder, Report};
 use hookonce_consumer::store::parse_url;
-use hookonce_schemas::config::{Config, Consumer};
+use hookonce_schemas::config::{Config, Consumer, Needs};
 use hookonce_schemas::envelope::Envelope;
 use hookonce_schemas::export;
 use hookonce_schemas::names::suggest;
@@ -58,7 +58,7 @@ pub struct Arguments {
 
 impl Arguments {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let admin = context.admin(&self.consumers, self.file.is_some())?;
+        let admin = context.admin(&self.consumers, Needs { offline: self.file.is_some(), ..Needs::default() })?;
         let config = admin.config();
         let handlers = || config.consumers.values().flat_map(|consumer| consumer.handlers.values());
         let wanted = |it: &Envelope| handlers().any(|handler| handler.takes(&it.source, &it.event_type));

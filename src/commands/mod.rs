@@ -90,9 +90,9 @@ impl Context {
         Ok(config)
     }
 
-    /// For these consumers, or all.
-    fn admin(&self, consumers: &[String], offline: bool) -> Result<Admin> {
-        Admin::new(self.load(&Needs { offline, ..Needs::consumers(Which::named_or_all(consumers.to_vec())) })?)
+    /// For these consumers, or all. `needs` is what else the config must give.
+    fn admin(&self, consumers: &[String], needs: Needs) -> Result<Admin> {
+        Admin::new(self.load(&Needs { consumers: Which::named_or_all(consumers.to_vec()), ..needs })?)
     }
 }
 

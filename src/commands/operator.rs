@@ -3,7 +3,7 @@
 use anyhow::Result;
 use hookonce_console::admin::{Admin, Caller, Operation, WrongCall};
 use hookonce_console::api::Client;
-use hookonce_schemas::config::{Needs, Which};
+use hookonce_schemas::config::Needs;
 use reqwest::Url;
 
 use super::Context;
@@ -32,8 +32,7 @@ impl Remote {
     /// For these consumers, or all. `needs` is what else the config must give.
     pub fn open(&self, context: &Context, consumers: &[String], needs: Needs) -> Result<Operator> {
         let Some(url) = &self.url else {
-            let needs = Needs { consumers: Which::named_or_all(consumers.to_vec()), ..needs };
-            return Ok(Operator::Local(Box::new(Admin::new(context.load(&needs)?)?)));
+            return Ok(Operator::Local(Box::new(context.admin(consumers, needs)?)));
         };
         let token = std::env::var("HOOKONCE_TOKEN")
             .map_err(|_| WrongCall("--url needs a token in HOOKONCE_TOKEN".to_owned()))?;

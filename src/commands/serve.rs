@@ -50,7 +50,7 @@ impl Arguments {
             workers.push(Worker::new(name, settings, log.clone(), health(format!("consumer {name}")))?);
         }
         let reconcilers = Reconciler::all(&config, &needs.apis, &log)?;
-        let console = Console::new(&config)?;
+        let console = Console::new(&config, &log)?;
         if matches!(needs.secrets, Which::All) && !config.sources.is_empty() {
             let ingest = Ingest::new(&config, log.clone(), log.publisher()?, health("ingest".to_owned()))?;
             let serving = ingest.run(listen("ingest", config.ingest.listen)?, stop.clone());

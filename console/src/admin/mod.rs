@@ -44,6 +44,11 @@ impl Admin {
         Ok(Self { log: config.kafka.is_some().then(|| Log::open(&config)).transpose()?, config })
     }
 
+    /// For a process that has opened the log already.
+    pub(crate) fn with_log(config: Config, log: Log) -> Self {
+        Self { config, log: Some(log) }
+    }
+
     pub fn config(&self) -> &Config {
         &self.config
     }

@@ -27,17 +27,17 @@ pub fn read<T: DeserializeOwned + JsonSchema>(query: &[u8]) -> Result<T, WrongCa
             None => *entry = text.into(),
         }
     }
-    from_object(object)
+    from_object(object, &known)
 }
 
 pub fn from_json<T: DeserializeOwned + JsonSchema>(body: &[u8]) -> Result<T, WrongCall> {
     from_object(
         serde_json::from_slice(body).map_err(|error| WrongCall(format!("the body is not a JSON object: {error}")))?,
+        &properties::<T>(),
     )
 }
 
-fn from_object<T: DeserializeOwned + JsonSchema>(object: Map<String, Value>) -> Result<T, WrongCall> {
-    let known = properties::<T>();
+fn from_object<T: DeserializeOwned>(object: Map<String, Value>, known: &Map<String, Value>) -> Result<T, WrongCall> {
     if let Some(name) = object.keys().find(|name| !known.contains_key(*name)) {
         return Err(WrongCall(format!("unknown parameter \"{name}\"; {}", suggest(name, known.keys()))));
     }

@@ -44,7 +44,7 @@ impl Occasion<'_> {
         fields: Option<String>,
     ) -> Result<Vec<Argument>, String> {
         request.check()?;
-        let traceparent = self.event.headers.text(TRACEPARENT).filter(|it| hookonce_telemetry::is_sampled(it));
+        let traceparent = crate::observe::sampled(self.event);
         request.headers.extend(traceparent.map(|it| (TRACEPARENT.to_owned(), super::request::token(it))));
         if !(1..=KEY_BYTES_MAX).contains(&key.len()) {
             return Err(format!("the call's key is empty or over {KEY_BYTES_MAX} bytes"));

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use hookonce_schemas::config::{Handler, NO_STATE, States, Transition};
-use hookonce_schemas::names::{excerpt, glob_matches, suggest};
+use hookonce_schemas::names::{excerpt, globs_overlap, suggest};
 
 use crate::verdict::Verdict;
 
@@ -70,16 +70,15 @@ pub fn advice(handler: &Handler) -> Vec<String> {
     let mut advice: Vec<_> = (machine.later.keys().filter(|state| !reachable(state)))
         .map(|state| format!("the state \"{state}\" is unreachable from \"none\", unless your application sets it"))
         .collect();
-    let overlap = |a: &String, b: &String| glob_matches(a, b) || glob_matches(b, a);
     let moving: Vec<_> = states.transitions.iter().flat_map(|it| it.on.iter()).collect();
     let Some(types) = &handler.types else { return advice };
-    for taken in types.iter().filter(|taken| !moving.iter().any(|on| overlap(on, taken))) {
+    for taken in types.iter().filter(|taken| !moving.iter().any(|on| globs_overlap(on, taken))) {
         advice.push(format!(
             "the type \"{taken}\" has no transition, so its events are skipped; {}",
             suggest(taken, &moving)
         ));
     }
-    for on in moving.iter().filter(|on| !types.iter().any(|taken| overlap(on, taken))) {
+    for on in moving.iter().filter(|on| !types.iter().any(|taken| globs_overlap(on, taken))) {
         advice.push(format!("the transition on \"{on}\" never fires, because `types` leaves it out"));
     }
     advice

@@ -204,6 +204,6 @@ impl Handler {
     }
 
     pub fn once_scope(&self) -> &str {
-        self.spec.once_scope.as_deref().unwrap_or(&self.identity.first_name)
+        self.identity.once_scope(&self.spec)
     }
 }

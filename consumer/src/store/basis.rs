@@ -8,15 +8,15 @@ use super::registry::Identity;
 use crate::fault::Fault;
 
 /// Each is worded for `changed_from`, and stored so.
-#[derive(Debug, Clone, Default, sqlx::FromRow)]
-pub struct Basis {
+#[derive(sqlx::FromRow)]
+struct Basis {
     of_claims: Option<String>,
     of_guards: Option<String>,
 }
 
 impl Basis {
-    pub fn of(spec: &Handler, first_name: &str) -> Self {
-        let scope = spec.once_scope.as_deref().unwrap_or(first_name);
+    fn of(spec: &Handler, identity: &Identity) -> Self {
+        let scope = identity.once_scope(spec);
         let entity = match (&spec.entity, &spec.upsert) {
             (Some(parts), _) => parts.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "),
             (None, Some(upsert)) => upsert.key.join(", "),
@@ -32,7 +32,7 @@ impl Basis {
 
 pub async fn check(db: &mut PgConnection, name: &str, spec: &Handler, identity: &Identity) -> Result<(), Fault> {
     let query = sqlx::query_as("SELECT of_claims, of_guards FROM hookonce.handlers WHERE id = $1").bind(identity.id);
-    let (stored, wanted): (Basis, _) = (query.fetch_one(&mut *db).await?, &identity.basis);
+    let (stored, wanted): (Basis, _) = (query.fetch_one(&mut *db).await?, Basis::of(spec, identity));
     for (was, is, harm) in [
         (&stored.of_claims, &wanted.of_claims, "What it has done once could be done again"),
         (&stored.of_guards, &wanted.of_guards, "Until `replay --redo`, new events could be stale and old ones win"),
@@ -55,10 +55,10 @@ async fn has_applied(db: &mut PgConnection, handler: i32) -> sqlx::Result<bool> 
 }
 
 /// One that is dropped stays on record, as its rows do.
-pub async fn store(db: &mut PgConnection, identity: &Identity) -> sqlx::Result<()> {
+pub async fn store(db: &mut PgConnection, spec: &Handler, identity: &Identity) -> sqlx::Result<()> {
     let query = "
         UPDATE hookonce.handlers SET of_claims = coalesce($2, of_claims), of_guards = coalesce($3, of_guards)
         WHERE id = $1 AND (of_claims, of_guards) IS DISTINCT FROM (coalesce($2, of_claims), coalesce($3, of_guards))";
-    let Basis { of_claims, of_guards } = &identity.basis;
+    let Basis { of_claims, of_guards } = Basis::of(spec, identity);
     sqlx::query(query).bind(identity.id).bind(of_claims).bind(of_guards).execute(db).await.map(drop)
 }

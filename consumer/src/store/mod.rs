@@ -3,7 +3,7 @@
 //! Rows are locked in one order (ledger, guards, claims, the team's own, calls, counts, positions), each table in the
 //! order of its key, and held rows are never waited for. So two processes seldom deadlock.
 
-mod basis;
+pub(crate) mod basis;
 pub(crate) mod claims;
 pub(crate) mod counts;
 pub(crate) mod guards;

@@ -3,11 +3,11 @@
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
-use hookonce_schemas::config::{Consumer, Mistakes};
+use hookonce_schemas::config::{Consumer, Handler, Mistakes};
 use hookonce_schemas::names::sha256_hex;
 use sqlx::PgConnection;
 
-use super::basis::{self, Basis};
+use super::basis;
 use crate::fault::Fault;
 
 /// The handler under which events that no handler can read are held. No config can name one so.
@@ -18,7 +18,12 @@ pub struct Identity {
     pub id: i32,
     /// What it was called before any rename. Keys that leave the database derive from this.
     pub first_name: String,
-    pub(super) basis: Basis,
+}
+
+impl Identity {
+    pub fn once_scope<'a>(&'a self, spec: &'a Handler) -> &'a str {
+        spec.once_scope.as_deref().unwrap_or(&self.first_name)
+    }
 }
 
 pub struct Registration {
@@ -70,9 +75,6 @@ pub async fn take_over(
     let query = "
         INSERT INTO hookonce.consumers AS stored (name, generation, fingerprint, handlers) VALUES ($1, $2, $3, $4)
         ON CONFLICT (name) DO UPDATE SET generation = $2, fingerprint = $3, handlers = $4 WHERE stored.generation <> $2";
-    for identity in &new.handlers {
-        basis::store(db, identity).await?;
-    }
     let ids = super::column(&new.handlers, |handler| handler.id);
     sqlx::query(query).bind(consumer).bind(generation).bind(fingerprint).bind(ids).execute(db).await.map(drop)
 }
@@ -91,7 +93,7 @@ pub async fn identify(db: &mut PgConnection, consumer: &str, settings: &Consumer
     let (mut handlers, mut new): (Vec<Identity>, _) = (Vec::new(), None);
     for (name, spec) in &settings.handlers {
         let wrong = |why: String| Fault::from(Mistakes::one(&spec.place, format!("handler \"{name}\": {why}")));
-        let mut identity = match (find(name), spec.renamed_from.as_deref().and_then(find)) {
+        let identity = match (find(name), spec.renamed_from.as_deref().and_then(find)) {
             (Some(own), Some(former)) if own.id != former.id => {
                 return Err(wrong(format!(
                     "it has a ledger of its own, so it cannot take over that of \"{}\"",
@@ -109,7 +111,6 @@ pub async fn identify(db: &mut PgConnection, consumer: &str, settings: &Consumer
                 "another handler had this name before and keeps its ledger; choose a new name".to_owned(),
             ));
         }
-        identity.basis = Basis::of(spec, &identity.first_name);
         basis::check(db, name, spec, &identity).await?;
         handlers.push(identity);
     }
@@ -145,7 +146,7 @@ async fn refuse_twin(db: &mut PgConnection, consumer: &str, settings: &Consumer)
 async fn create(db: &mut PgConnection, consumer: &str, names: Vec<String>) -> sqlx::Result<Identity> {
     let query = "INSERT INTO hookonce.handlers (consumer, name, names) VALUES ($1, $2, $3) RETURNING id, names[1]";
     let (id, first_name) = sqlx::query_as(query).bind(consumer).bind(names.last()).bind(&names).fetch_one(db).await?;
-    Ok(Identity { id, first_name, basis: Basis::default() })
+    Ok(Identity { id, first_name })
 }
 
 /// Former names stay on record, so that rolling a deployment back keeps the ledger too.
@@ -154,7 +155,7 @@ async fn rename(db: &mut PgConnection, known: &Known, name: &str) -> sqlx::Resul
         let query = "UPDATE hookonce.handlers SET name = $2, names = CASE WHEN $2 = ANY(names) THEN names ELSE names || $2 END WHERE id = $1";
         sqlx::query(query).bind(known.id).bind(name).execute(db).await?;
     }
-    Ok(Identity { id: known.id, first_name: known.names.first().cloned().unwrap_or_default(), basis: Basis::default() })
+    Ok(Identity { id: known.id, first_name: known.names.first().cloned().unwrap_or_default() })
 }
 
 /// Leaves word for `status` of why the consumer is holding, or takes it back.

@@ -6,7 +6,7 @@ mod source;
 use super::document::Document;
 use super::{Config, Consumer, Handler, NO_STATE, Needs, Upsert};
 use crate::envelope::is_kept_header;
-use crate::names::{glob_matches, suggest};
+use crate::names::{globs_overlap, suggest};
 use crate::selector::{Part, Selector};
 
 const NAME_BYTES_MAX: usize = 64;
@@ -170,9 +170,8 @@ fn fields(handler: &Handler, at: &mut Section) {
 fn upsert(upsert: &Upsert, handler: &Handler, at: &mut Section) {
     let message = "beside an upsert, say when the rest runs: apply = \"every\" or \"latest\", or once_per";
     at.require(!handler.acts() || handler.apply.is_some() || handler.once_per.is_some(), "", message);
-    let overlap = |a: &String, b: &String| glob_matches(a, b) || glob_matches(b, a);
     let is_left_out =
-        |glob: &&String| handler.types.as_ref().is_some_and(|it| !it.iter().any(|taken| overlap(taken, glob)));
+        |glob: &&String| handler.types.as_ref().is_some_and(|it| !it.iter().any(|taken| globs_overlap(taken, glob)));
     for glob in upsert.delete_on.iter().filter(is_left_out) {
         at.complain(
             "upsert.delete_on",
