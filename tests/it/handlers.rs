@@ -1,6 +1,7 @@
 //! What each handler key does.
 
 use serde_json::{Value, json};
+use sqlx::{Connection, PgConnection};
 
 use hookonce_consumer::{Engine, Role};
 
@@ -315,4 +316,51 @@ async fn engines_that_race_for_the_same_events_and_rows_agree() {
         db.rows("SELECT min(status::int), count(*), min(total), max(total) FROM subs JOIN totals USING (id)").await,
         ["380|20|20|20"]
     );
+}
+
+#[tokio::test]
+async fn an_older_event_waits_for_a_newer_one_that_another_process_is_applying() {
+    let mut lab = Lab::new(SUBSCRIPTIONS, LATEST).await;
+    let mut engines = [lab::engine(&lab.db, LATEST), lab::engine(&lab.db, LATEST)];
+    lab.apply(&[sub("e1", "updated", "s", 1, "first")]).await;
+    for engine in &mut engines {
+        engine.prepare().await.unwrap();
+    }
+    // The application holds the row, which stops each process in the middle of its batch.
+    let mut application = PgConnection::connect(&lab.db.url).await.unwrap();
+    sqlx::raw_sql("BEGIN; SELECT FROM subs FOR UPDATE").execute(&mut application).await.unwrap();
+    let blocked =
+        "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
+    let (events, mut racers) =
+        ([sub("e3", "updated", "s", 3, "newer"), sub("e2", "updated", "s", 2, "older")], Vec::new());
+    for (mut engine, event) in engines.into_iter().zip(events) {
+        racers.push(tokio::spawn(async move { engine.apply_all(&[lab::record(&event)], None, false).await.unwrap() }));
+        lab.db.until(blocked, &[&racers.len().to_string()]).await;
+    }
+    application.close().await.unwrap();
+    futures_util::future::try_join_all(racers).await.unwrap();
+    assert_eq!(lab.db.rows(STATUSES).await, ["s|newer"]);
+    assert_eq!(lab.outcomes().await, ["e1|subs|applied", "e2|subs|stale", "e3|subs|applied"]);
+}
+
+#[tokio::test]
+async fn an_applied_event_wakes_those_that_wait_on_its_entity_and_no_other() {
+    let handlers = r#"
+        [make]
+        types = "sub.created"
+        fields.id = "@entity"
+        sql = "INSERT INTO subs (id, status) VALUES (:id, 'new')"
+        [change]
+        types = "sub.updated"
+        fields = { id = "@entity", status = "$.status" }
+        upsert = { table = "subs", key = "id", missing = "wait" }
+    "#;
+    let mut lab = Lab::new(SUBSCRIPTIONS, handlers).await;
+    lab.apply(&[sub("e1", "updated", "a", 2, "active"), sub("e2", "updated", "b", 2, "active")]).await;
+    lab.db
+        .run("UPDATE hookonce.held SET due_at = now() + interval '1 day'; INSERT INTO subs VALUES ('b', 'new')")
+        .await;
+    lab.apply(&[sub("e3", "created", "a", 1, "")]).await;
+    lab.engine.retry().await.unwrap();
+    assert_eq!(lab.db.rows(STATUSES).await, ["a|active", "b|new"]);
 }
