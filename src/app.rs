@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::ExitCode;
 
-use clap::Parser;
 use hookonce_console::admin::WrongCall;
 use hookonce_consumer::Fault;
 use hookonce_consumer::rust::{Code, Handler};
@@ -60,13 +59,13 @@ impl App {
     pub async fn trial(self, config: impl AsRef<Path>, consumer: &str, database_url: &str) -> trial::Result<Trial> {
         let only = Needs::consumers(Which::Named(vec![consumer.to_owned()]));
         let needs = Needs { offline: true, database: Some(Secret::new(database_url)), ..only };
-        let config = Context { config: config.as_ref().to_owned(), handlers: self.handlers }.load(&needs)?;
+        let config = Context { config: config.as_ref().to_owned(), handlers: self.handlers }.read(&needs)?;
         Trial::start(config, consumer).await
     }
 
     /// Does what the command line says. The status is 0, 1 for a failure, or 2 for a wrong call or config.
     pub fn run(self) -> ExitCode {
-        let cli = Cli::parse();
+        let cli = Cli::from_command_line();
         logging::start(cli.is_service());
         let result = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
             let result = runtime.block_on(cli.run(self.handlers));

@@ -12,6 +12,8 @@ mod app;
 mod commands;
 mod logging;
 mod print;
+mod private_postgres;
+mod secret;
 mod shutdown;
 mod trial;
 

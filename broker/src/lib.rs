@@ -1,27 +1,24 @@
-//! The log. This is the only crate that knows Kafka; it moves events and decides nothing about them.
+//! The log: Kafka, or a table in Postgres. No other crate knows which. It moves events and decides nothing about them.
 
-mod client;
-mod membership;
-mod native;
-mod publisher;
-mod reader;
+mod built_in;
+mod handover;
+mod kafka;
+mod log;
 mod scan;
-mod topics;
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use hookonce_schemas::config::{Config, Mistakes, Source};
-use hookonce_schemas::snapshot::hints_of;
-use indexmap::IndexMap;
-use rdkafka::consumer::BaseConsumer;
+use hookonce_schemas::envelope::Event;
 
-pub use membership::{Membership, Shown};
-pub use publisher::Publisher;
-pub use reader::{Delivery, Reader};
+pub use handover::{Former, was_built_in};
+pub use log::{Log, Membership, Publisher, Reader};
 pub use scan::{Scan, Stretch};
-pub use topics::Extent;
 
-use client::{Client, Complaints, Settings};
+/// Shopify, the least patient provider, waits 5 s for its answer.
+const ACK_TIMEOUT: Duration = Duration::from_millis(3300);
+/// A read ends with the record that passes this.
+const READ_BYTES_MAX: usize = 8 << 20;
 
 /// One partition of a source's topic.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -36,12 +33,45 @@ impl std::fmt::Display for Partition {
     }
 }
 
-#[derive(Debug, thiserror::Error)]
+/// The offsets that a partition holds now.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Extent {
+    pub partition: Partition,
+    pub topic_id: Arc<str>,
+    pub oldest: i64,
+    /// The offset that the next record will get.
+    pub end: i64,
+}
+
+#[derive(Debug, Clone)]
+pub struct Delivery {
+    pub partition: Partition,
+    pub offset: i64,
+    pub event: Event,
+}
+
+/// What a consumer last showed of its progress in a partition.
+#[derive(Debug, Clone, Copy)]
+pub struct Shown {
+    pub next_offset: i64,
+    /// Where it first began.
+    pub origin: i64,
+}
+
+#[derive(Debug, Clone, thiserror::Error)]
 pub enum Error {
     #[error("Kafka: {0}")]
     Kafka(String),
     #[error("Kafka: the record is larger than the topic's max.message.bytes")]
     TooLarge,
+    #[error("the log gave no record for {0:?}, with more still to read")]
+    Silent(Duration),
+    #[error("the built-in log: {0}")]
+    BuiltIn(String),
+    #[error(
+        "another `hookonce run` is using this built-in log, which serves one process; stop that one, or add a [kafka] section to run several"
+    )]
+    Taken,
 }
 
 impl From<rdkafka::error::KafkaError> for Error {
@@ -50,38 +80,8 @@ impl From<rdkafka::error::KafkaError> for Error {
     }
 }
 
-/// A handle on the cluster. Making one needs no broker to be up.
-#[derive(Clone)]
-pub struct Log(Arc<Shared>);
-
-struct Shared {
-    settings: Settings,
-    sources: IndexMap<String, Source>,
-    /// Asks about topics and offsets, on connections where no fetch is waiting.
-    asker: Client<BaseConsumer<Complaints>>,
-}
-
-impl Log {
-    pub fn open(config: &Config) -> Result<Self, Mistakes> {
-        let kafka = config.kafka.as_ref().expect("a config that was not loaded as offline has [kafka]");
-        let wrong = |message: String| Mistakes::one(&kafka.place, message);
-        let settings = Settings::new(kafka).map_err(wrong)?;
-        let asker = settings.create(&[], Complaints::default()).map_err(|error| wrong(error.to_string()))?;
-        let with_hints =
-            |(name, source): (&String, &Source)| [name.clone(), hints_of(name)].map(|name| (name, source.clone()));
-        Ok(Self(Arc::new(Shared { settings, sources: config.sources.iter().flat_map(with_hints).collect(), asker })))
-    }
-
-    pub fn topic(&self, source: &str) -> String {
-        self.0.settings.prefixed(source)
-    }
-
-    /// Runs a call that blocks, off the async threads.
-    async fn blocking<T: Send + 'static>(
-        &self,
-        call: impl FnOnce(&Self) -> Result<T, Error> + Send + 'static,
-    ) -> Result<T, Error> {
-        let log = self.clone();
-        tokio::task::spawn_blocking(move || call(&log)).await.map_err(|error| Error::Kafka(error.to_string()))?
+impl From<sqlx::Error> for Error {
+    fn from(error: sqlx::Error) -> Self {
+        Self::BuiltIn(format!("Postgres: {error}"))
     }
 }

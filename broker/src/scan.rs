@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use hookonce_schemas::time::Time;
-use rdkafka::Offset;
 
 use crate::{Delivery, Error, Extent, Log, Partition, Reader};
 
@@ -35,11 +34,14 @@ impl Log {
         until: Option<Time>,
     ) -> Result<Vec<Stretch>, Error> {
         let partitions: Vec<_> = extents.iter().map(|extent| extent.partition.clone()).collect();
-        let at = |time: Option<Time>, otherwise| {
-            time.map_or(otherwise, |time| Offset::Offset(time.timestamp_millis().max(0)))
+        let starts = match since {
+            Some(since) => self.offsets_since(&partitions, since).await?,
+            None => extents.iter().map(|extent| Some(extent.oldest)).collect(),
         };
-        let starts = self.offsets_at(&partitions, at(since, Offset::Beginning)).await?;
-        let ends = self.offsets_at(&partitions, at(until, Offset::End)).await?;
+        let ends = match until {
+            Some(until) => self.offsets_since(&partitions, until).await?,
+            None => vec![None; extents.len()],
+        };
         let stretches = extents.iter().zip(starts).zip(ends).map(|((extent, start), end)| Stretch {
             partition: extent.partition.clone(),
             start: start.unwrap_or(extent.end),
@@ -76,7 +78,7 @@ impl Scan {
                 return Ok(Some(deliveries));
             }
             if asked_at.elapsed() > SILENCE_MAX {
-                return Err(Error::Kafka(format!("no record came for {SILENCE_MAX:?}, with more still to read")));
+                return Err(Error::Silent(SILENCE_MAX));
             }
         }
         Ok(None)

@@ -9,6 +9,7 @@ use hookonce_broker::{Delivery, Error, Extent, Partition, Reader};
 use hookonce_schemas::envelope::Event;
 use sha2::{Digest, Sha256};
 
+use crate::carry_over::former_position;
 use crate::engine::Committed;
 use crate::store::positions::{Loss, Move, Position};
 use crate::store::short_hash;
@@ -20,6 +21,8 @@ pub struct Feed {
 
 struct Cursor {
     stored: Position,
+    /// Where the consumer stood in the built-in log, if that was moved here.
+    former: Option<Position>,
     /// The offset that the reader should give next. It begins one early, to compare the fingerprint.
     expected: i64,
     /// A record has come since the reader was pointed here.
@@ -85,6 +88,7 @@ impl Feed {
                 self.reader.start(partition, expected)?;
                 let cursor = Cursor {
                     stored: position.clone(),
+                    former: former_position(stored, partition),
                     expected,
                     started: false,
                     busy: false,
@@ -110,8 +114,15 @@ impl Feed {
 
     pub async fn read(&mut self, count_max: usize, wait: Duration) -> Result<(Vec<Event>, Vec<Origin>), Error> {
         let (mut events, mut origins) = (Vec::new(), Vec::new());
-        for Delivery { partition, offset, event } in self.reader.read(count_max, wait).await? {
-            let Some(cursor) = self.cursors.get_mut(&partition).filter(|cursor| !cursor.contradicted) else { continue };
+        for delivery in self.reader.read(count_max, wait).await? {
+            let Some(cursor) = self.cursors.get_mut(&delivery.partition).filter(|it| !it.contradicted) else {
+                continue;
+            };
+            let was_read = cursor.former.as_ref().is_some_and(|it| delivery.lay_before(&it.topic_id, it.next_offset));
+            let Delivery { partition, offset, mut event } = delivery;
+            if was_read {
+                event.envelope.set_aside();
+            }
             let (expected, next) = (std::mem::replace(&mut cursor.expected, offset + 1), cursor.stored.next_offset);
             (cursor.started, cursor.busy) = (true, true);
             if offset < expected || offset < next {

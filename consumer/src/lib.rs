@@ -5,6 +5,7 @@
 
 mod advice;
 mod call;
+mod carry_over;
 mod convert;
 pub mod drill;
 mod engine;

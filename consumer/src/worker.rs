@@ -18,9 +18,9 @@ use crate::engine::{Batch, Engine, Role, Work};
 use crate::fault::Fault;
 use crate::feed::{Feed, Origin};
 use crate::hinter::Hinter;
-use crate::observe;
 use crate::store::positions::{self, Position};
 use crate::store::{self, registry};
+use crate::{carry_over, observe};
 
 /// How long a read waits for a record, and so how soon everything else is looked at.
 const TICK: Duration = Duration::from_millis(200);
@@ -179,7 +179,7 @@ impl Session<'_> {
         let (mut align_at, mut retry_at, mut rested_at, mut show_at) = (now, now, now, now);
         let mut queuing_until = now;
         while !stop.is_cancelled() {
-            if self.membership.change().is_some() || self.feed.needs_aligning() || Instant::now() >= align_at {
+            if self.membership.has_changed() || self.feed.needs_aligning() || Instant::now() >= align_at {
                 self.align().await?;
                 align_at = Instant::now() + ALIGN_EVERY;
             }
@@ -244,6 +244,10 @@ impl Session<'_> {
             let name = self.name;
             let stored = self.engine.ask(async |db| positions::read(db, name).await).await?;
             let extents = self.log.extents(self.sources).await?;
+            if let Some(carried) = carry_over::pending(self.log, &stored, &extents)? {
+                self.engine.ask(async |db| positions::set_aside(db, name, &carried).await).await?;
+                continue;
+            }
             let new = self.first_positions(&stored, &extents).await?;
             if !new.is_empty() {
                 self.engine.ask(async |db| positions::create(db, name, &new).await).await?;

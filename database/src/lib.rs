@@ -10,6 +10,10 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Opens a transaction that a frozen process cannot keep for long.
 pub const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '10s'";
 
+/// Selected in a transaction, it makes the commit wait for the disk. Stronger settings stay as they are.
+pub const DURABLE: &str =
+    "set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true)";
+
 pub fn parse_url(url: &str) -> Result<PgConnectOptions, String> {
     let options: PgConnectOptions = url.parse().map_err(|error| format!("the database URL is wrong: {error}"))?;
     // Poolers refuse extra_float_digits, and a logged statement could hold a payload.

@@ -1,9 +1,7 @@
 //! One source: from a request to its events, with no I/O.
 
 use hookonce_schemas::config::{self, Mistakes, Mode};
-use hookonce_schemas::envelope::{
-    Envelope, Event, Headers, OTHER_MODE_TYPE, SENDER_HEADER, TRACEPARENT, Via, is_kept_header,
-};
+use hookonce_schemas::envelope::{Envelope, Event, Headers, SENDER_HEADER, TRACEPARENT, Via, is_kept_header};
 use hookonce_schemas::names::glob_matches;
 use hookonce_schemas::time::Time;
 use hookonce_schemas::value::Value;
@@ -193,7 +191,7 @@ impl Source {
             (self.identity.read(with_context.as_ref().unwrap_or(&request.headers), &item.body, fallback, now))
                 .unwrap_or_else(|why| Envelope::unreadable(&self.name, &item.body, now, why));
         if is_other_mode {
-            (envelope.event_type, envelope.unreadable) = (OTHER_MODE_TYPE.to_owned(), None);
+            envelope.set_aside();
         }
         let unsampled = || format!("00-{:032x}-{:016x}-00", fastrand::u128(1..), fastrand::u64(1..));
         let traceparent = request.traceparent.clone().unwrap_or_else(unsampled);

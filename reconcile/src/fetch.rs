@@ -41,9 +41,12 @@ impl Fetcher<'_> {
         let (hints, health) = ([hints_of(name)], Health::starting(format!("fetching for {name}")));
         let extents = self.log.extents(&hints).await?;
         let (mut reader, mut next) = (self.log.reader("reconcile")?, BTreeMap::new());
+        // The position in another log, whose hints may have been moved here.
+        let mut former = None;
         for extent in &extents {
-            let stored = self.store.hint_position(extent).await?.filter(|it| *it <= extent.end);
-            let start = stored.unwrap_or_default().max(extent.oldest);
+            let mut stored = self.store.hint_position(extent).await?;
+            former = stored.take_if(|(topic_id, _)| **topic_id != *extent.topic_id).or(former);
+            let start = stored.map(|(_, next)| next).filter(|next| *next <= extent.end).unwrap_or(0).max(extent.oldest);
             reader.start(&extent.partition, start)?;
             next.insert(extent.partition.number, start);
         }
@@ -59,7 +62,9 @@ impl Fetcher<'_> {
                 is_behind = !deliveries.is_empty();
                 for delivery in deliveries {
                     next.insert(delivery.partition.number, delivery.offset + 1);
-                    queue.add(delivery, Instant::now());
+                    if former.as_ref().is_none_or(|(topic_id, next)| !delivery.lay_before(topic_id, *next)) {
+                        queue.add(delivery, Instant::now());
+                    }
                 }
             }
             published += self.fetch(queue.take(AT_ONCE, Instant::now()), &mut queue, &health).await?;

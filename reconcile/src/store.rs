@@ -8,7 +8,7 @@ use hookonce_schemas::time::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sqlx::postgres::{PgArguments, PgConnectOptions, PgRow};
-use sqlx::{FromRow, PgConnection, Row};
+use sqlx::{FromRow, PgConnection};
 use tokio::sync::Mutex;
 
 const MIGRATIONS: [&str; 1] = [include_str!("../migrations/001_cursors.sql")];
@@ -128,15 +128,11 @@ impl Store {
         self.rows(query.bind(stream).bind(at).bind(until).bind(error)).await.map(drop)
     }
 
-    pub async fn hint_position(&self, extent: &Extent) -> sqlx::Result<Option<i64>> {
-        let query = self.query(
-            "SELECT next_offset FROM hookonce.hint_positions WHERE (source, partition, topic_id) = ($1, $2, $3)",
-        );
-        self.rows(query.bind(extent.partition.number).bind(&*extent.topic_id))
-            .await?
-            .first()
-            .map(|row| row.try_get(0))
-            .transpose()
+    /// The ID of the topic that was being read, and the next offset there.
+    pub async fn hint_position(&self, extent: &Extent) -> sqlx::Result<Option<(String, i64)>> {
+        let query = self
+            .query("SELECT topic_id, next_offset FROM hookonce.hint_positions WHERE (source, partition) = ($1, $2)");
+        self.rows(query.bind(extent.partition.number)).await?.first().map(FromRow::from_row).transpose()
     }
 
     pub async fn set_hint_position(&self, extent: &Extent, next_offset: i64) -> sqlx::Result<()> {

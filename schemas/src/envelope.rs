@@ -134,6 +134,11 @@ impl Envelope {
         Self { unreadable: Some(why), ..Self::new(source, sha256_hex(body), UNREADABLE_TYPE.to_owned(), received_at) }
     }
 
+    /// No handler takes it from now on.
+    pub fn set_aside(&mut self) {
+        (self.event_type, self.unreadable) = (OTHER_MODE_TYPE.to_owned(), None);
+    }
+
     /// What the ID is unique within: the source, and after a slash any account.
     pub fn scope(&self) -> Cow<'_, str> {
         self.account.as_ref().map_or(Cow::from(&self.source), |account| format!("{}/{account}", self.source).into())

@@ -8,10 +8,10 @@ use hookonce_console::Console;
 use hookonce_consumer::{Engine, Fault, Role, Sender, advice};
 use hookonce_ingest::Source;
 use hookonce_reconcile::Reconciler;
-use hookonce_schemas::config::{Config, Consumer, Needs, Which};
+use hookonce_schemas::config::{Config, Consumer, Needs, Secret, Which};
 
 use super::{Context, Reported};
-use crate::print;
+use crate::{print, private_postgres};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -30,7 +30,13 @@ impl Arguments {
         } else {
             Needs { consumes: true, ..Needs::consumers(Which::Named(self.consumers)) }
         };
-        let config = context.load(&needs)?;
+        let mut config = context.read(&needs)?;
+        let found = config.private_postgres.as_deref().map(private_postgres::find);
+        let is_down = matches!(found, Some(Err(_)));
+        if let Some(url) = found {
+            // Only its form matters to what is checked offline.
+            config.default_to(Secret::new(url.unwrap_or_else(|_| "postgres://".to_owned())));
+        }
         let log = Log::open(&config)?;
         let mut sources = BTreeMap::new();
         for (name, settings) in &config.sources {
@@ -60,6 +66,12 @@ impl Arguments {
         }
         if self.offline {
             return Ok(());
+        }
+        if is_down {
+            private_postgres::find_programs(None)?;
+            return Ok(print::line(
+                "skipped  the tables and statements: the private Postgres is up only while `hookonce run` is",
+            )?);
         }
         let mut status = check_log(&config, &log).await?;
         for (name, settings) in &config.consumers {

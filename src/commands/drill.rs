@@ -10,7 +10,7 @@ use anyhow::{Result, bail};
 use hookonce_console::admin::{Since, Window, WrongCall};
 use hookonce_consumer::drill::{self, Difference, History, Meter, Options, Recorder, Report};
 use hookonce_consumer::store::parse_url;
-use hookonce_schemas::config::{Config, Consumer, Needs};
+use hookonce_schemas::config::{Config, Consumer, Needs, to_text};
 use hookonce_schemas::envelope::Envelope;
 use hookonce_schemas::export;
 use hookonce_schemas::names::suggest;
@@ -114,10 +114,10 @@ fn read_file(file: &Path, config: &Config, wanted: impl Fn(&Envelope) -> bool) -
     let opened =
         std::fs::File::open(file).map_err(|error| WrongCall(format!("cannot read {}: {error}", file.display())))?;
     let mut recorder = Recorder::new()?;
-    for (number, line) in (1..).zip(BufReader::new(opened).lines()) {
+    for (number, line) in (1..).zip(BufReader::new(opened).split(b'\n')) {
         let wrong = |why: String| WrongCall(format!("{}:{number}: {why}", file.display()));
-        let line = line.map_err(|error| wrong(format!("{error}; it must be text, saved as UTF-8")))?;
-        let line = line.trim_start_matches('\u{feff}').trim();
+        let line = line.and_then(to_text).map_err(|error| wrong(error.to_string()))?;
+        let line = line.trim();
         if line.is_empty() {
             continue;
         }

@@ -3,12 +3,15 @@
 mod check;
 mod dlq;
 mod drill;
+mod examples;
 mod export;
+mod init;
 mod operator;
 mod reconcile;
 mod replay;
 mod send;
 mod serve;
+mod sql;
 mod status;
 mod trace;
 
@@ -16,11 +19,13 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use clap::{Args, Parser, Subcommand};
-use hookonce_console::admin::{Admin, Since, Window};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use hookonce_console::admin::{Admin, Since, Window, WrongCall};
 use hookonce_consumer::rust::Code;
-use hookonce_schemas::config::{self, Config, Mistakes, Needs, Which};
+use hookonce_schemas::config::{self, Config, Mistakes, Needs, Secret, Which};
 use hookonce_schemas::time::Time;
+
+use crate::{print, private_postgres};
 
 /// Receive webhooks, and make each one take effect once, in order, in your own Postgres.
 #[derive(Parser)]
@@ -35,6 +40,8 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Write a config, a migration and a sample event that run as they are
+    Init(init::Arguments),
     /// Run every role in one process
     Run(serve::Arguments),
     /// Receive, verify and store webhooks
@@ -66,6 +73,12 @@ enum Command {
     Export(export::Arguments),
     /// Prove on real history that repeats and disorder change nothing
     Drill(drill::Arguments),
+    /// Run SQL in a consumer's database, and print the rows
+    Sql(sql::Arguments),
+    /// Print the JSON Schema of the config, for editors
+    Schema,
+    /// Print a script that completes commands in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 /// The command has said what went wrong, and ends with this status.
@@ -80,7 +93,16 @@ pub struct Context {
 }
 
 impl Context {
-    pub fn load(&self, needs: &Needs) -> Result<Config, Mistakes> {
+    /// With the private Postgres of a running `run`, where the config leaves the database to that.
+    fn load(&self, needs: &Needs) -> Result<Config> {
+        let mut config = self.read(needs)?;
+        if let Some(folder) = &config.private_postgres {
+            config.default_to(Secret::new(private_postgres::find(folder)?));
+        }
+        Ok(config)
+    }
+
+    pub fn read(&self, needs: &Needs) -> Result<Config, Mistakes> {
         let mut config = config::load(&self.config, needs)?;
         for handler in config.consumers.values_mut().flat_map(|consumer| consumer.handlers.values_mut()) {
             if let Some(code) = handler.rust.as_ref().and_then(|name| self.handlers.get(name)) {
@@ -97,6 +119,15 @@ impl Context {
 }
 
 impl Cli {
+    fn described() -> clap::Command {
+        examples::add(Self::command())
+    }
+
+    /// Exits on a wrong call, and after `--help`.
+    pub fn from_command_line() -> Self {
+        Self::from_arg_matches(&Self::described().get_matches()).unwrap_or_else(|error| error.exit())
+    }
+
     pub fn is_service(&self) -> bool {
         match &self.command {
             Command::Reconcile(it) => it.is_service(),
@@ -109,6 +140,7 @@ impl Cli {
     pub async fn run(self, handlers: BTreeMap<String, Code>) -> Result<()> {
         let context = &Context { config: self.config, handlers };
         match self.command {
+            Command::Init(it) => it.run(),
             Command::Run(it) => it.run(context, Needs::everything()).await,
             Command::Ingest(it) => it.run(context, Needs { secrets: Which::All, ..Needs::default() }).await,
             Command::Consume { names, arguments } => {
@@ -126,6 +158,14 @@ impl Cli {
             Command::Replay(it) => it.run(context).await,
             Command::Export(it) => it.run(context).await,
             Command::Drill(it) => it.run(context).await,
+            Command::Sql(it) => it.run(context).await,
+            Command::Schema => Ok(print::body(&Config::json_schema())?),
+            Command::Completions { shell } => {
+                // Not straight to the output, where it would panic on a closed pipe.
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "hookonce", &mut script);
+                Ok(print::body(&String::from_utf8(script)?)?)
+            }
         }
     }
 }
@@ -148,4 +188,13 @@ impl WindowArguments {
 
 fn moment(text: &str) -> Result<Time, &'static str> {
     text.parse::<Since>()?.time().ok_or("only --since can be \"start\"")
+}
+
+/// The name that may be left out, as there is no other.
+fn only(kind: &str, names: impl Iterator<Item = String>) -> Result<String, WrongCall> {
+    match <[_; 1]>::try_from(names.collect::<Vec<_>>()) {
+        Ok([name]) => Ok(name),
+        Err(names) if names.is_empty() => Err(WrongCall(format!("the config has no {kind}"))),
+        Err(names) => Err(WrongCall(format!("the config has several; name a {kind}: {}", names.join(", ")))),
+    }
 }

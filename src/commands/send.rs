@@ -3,25 +3,27 @@
 use std::io::Read;
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, bail};
 use hookonce_console::admin::WrongCall;
 use hookonce_ingest::{Request, Source};
-use hookonce_schemas::config::{Needs, Which, read_text};
+use hookonce_schemas::config::{Needs, Which, read_text, to_text};
 use hookonce_schemas::names::excerpt;
 use hookonce_schemas::time;
-use reqwest::{Method, Url};
+use reqwest::{Method, RequestBuilder, Response, Url};
 use serde_json::value::RawValue;
 
-use super::Context;
+use super::{Context, only};
 use crate::print;
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
+const START_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    source: String,
+    /// Default: the config's only source
+    source: Option<String>,
     /// One JSON event, or one on each line; - is standard input. Default: a made-up sample
     file: Option<PathBuf>,
     /// Deliver each event this many times
@@ -42,12 +44,13 @@ fn header(text: &str) -> Result<(String, String), &'static str> {
 
 impl Arguments {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let config = context.load(&Needs {
-            secrets: Which::Named(vec![self.source.clone()]),
-            offline: true,
-            ..Needs::default()
-        })?;
-        let source = Source::guarded(&self.source, &config.sources[&self.source])?;
+        let offline = Needs { offline: true, ..Needs::default() };
+        let name = match self.source {
+            Some(name) => name,
+            None => only("source", context.read(&offline)?.sources.into_keys())?,
+        };
+        let config = context.read(&Needs { secrets: Which::Named(vec![name.clone()]), ..offline })?;
+        let source = Source::guarded(&name, &config.sources[&name])?;
         let events = match &self.file {
             Some(file) => read(file)?,
             None => vec![
@@ -61,8 +64,7 @@ impl Arguments {
             address.set_ip(Ipv4Addr::LOCALHOST.into());
         }
         let base = self.url.as_ref().map_or(format!("http://{address}"), Url::to_string);
-        let url =
-            if base.contains("/in/") { base } else { format!("{}/in/{}", base.trim_end_matches('/'), self.source) };
+        let url = if base.contains("/in/") { base } else { format!("{}/in/{}", base.trim_end_matches('/'), name) };
         let client = reqwest::Client::builder().timeout(ANSWER_TIMEOUT).redirect(reqwest::redirect::Policy::none());
         let client = if self.url.is_none() { client.no_proxy() } else { client }.build()?;
 
@@ -78,7 +80,7 @@ impl Arguments {
                 let request = client
                     .request(if signed.is_get { Method::GET } else { Method::POST }, format!("{url}{path}{query}"));
                 let request = signed.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
-                let answer = request.body(signed.body).send().await.map_err(reqwest::Error::without_url);
+                let answer = deliver(request.body(signed.body)).await.map_err(reqwest::Error::without_url);
                 let answer =
                     answer.context("cannot deliver to ingest; is `hookonce run` up, and does --url name it?")?;
                 if !answer.status().is_success() {
@@ -93,17 +95,34 @@ impl Arguments {
         }
         drop(progress);
         let repeats = if self.times > 1 { format!(", {} times over", self.times) } else { String::new() };
-        Ok(print::line(format!("{} accepted {}{repeats}", self.source, print::count(count, "event")))?)
+        Ok(print::line(format!("{} accepted {}{repeats}", name, print::count(count, "event")))?)
+    }
+}
+
+/// Waits for a `run` that was started a moment ago.
+async fn deliver(request: RequestBuilder) -> reqwest::Result<Response> {
+    let deadline = Instant::now() + START_TIMEOUT;
+    loop {
+        let result = request.try_clone().expect("its body is in memory").send().await;
+        let is_starting = result.as_ref().map_or_else(reqwest::Error::is_connect, |answer| answer.status() == 503);
+        if !is_starting || Instant::now() > deadline {
+            return result;
+        }
+        tokio::time::sleep(START_TIMEOUT / 50).await;
     }
 }
 
 /// The whole file is read first, so that a mistake in it sends nothing.
 fn read(file: &Path) -> Result<Vec<Request>, WrongCall> {
     let wrong = |why: String| WrongCall(format!("{}: {why}", file.display()));
-    let mut piped = String::new();
-    let text = if file == "-" { std::io::stdin().read_to_string(&mut piped).map(|_| piped) } else { read_text(file) };
+    let mut piped = Vec::new();
+    let text = if file == "-" {
+        std::io::stdin().read_to_end(&mut piped).and_then(|_| to_text(piped))
+    } else {
+        read_text(file)
+    };
     let text = text.map_err(|error| wrong(format!("cannot read it: {error}")))?;
-    let documents = serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}')).into_iter::<&RawValue>();
+    let documents = serde_json::Deserializer::from_str(&text).into_iter::<&RawValue>();
     let events = documents.map(|json| Ok(Request::of(json?.get().to_owned())));
     let events: Vec<_> = events
         .collect::<serde_json::Result<_>>()

@@ -5,21 +5,23 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 use axum::routing::get;
-use futures_util::FutureExt;
+use futures_util::{FutureExt, TryFutureExt};
 use hookonce_broker::Log;
 use hookonce_console::Console;
 use hookonce_console::admin::WrongCall;
 use hookonce_consumer::Worker;
 use hookonce_ingest::Ingest;
 use hookonce_reconcile::Reconciler;
-use hookonce_schemas::config::{self, Needs, Which};
+use hookonce_schemas::config::{self, Config, Needs, Secret, Which};
 use hookonce_schemas::health::Health;
 use hookonce_telemetry::Telemetry;
 use hookonce_telemetry::metrics::READY;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
 
 use super::Context;
+use crate::private_postgres::PrivatePostgres;
 use crate::shutdown;
 
 #[derive(clap::Args)]
@@ -32,12 +34,25 @@ pub struct Arguments {
 
 impl Arguments {
     pub async fn run(self, context: &Context, needs: Needs) -> Result<()> {
-        let config = context.load(&needs)?;
+        let needs = Needs { is_apart: !needs.is_whole, ..needs };
+        let mut config = if needs.is_whole { context.read(&needs)? } else { context.load(&needs)? };
+        let Some(folder) = config.private_postgres.clone().filter(|_| needs.is_whole) else {
+            return self.serve(config, needs).await;
+        };
+        let postgres = PrivatePostgres::start(&folder).await?;
+        config.default_to(Secret::new(postgres.url()));
+        // It outlasts the roles, whose last transactions need it.
+        let served = CancellationToken::new();
+        let serving = self.serve(config, needs).inspect(|_| served.cancel());
+        tokio::join!(serving, postgres.keep(served.clone())).0
+    }
+
+    async fn serve(self, config: Config, needs: Needs) -> Result<()> {
         // Its exporters make a runtime of their own, which cannot be done on one of ours.
         let telemetry = tokio::task::spawn_blocking(Telemetry::start)
             .await?
             .map_err(|why| WrongCall(format!("telemetry: {why}")))?;
-        let (log, stop) = (Log::open(&config)?, shutdown::on_signal()?);
+        let log = Log::open(&config)?;
         let (mut roles, mut healths) = (JoinSet::new(), Vec::new());
         let mut health = |role: String| {
             let health = Health::starting(role);
@@ -51,13 +66,20 @@ impl Arguments {
         }
         let reconcilers = Reconciler::all(&config, &needs.apis, &log)?;
         let console = Console::new(&config, &log)?;
+        let stop = shutdown::on_signal()?;
+        if needs.is_whole && !config.sources.is_empty() {
+            let taken = |error: hookonce_broker::Error| anyhow::Error::from(WrongCall(error.to_string()));
+            let Some(settled) = stop.run_until_cancelled(log.settle_in()).await else { return Ok(()) };
+            settled.map_err(taken)?;
+            roles.spawn(log.clone().keep(health("log".to_owned()), stop.clone()).map_err(taken));
+        }
         if matches!(needs.secrets, Which::All) && !config.sources.is_empty() {
             let ingest = Ingest::new(&config, log.clone(), log.publisher()?, health("ingest".to_owned()))?;
             let serving = ingest.run(listen("ingest", config.ingest.listen)?, stop.clone());
             roles.spawn(serving.map(Ok));
         }
         for worker in workers {
-            roles.spawn(worker.run(stop.clone()));
+            roles.spawn(worker.run(stop.clone()).err_into());
         }
         for reconciler in reconcilers {
             let health = health(format!("reconciler {}", reconciler.name()));
@@ -91,7 +113,7 @@ impl Arguments {
         let mut outcome = Ok(());
         while let Some(ended) = roles.join_next().await {
             stop.cancel();
-            outcome = outcome.and(ended.context("a role crashed").and_then(|result| Ok(result?)));
+            outcome = outcome.and(ended.context("a role crashed").flatten());
         }
         tokio::task::spawn_blocking(|| telemetry.flush()).await?;
         outcome

@@ -91,7 +91,7 @@ fn show_consumer(consumer: &ConsumerStatus) -> std::io::Result<()> {
             it.dead,
             it.discarded,
         ];
-        std::array::from_fn(|column| if column == 0 { it.name.clone() } else { counts[column - 1].to_string() })
+        std::iter::once(it.name.clone()).chain(counts.map(|count| count.to_string()))
     });
     if !consumer.handlers.is_empty() {
         print::table(

@@ -171,3 +171,8 @@ async fn without_a_token_the_console_does_not_listen() {
     rig.configure(&format!("{CONSOLE}tokens.ana.token = \"admin token\"\n{rest}"));
     rig.cli("console").await.expect(2, &["give each its own"]);
 }
+
+also_on_the_built_in_log!(
+    every_route_refuses_no_token_a_wrong_one_another_teams_and_another_site,
+    the_commands_say_the_same_through_the_console_and_need_no_config,
+);

@@ -84,3 +84,8 @@ async fn a_source_that_falls_silent_makes_an_alert() {
     })
     .await;
 }
+
+also_on_the_built_in_log!(
+    ten_thousand_dead_letters_make_one_alert_and_one_message_when_they_are_gone,
+    a_source_that_falls_silent_makes_an_alert,
+);

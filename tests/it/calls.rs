@@ -183,3 +183,5 @@ async fn the_drill_compares_calls_and_sends_none() {
     rig.cli("drill --since 1h").await.expect(1, &["hookonce.calls differs in 1 row", "e201 (thing.happened)"]);
     assert_eq!(api.count(), 2);
 }
+
+also_on_the_built_in_log!(a_field_stays_a_value_wherever_it_lands, the_drill_compares_calls_and_sends_none,);

@@ -100,3 +100,5 @@ async fn check_warns_of_what_is_probably_not_meant() {
     let checked = Rig::new("", &handlers).await.cli("check --offline").await.expect(0, &told);
     assert_eq!(checked.out.matches("warning").count(), told.len(), "{}", checked.out);
 }
+
+also_on_the_built_in_log!(send_signs_as_each_provider_does,);

@@ -120,12 +120,7 @@ async fn every_config_example_in_the_docs_loads_and_fits_its_tables() {
         pages.filter(|path| path.extension().is_some_and(|it| it == "md")).chain([Path::new(ROOT).join("README.md")])
     {
         let text = std::fs::read_to_string(&page).unwrap();
-        let blocks = |language: &str| {
-            text.split(&format!("```{language}\n"))
-                .skip(1)
-                .map(|rest| rest.split("```").next().unwrap())
-                .collect::<Vec<_>>()
-        };
+        let blocks = |language| blocks(&text, language);
         let tables: Vec<_> = blocks("sql").into_iter().filter(|block| block.starts_with("CREATE")).collect();
         let mut rig = Rig::new(&tables.concat(), APPEND).await;
         for block in blocks("toml").into_iter().filter(|block| !block.starts_with("[dependencies]")) {

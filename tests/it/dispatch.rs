@@ -313,3 +313,10 @@ async fn on_success_that_fails_or_must_wait_never_repeats_the_call() {
         .await;
     assert_eq!(api.count(), 3);
 }
+
+also_on_the_built_in_log!(
+    each_kind_of_reply,
+    a_dead_call_blocks_nothing_and_replays_with_its_key_and_todays_config,
+    retries_stop_within_the_keys_lifetime_which_a_refused_connection_does_not_start,
+    on_success_that_fails_or_must_wait_never_repeats_the_call,
+);

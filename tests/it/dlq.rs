@@ -103,3 +103,9 @@ async fn a_discarded_event_stays_a_duplicate_and_a_payload_cannot_drive_the_term
     assert_eq!(rig.settle().await["handlers"][0]["duplicates"], 1);
     rig.cli("dlq show order7").await.expect(1, &["no such event is held"]);
 }
+
+also_on_the_built_in_log!(
+    ten_thousand_dead_letters_read_as_three_lines_and_list_in_pages,
+    a_replay_keeps_to_its_rate_and_uses_todays_config,
+    a_discarded_event_stays_a_duplicate_and_a_payload_cannot_drive_the_terminal,
+);

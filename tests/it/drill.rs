@@ -93,3 +93,10 @@ async fn against_live_finds_drift_and_leaves_no_database_behind() {
     assert_eq!(rig.db.rows("SELECT count(*) FROM pg_database WHERE datname LIKE 'hookonce_drill%'").await, ["0"]);
     assert_eq!(rig.bodies().await.len(), 4);
 }
+
+also_on_the_built_in_log!(
+    an_unguarded_update_fails_with_its_rows_events_and_seed,
+    a_handler_that_applied_nothing_fails,
+    serial_clock_and_random_columns_are_left_out_and_named,
+    against_live_finds_drift_and_leaves_no_database_behind,
+);

@@ -15,14 +15,14 @@ const PAYMENTS: &str =
     "CREATE TABLE payments (id text PRIMARY KEY, state text); CREATE TABLE effects (n serial, id text, state text)";
 
 /// The API's objects by path. Each request for one needs a permit of the gate.
-struct Fake {
+pub struct Fake {
     objects: Arc<Mutex<HashMap<String, Value>>>,
     gate: Arc<Semaphore>,
-    api: Receiver,
+    pub api: Receiver,
 }
 
 impl Fake {
-    async fn start() -> Self {
+    pub async fn start() -> Self {
         let (objects, gate) = (Arc::new(Mutex::new(HashMap::<String, Value>::new())), Arc::new(Semaphore::new(1000)));
         let shared = (objects.clone(), gate.clone());
         let api = Receiver::start(move |seen: Seen| {
@@ -52,7 +52,7 @@ impl Fake {
         Self { objects, gate, api }
     }
 
-    fn set(&self, path: &str, object: Value) {
+    pub fn set(&self, path: &str, object: Value) {
         self.objects.lock().unwrap().insert(path.to_owned(), object);
     }
 
@@ -298,3 +298,12 @@ async fn a_thin_event_has_its_object_fetched_from_the_configured_host_alone() {
     rig.db.until("SELECT * FROM payments ORDER BY 1", &["polled|active", "sent|active"]).await;
     assert_eq!((elsewhere.count(), fake.api.count() - fake.fetches("events")), (0, 2));
 }
+
+also_on_the_built_in_log!(
+    identical_notifications_around_a_refund_give_paid_and_then_refunded,
+    a_flood_of_made_up_ids_starves_no_real_fetch,
+    an_stk_push_that_is_asked_about_has_the_identity_of_its_callback,
+    a_mollie_refund_is_not_a_second_payment,
+    two_updates_in_one_second_end_as_the_api_says_with_one_fetch,
+    a_thin_event_has_its_object_fetched_from_the_configured_host_alone,
+);

@@ -259,3 +259,9 @@ async fn the_database_is_the_truth() {
     let _run = rig.spawn("run");
     rig.db.until(TALLY, &["20|20|210"]).await;
 }
+
+also_on_the_built_in_log!(
+    nothing_unverified_is_stored,
+    nothing_vanishes,
+    an_outage_dead_letters_nothing_when_a_table_is_renamed,
+);

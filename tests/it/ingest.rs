@@ -226,3 +226,12 @@ async fn slow_senders_are_cut_off_and_bytes_in_flight_are_capped() {
     slow_head.read_to_string(&mut answer).await.unwrap();
     assert_eq!(post(&url, numbered([1])[0].to_string()).await.unwrap().status(), 200);
 }
+
+also_on_the_built_in_log!(
+    any_good_signature_by_any_secret_passes,
+    an_object_without_an_id_is_dead_only_where_the_id_is_needed,
+    githubs_form_gives_the_same_row_as_its_json,
+    a_verified_body_that_cannot_be_read_is_accepted_and_dead,
+    a_body_at_the_limit_takes_effect_and_one_over_it_is_refused,
+    slow_senders_are_cut_off_and_bytes_in_flight_are_capped,
+);

@@ -2,6 +2,7 @@
 
 mod access;
 mod alerts;
+mod built_in;
 mod calls;
 mod commands;
 mod config;
@@ -10,6 +11,8 @@ mod dispatch;
 mod dlq;
 mod drill;
 mod fetching;
+mod files;
+mod first_minutes;
 mod guarantees;
 mod handlers;
 mod ingest;

@@ -128,3 +128,9 @@ async fn one_teams_database_being_down_spoils_no_other_row() {
     browser.enter("id", "e1").await;
     browser.shows(&["the database of other", "applied in team"]).await;
 }
+
+also_on_the_built_in_log!(
+    on_call_finds_a_dead_letter_by_its_order_replays_it_and_sees_it_applied,
+    a_group_is_discarded_as_it_was_counted_and_never_by_another_site,
+    one_teams_database_being_down_spoils_no_other_row,
+);

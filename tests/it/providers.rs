@@ -253,3 +253,14 @@ async fn shops_share_no_identity_and_one_second_is_ordered_by_when_it_was_trigge
     assert_eq!(rig.db.rows("SELECT * FROM orders ORDER BY 1").await, expected);
     assert_eq!(rig.db.rows("SELECT count(*) FROM hookonce.ledger WHERE outcome = 'dead'").await, ["0"]);
 }
+
+also_on_the_built_in_log!(
+    every_presets_sample_is_accepted_and_applied_once,
+    adyen_signs_each_item_with_colons_as_they_are,
+    each_item_of_a_batch_is_an_event_of_its_own,
+    only_a_trusted_proxy_can_say_who_sent_a_request,
+    mpesa_is_read_loosely_behind_its_token,
+    handshakes_are_answered_and_sign_nothing_for_a_stranger,
+    a_test_payment_reaches_no_live_handler,
+    shops_share_no_identity_and_one_second_is_ordered_by_when_it_was_triggered,
+);

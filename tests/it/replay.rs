@@ -99,3 +99,9 @@ async fn trace_shows_each_delivery_and_outcome_of_an_entity() {
     rig.cli("trace e2 --records 1").await.expect(0, &["applied", "searched the newest 1 of the log's 4"]);
     rig.cli("trace e3").await.expect(1, &["found no event or entity"]);
 }
+
+also_on_the_built_in_log!(
+    a_mended_upsert_is_redone_with_no_delta_repeated,
+    a_new_handler_is_filled_from_the_log_while_the_consumer_runs,
+    trace_shows_each_delivery_and_outcome_of_an_entity,
+);

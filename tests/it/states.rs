@@ -120,3 +120,9 @@ async fn check_names_unreachable_states_and_types_with_no_transition() {
         .await
         .expect(0, &["the state \"payed\" is unreachable", "the type \"returned\" has no transition"]);
 }
+
+also_on_the_built_in_log!(
+    every_permutation_sent_twice_ends_refunded_with_each_effect_once,
+    a_timer_sees_that_the_application_moved_the_row,
+    an_event_that_waited_too_long_is_dead_and_still_wakes,
+);

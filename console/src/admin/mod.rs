@@ -41,7 +41,7 @@ pub struct Admin {
 
 impl Admin {
     pub fn new(config: Config) -> Result<Self> {
-        Ok(Self { log: config.kafka.is_some().then(|| Log::open(&config)).transpose()?, config })
+        Ok(Self { log: (!config.is_offline).then(|| Log::open(&config)).transpose()?, config })
     }
 
     /// For a process that has opened the log already.
@@ -62,7 +62,7 @@ impl Admin {
     }
 
     fn log(&self) -> &Log {
-        self.log.as_ref().expect("an operation that reads the log is given a config with [kafka]")
+        self.log.as_ref().expect("an operation that reads the log is not given an offline config")
     }
 
     /// The consumers of these names, or all.

@@ -43,11 +43,8 @@ pub(crate) async fn begin(
     timeout: Duration,
     durable: bool,
 ) -> sqlx::Result<Option<i64>> {
-    let synchronous = match durable {
-        // Stronger settings stay as they are.
-        true => "replace(current_setting('synchronous_commit'), 'off', 'on')",
-        false => "'off'",
-    };
+    let synchronous =
+        if durable { hookonce_database::DURABLE } else { "set_config('synchronous_commit', 'off', true)" };
     let sql = format!(
         "BEGIN ISOLATION LEVEL READ COMMITTED;
         SET LOCAL statement_timeout = {};
@@ -57,7 +54,7 @@ pub(crate) async fn begin(
         -- A plan that was made while a table was empty would scan it for ever.
         SET LOCAL plan_cache_mode = force_custom_plan;
         SET LOCAL jit = off;
-        SELECT (SELECT generation FROM hookonce.consumers WHERE name = {}), set_config('synchronous_commit', {synchronous}, true)",
+        SELECT (SELECT generation FROM hookonce.consumers WHERE name = {}), {synchronous}",
         timeout.as_millis().clamp(1, i32::MAX as u128),
         literal(consumer),
     );

@@ -7,7 +7,11 @@ use hookonce_broker::Partition;
 use sqlx::{PgConnection, Row};
 
 use super::column;
+use crate::carry_over::Carried;
 use crate::fault::Fault;
+
+/// Under it stands the position in a built-in log that has been moved to Kafka.
+pub const FORMER_PARTITION: i32 = -1;
 
 #[derive(Debug, Clone, PartialEq, sqlx::FromRow)]
 pub struct Position {
@@ -59,6 +63,20 @@ pub(crate) async fn create(db: &mut PgConnection, consumer: &str, new: &[(Partit
         .execute(db)
         .await
         .map(drop)
+}
+
+pub(crate) async fn set_aside(db: &mut PgConnection, consumer: &str, carried: &Carried) -> sqlx::Result<()> {
+    let query = "
+        WITH former AS (DELETE FROM hookonce.positions WHERE (consumer, source, partition, topic_id) = ($1, $2, 0, $3) RETURNING *),
+        gap AS (
+            INSERT INTO hookonce.gaps (consumer, source, partition, first_offset, records)
+            SELECT $1, $2, 0, next_offset, $4 - next_offset FROM former WHERE next_offset < $4
+        )
+        INSERT INTO hookonce.positions (consumer, source, partition, topic_id, next_offset, origin)
+        SELECT $1, $2, $5, topic_id, next_offset, origin FROM former
+        ON CONFLICT (consumer, source, partition) DO UPDATE SET topic_id = excluded.topic_id, next_offset = excluded.next_offset";
+    let query = sqlx::query(query).bind(consumer).bind(&carried.source).bind(&carried.former.topic_id);
+    query.bind(carried.former.first_moved).bind(FORMER_PARTITION).execute(db).await.map(drop)
 }
 
 /// Fails unless every position is where the batch began. That fences a process that has lost its partition,

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+use super::variables::Variables;
+
 pub(super) type Table = DeTable<'static>;
 pub(super) type Node = Spanned<DeValue<'static>>;
 
@@ -43,13 +45,14 @@ impl Mistakes {
 
 /// A user's text file, the same whichever system saved it.
 pub fn read_text(path: &Path) -> std::io::Result<String> {
-    match std::fs::read_to_string(path) {
-        Ok(text) => Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n")),
-        Err(error) if error.kind() == std::io::ErrorKind::InvalidData => {
-            Err(std::io::Error::new(error.kind(), "it is not UTF-8; save it as UTF-8"))
-        }
-        Err(error) => Err(error),
-    }
+    to_text(std::fs::read(path)?)
+}
+
+/// UTF-16 without its mark can pass for UTF-8, but for its NULs.
+pub fn to_text(bytes: Vec<u8>) -> std::io::Result<String> {
+    let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+    let text = text.ok_or_else(|| std::io::Error::other("it is not UTF-8 text; save it as UTF-8"))?;
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
 }
 
 /// Spans count through all files as if they were joined, so a span tells its file too.
@@ -58,6 +61,7 @@ pub(super) struct Document {
     pub root: Table,
     pub mistakes: Vec<Mistake>,
     files: Vec<File>,
+    variables: Variables,
 }
 
 struct File {
@@ -76,7 +80,11 @@ impl Document {
             Ok(text) => text,
             Err(error) => {
                 let place = Place { file: path.to_owned(), line: 0 };
-                return self.mistakes.push(Mistake { place, message: format!("cannot read the config: {error}") });
+                let advice =
+                    if path.exists() { "" } else { "; write one with `hookonce init`, or name it with --config" };
+                return self
+                    .mistakes
+                    .push(Mistake { place, message: format!("cannot read the config: {error}{advice}") });
             }
         };
         let start = self.files.last().map_or(0, |file| file.start + file.text.len() + 1);
@@ -87,6 +95,9 @@ impl Document {
             Ok(table) => shift_table(table.into_inner(), start),
             Err(error) => return self.complain(start + error.span().map_or(0, |span| span.start), error.message()),
         };
+        if let Some(file) = table.remove("env_file") {
+            self.read_variables(&file);
+        }
         let include = table.remove("include");
         let mut root = std::mem::take(&mut self.root);
         self.merge(&mut root, table);
@@ -94,6 +105,21 @@ impl Document {
         if let Some(mut include) = include {
             self.substitute(&mut include);
             self.include(&include);
+        }
+    }
+
+    fn read_variables(&mut self, name: &Node) {
+        let at = name.span().start;
+        let Some(name) = name.get_ref().as_str() else { return self.complain(at, "env_file is the name of a file") };
+        let file = self.resolve(at, Path::new(name));
+        match read_text(&file).map(|text| self.variables.read(&text)) {
+            Ok(Ok(())) => {}
+            Ok(Err((line, why))) => {
+                self.mistakes.push(Mistake { place: Place { file, line }, message: why.to_owned() })
+            }
+            // It is kept out of git, so a deployment has the environment instead.
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
+            Err(error) => self.complain(at, format!("cannot read {}: {error}", file.display())),
         }
     }
 
@@ -133,7 +159,7 @@ impl Document {
     pub fn substitute(&mut self, node: &mut Node) {
         let at = node.span().start;
         match node.get_mut() {
-            DeValue::String(text) => match expand(text) {
+            DeValue::String(text) => match self.variables.expand(text) {
                 Ok(expanded) => *text = expanded.into(),
                 Err(message) => self.complain(at, message),
             },
@@ -204,37 +230,4 @@ fn shift_node(node: Node, by: usize) -> Node {
         other => other,
     };
     Spanned::new(span, value)
-}
-
-fn expand(text: &str) -> Result<String, String> {
-    const FORM: &str = "a variable is written ${NAME} or ${NAME:-default}; write $${ for the characters themselves";
-    // Taken as it stands, it would be a secret that anyone can guess.
-    if let Some(name) = text.strip_prefix('$')
-        && name.starts_with(|first: char| first.is_ascii_uppercase())
-        && name.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit() || byte == b'_')
-    {
-        return Err("a variable needs braces, as in ${NAME}; for this very text, put it in a variable".to_owned());
-    }
-    let (mut out, mut rest) = (String::new(), text);
-    while let Some((before, after)) = rest.split_once("${") {
-        out.push_str(before);
-        if before.ends_with('$') {
-            out.push('{');
-            rest = after;
-            continue;
-        }
-        let (inside, after) = after.split_once('}').ok_or(FORM)?;
-        let (name, default) = inside.split_once(":-").map_or((inside, None), |(name, default)| (name, Some(default)));
-        if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
-            return Err(FORM.to_owned());
-        }
-        match (std::env::var(name).ok(), default) {
-            (Some(value), None) => out.push_str(&value),
-            (Some(value), Some(_)) if !value.is_empty() => out.push_str(&value),
-            (_, Some(default)) => out.push_str(default),
-            (None, None) => return Err(format!("the environment variable {name} is not set")),
-        }
-        rest = after;
-    }
-    Ok(out + rest)
 }

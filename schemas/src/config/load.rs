@@ -46,8 +46,12 @@ pub struct Needs {
     /// It runs the console.
     pub console: bool,
     pub consumers: Which,
-    /// It never connects to Kafka.
+    /// It never connects to the log.
     pub offline: bool,
+    /// It is `run`, which keeps the built-in log, or moves it to Kafka.
+    pub is_whole: bool,
+    /// It is one role, apart from the others, which needs Kafka.
+    pub is_apart: bool,
     /// It runs the consumers and sends their calls. Without this, it only looks into their databases.
     pub consumes: bool,
     /// Stands in for every consumer's database.
@@ -62,6 +66,7 @@ impl Needs {
             console: true,
             consumers: Which::All,
             consumes: true,
+            is_whole: true,
             ..Self::default()
         }
     }
@@ -89,8 +94,14 @@ pub fn load(path: &Path, needs: &Needs) -> Result<Config, Mistakes> {
         }
     }
 
+    if needs.is_apart && !document.root.contains_key("kafka") {
+        let message = "a role runs by itself only on Kafka: add a [kafka] section with brokers = \"host:port\", \
+            or start `hookonce run`, which has every role and a built-in log";
+        return Err(Mistakes::one(&Place { file: path.to_owned(), line: 0 }, message));
+    }
+
     let mut root = std::mem::take(&mut document.root);
-    prune(&mut root, needs);
+    let needs_database = prune(&mut root, needs);
     root.iter_mut().for_each(|(_, node)| document.substitute(node));
     document.root = root.clone();
     document.verdict()?;
@@ -106,7 +117,13 @@ pub fn load(path: &Path, needs: &Needs) -> Result<Config, Mistakes> {
     document.verdict()?;
     let mut config = config.expect("a config without mistakes was read");
 
-    config.database = needs.database.clone().or(config.database);
+    let folder = path.with_file_name(".hookonce");
+    match needs.database.clone().or(config.database.take()) {
+        Some(database) => config.default_to(database),
+        // One that is no longer needed may still hold a log to move.
+        None => config.private_postgres = (needs_database || needs.is_whole && folder.exists()).then_some(folder),
+    }
+    config.is_offline = needs.offline;
     complete(&mut config, &mut document);
     validate::config(&config, needs, &mut document);
     document.verdict().map(|()| config)
@@ -125,7 +142,8 @@ fn tables_mut<'t>(table: &'t mut Table, name: &str) -> impl Iterator<Item = &'t 
     table.get_mut(name).and_then(table_mut).into_iter().flatten().filter_map(|(_, node)| table_mut(node))
 }
 
-fn prune(root: &mut Table, needs: &Needs) {
+/// Gives whether the process needs the top-level database.
+fn prune(root: &mut Table, needs: &Needs) -> bool {
     let mut keeps_cursors = false;
     for (name, source) in root.get_mut("sources").and_then(table_mut).into_iter().flatten() {
         let Some(source) = table_mut(source) else { continue };
@@ -155,7 +173,9 @@ fn prune(root: &mut Table, needs: &Needs) {
         }
     }
     let has_own = |(_, consumer): (&str, &Node)| consumer.get_ref().get("database").is_some();
-    if needs.database.is_some() || !keeps_cursors && entries(root, "consumers").all(has_own) {
+    let holds_log = !needs.offline && !root.contains_key("kafka");
+    let needs_database = keeps_cursors || holds_log || !entries(root, "consumers").all(has_own);
+    if needs.database.is_some() || !needs_database && !needs.is_whole {
         root.remove("database");
     }
     if matches!(needs.secrets, Which::None) {
@@ -168,6 +188,7 @@ fn prune(root: &mut Table, needs: &Needs) {
     if needs.offline {
         root.remove("kafka");
     }
+    needs_database
 }
 
 fn read<T: DeserializeOwned>(document: &mut Document, node: Node) -> Option<T> {
@@ -197,6 +218,7 @@ fn reword(message: &str) -> String {
 
 /// Fills in what depends on where a thing was written, or on another part of the config.
 fn complete(config: &mut Config, document: &mut Document) {
+    config.database_place = document.place(document.offset_of(&["database"]));
     if let Some(kafka) = &mut config.kafka {
         kafka.place = document.place(document.offset_of(&["kafka", "properties"]));
     }
@@ -219,7 +241,6 @@ fn complete(config: &mut Config, document: &mut Document) {
         source.public_url = source.public_url.take().or(derived);
     }
     for (name, consumer) in &mut config.consumers {
-        consumer.database = consumer.database.take().or_else(|| config.database.clone());
         consumer.fetchable = consumer.sources();
         consumer.fetchable.retain(|name| config.sources.get(name).is_some_and(|source| source.api.is_some()));
         complete_consumer(name, consumer, document);

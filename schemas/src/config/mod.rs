@@ -12,8 +12,10 @@ mod load;
 mod source;
 mod units;
 mod validate;
+mod variables;
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -23,7 +25,7 @@ pub use api::{Api, Ask};
 pub use call::{Call, Destination, Format, Method};
 pub use console::{Alerts, Console, Grant};
 pub use consumer::{Consumer, Start};
-pub use document::{Mistake, Mistakes, Place, read_text};
+pub use document::{Mistake, Mistakes, Place, read_text, to_text};
 pub use handler::{
     Apply, Condition, Conditions, Handler, ListPath, Missing, NO_STATE, OnNoRows, States, TieBreak, Transition, Upsert,
 };
@@ -39,8 +41,12 @@ pub struct Config {
     /// More files to read, as globs relative to this one.
     #[serde(default)]
     pub include: Vec<String>,
-    /// A Postgres URL: the default for consumers, and where the reconciler keeps its cursors.
+    /// A file of NAME=value lines, for the variables that the environment lacks. It need not exist.
+    pub env_file: Option<PathBuf>,
+    /// A Postgres URL: the default for consumers, and the home of the built-in log and of the reconciler's cursors.
+    /// Default: a private Postgres in .hookonce/, beside this file.
     pub database: Option<Secret>,
+    /// Without it, `hookonce run` keeps the log in `database`.
     pub kafka: Option<Kafka>,
     #[serde(default)]
     pub ingest: Ingest,
@@ -52,6 +58,29 @@ pub struct Config {
     /// One for each team: a Kafka group, a database and its handlers.
     #[serde(default)]
     pub consumers: IndexMap<String, Consumer>,
+    #[serde(skip)]
+    pub database_place: Place,
+    /// The folder of the private Postgres, if this process needs a database that the config does not name.
+    #[serde(skip)]
+    pub private_postgres: Option<PathBuf>,
+    /// It was loaded without what the log needs.
+    #[serde(skip)]
+    pub is_offline: bool,
+}
+
+impl Config {
+    /// Sets the top-level database, and with it that of each consumer that has none.
+    pub fn default_to(&mut self, database: Secret) {
+        for consumer in self.consumers.values_mut() {
+            consumer.database.get_or_insert_with(|| database.clone());
+        }
+        self.database = Some(database);
+    }
+
+    /// What editors check the config with.
+    pub fn json_schema() -> String {
+        format!("{:#}\n", schemars::schema_for!(Self).as_value())
+    }
 }
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]

@@ -26,6 +26,9 @@ impl Rig {
 
     /// The bodies in the topic of `shop`.
     pub async fn bodies(&self) -> Vec<String> {
+        if !self.has_kafka {
+            return self.db.rows("SELECT convert_from(body, 'utf8') FROM hookonce.log ORDER BY number").await;
+        }
         self.kcat(&["-C", "-e"]).await.lines().map(str::to_owned).collect()
     }
 

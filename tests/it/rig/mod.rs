@@ -4,6 +4,7 @@ pub mod browser;
 pub mod database;
 mod kafka;
 pub mod lab;
+pub mod logs;
 mod process;
 pub mod receiver;
 pub mod services;
@@ -19,6 +20,7 @@ use tempfile::TempDir;
 
 pub use database::Database;
 pub use lab::Lab;
+pub(crate) use logs::also_on_the_built_in_log;
 pub use process::{Output, Process};
 pub use receiver::Receiver;
 
@@ -59,6 +61,11 @@ pub fn numbered(numbers: impl IntoIterator<Item = i64>) -> Vec<Value> {
         .into_iter()
         .map(|n| event(&format!("e{n}"), "thing.happened", &format!("thing{}", n % 100), n.abs(), json!({ "n": n })))
         .collect()
+}
+
+/// A page's fenced blocks of one language.
+pub fn blocks<'p>(page: &'p str, language: &str) -> Vec<&'p str> {
+    page.split(&format!("```{language}\n")).skip(1).map(|rest| rest.split("```").next().unwrap()).collect()
 }
 
 pub fn unique(prefix: &str) -> String {
@@ -125,6 +132,7 @@ pub struct Rig {
     pub brokers: String,
     pub prefix: String,
     pub partitions: u16,
+    pub has_kafka: bool,
     pub program: PathBuf,
     pub env: Vec<(String, String)>,
 }
@@ -143,6 +151,7 @@ impl Rig {
             brokers: brokers.to_owned(),
             prefix: unique("test"),
             partitions: 1,
+            has_kafka: !logs::IS_BUILT_IN.get(),
             program,
             env: Vec::new(),
         };
@@ -158,6 +167,7 @@ impl Rig {
     pub fn configure(&self, text: &str) {
         let Self { db: Database { url, .. }, brokers, prefix, partitions, .. } = self;
         let kafka = format!("[kafka]\nbrokers = \"{brokers}\"\ntopic_prefix = \"{prefix}\"\npartitions = {partitions}");
+        let kafka = if self.has_kafka { kafka } else { String::new() };
         self.write("hookonce.toml", format!("database = \"{url}\"\ningest.listen = \"127.0.0.1:0\"\n{kafka}\n{text}"));
     }
 
@@ -184,7 +194,7 @@ impl Rig {
     }
 
     pub fn spawn(&self, line: &str) -> Process {
-        Process::start(self.command(line))
+        Process::start(self.command(if logs::IS_BUILT_IN.get() && line == "ingest" { "run" } else { line }))
     }
 
     pub async fn start(&self, line: &str) -> Process {

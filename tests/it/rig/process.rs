@@ -98,8 +98,12 @@ impl Process {
         self
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn signal(&self, name: &str) {
-        super::services::run(Command::new("kill").args(["-s", name, &self.child.id().to_string()]));
+        super::services::run(Command::new("kill").args(["-s", name, &self.id().to_string()]));
     }
 
     /// SIGTERM, and a clean exit.

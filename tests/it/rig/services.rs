@@ -1,5 +1,6 @@
 //! Kafka and Postgres, through `scripts/services`: shared by all tests, or one test's own to stop and start.
 
+use std::net::TcpListener;
 use std::process::Command;
 use std::sync::LazyLock;
 
@@ -18,6 +19,13 @@ pub fn run(command: &mut Command) -> String {
     let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
     assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()
+}
+
+/// Below the range that outgoing connections take theirs from.
+pub fn free_port() -> u16 {
+    std::iter::repeat_with(|| fastrand::u16(10000..20000))
+        .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
+        .unwrap()
 }
 
 fn value(printed: &str, name: &str) -> String {

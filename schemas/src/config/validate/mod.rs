@@ -4,7 +4,7 @@ mod call;
 mod source;
 
 use super::document::Document;
-use super::{Config, Consumer, Handler, NO_STATE, Needs, Upsert};
+use super::{Config, Consumer, Handler, NO_STATE, Needs, Secret, Upsert};
 use crate::envelope::is_kept_header;
 use crate::names::{globs_overlap, suggest};
 use crate::selector::{Part, Selector};
@@ -39,20 +39,14 @@ impl Section<'_> {
 }
 
 pub(super) fn config(config: &Config, needs: &Needs, document: &mut Document) {
-    let mut at = Section { document, keys: vec!["kafka"] };
-    match &config.kafka {
-        Some(kafka) => {
-            at.require(
-                kafka.brokers.iter().all(|it| !it.trim().is_empty()),
-                "brokers",
-                "brokers is empty; give host:port",
-            );
-            let prefix = &kafka.topic_prefix;
-            let plain = prefix.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
-            let message = "topic_prefix must be 1 to 128 letters, digits, dots, _ or -";
-            at.require(plain && (1..=128).contains(&prefix.len()), "topic_prefix", message);
-        }
-        None => at.require(needs.offline, "", "the [kafka] section is missing; add it, with brokers = \"host:port\""),
+    database(config.database.as_ref(), &mut Section { document, keys: Vec::new() });
+    if let Some(kafka) = &config.kafka {
+        let mut at = Section { document, keys: vec!["kafka"] };
+        at.require(kafka.brokers.iter().all(|it| !it.trim().is_empty()), "brokers", "brokers is empty; give host:port");
+        let prefix = &kafka.topic_prefix;
+        let plain = prefix.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
+        let message = "topic_prefix must be 1 to 128 letters, digits, dots, _ or -";
+        at.require(plain && (1..=128).contains(&prefix.len()), "topic_prefix", message);
     }
     for (name, it) in &config.sources {
         let mut at = Section { document, keys: vec!["sources", name] };
@@ -62,6 +56,10 @@ pub(super) fn config(config: &Config, needs: &Needs, document: &mut Document) {
     for (name, it) in &config.consumers {
         let mut at = Section { document, keys: vec!["consumers", name] };
         at.check_name(name);
+        database(
+            it.database.as_ref().filter(|own| Some(own.expose()) != config.database.as_ref().map(Secret::expose)),
+            &mut at,
+        );
         consumer(it, &mut at);
         for (destination_name, each) in &it.destinations {
             let mut at = Section { document, keys: vec!["consumers", name, "destinations", destination_name] };
@@ -78,14 +76,16 @@ pub(super) fn config(config: &Config, needs: &Needs, document: &mut Document) {
     }
 }
 
+fn database(url: Option<&Secret>, at: &mut Section) {
+    let is_postgres = |url: &str| url.starts_with("postgres://") || url.starts_with("postgresql://");
+    at.require(
+        url.is_none_or(|url| is_postgres(url.expose())),
+        "database",
+        "database must be a URL that starts with postgres://",
+    );
+}
+
 fn consumer(consumer: &Consumer, at: &mut Section) {
-    match consumer.database.as_ref().map(|url| url.expose()) {
-        None => at.complain("", "the consumer has no database; set it here or at the top of the config"),
-        Some(url) => {
-            let is_postgres = url.starts_with("postgres://") || url.starts_with("postgresql://");
-            at.require(is_postgres, "database", "database must be a URL that starts with postgres://");
-        }
-    }
     at.require(!consumer.handlers.is_empty(), "", "the consumer has no handlers");
     for source in consumer.ask.keys().filter(|source| !consumer.fetchable.contains(source)) {
         at.complain(

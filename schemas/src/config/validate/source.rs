@@ -26,7 +26,6 @@ pub(super) fn source(name: &str, source: &Source, config: &Config, needs: &Needs
         at.require(source.max_body() <= config.ingest.max_in_flight, "max_body", message);
     }
     if let Some(api) = source.api.as_ref().filter(|_| needs.apis.has(name)) {
-        at.require(config.database.is_some(), "api", "api needs the top-level database, which keeps its cursors");
         let is_sane = api.rate.is_none_or(|rate| (0.001..=1e9).contains(&rate));
         at.require(is_sane, "api.rate", "rate is requests a second, above zero");
     }

@@ -12,26 +12,17 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{Message, Offset};
 
-use crate::client::{Client, Complaints};
-use crate::{Error, Log, Partition, native};
-
-/// A read ends with the record that passes this.
-const READ_BYTES_MAX: usize = 8 << 20;
-
-#[derive(Debug, Clone)]
-pub struct Delivery {
-    pub partition: Partition,
-    pub offset: i64,
-    pub event: Event,
-}
+use super::client::{Client, Complaints};
+use super::{Cluster, native};
+use crate::{Delivery, Error, Partition, READ_BYTES_MAX};
 
 pub struct Reader {
-    log: Log,
+    cluster: Cluster,
     consumer: Client<StreamConsumer<Complaints>>,
     reading: HashSet<Partition>,
 }
 
-impl Log {
+impl Cluster {
     /// librdkafka wants a group's name even so; the reader never joins it or commits to it.
     pub fn reader(&self, group: &str) -> Result<Reader, Error> {
         let own = [
@@ -46,27 +37,25 @@ impl Log {
             ("fetch.error.backoff.ms", "100"),
         ];
         let consumer = self.0.settings.create(&own, Complaints::default())?;
-        Ok(Reader { log: self.clone(), consumer, reading: HashSet::new() })
+        Ok(Reader { cluster: self.clone(), consumer, reading: HashSet::new() })
     }
 }
 
 impl Reader {
-    /// Whatever was fetched from the partition before is dropped.
     pub fn start(&mut self, partition: &Partition, offset: i64) -> Result<(), Error> {
         self.stop(partition)?;
-        self.consumer.incremental_assign(&self.log.list([(partition, Offset::Offset(offset))])?)?;
+        self.consumer.incremental_assign(&self.cluster.list([(partition, Offset::Offset(offset))])?)?;
         self.reading.insert(partition.clone());
         Ok(())
     }
 
     pub fn stop(&mut self, partition: &Partition) -> Result<(), Error> {
         if self.reading.remove(partition) {
-            self.consumer.incremental_unassign(&self.log.list([(partition, Offset::Invalid)])?)?;
+            self.consumer.incremental_unassign(&self.cluster.list([(partition, Offset::Invalid)])?)?;
         }
         Ok(())
     }
 
-    /// Waits up to `wait` for a first record, then takes whatever else has arrived. Safe to cancel.
     pub async fn read(&mut self, count_max: usize, wait: Duration) -> Result<Vec<Delivery>, Error> {
         let (mut deliveries, mut bytes) = (Vec::new(), 0);
         let deadline = tokio::time::Instant::now() + wait;
@@ -89,19 +78,17 @@ impl Reader {
         Ok(deliveries)
     }
 
-    /// Where the next read of each partition begins. It can lie past the last record that was given out,
-    /// because other producers' transaction markers take offsets too.
     pub fn positions(&self) -> Result<Vec<(Partition, i64)>, Error> {
         let list = self.consumer.position()?;
         let known = list.elements().into_iter().filter_map(|entry| match entry.offset() {
-            Offset::Offset(offset) => Some((self.log.partition(entry.topic(), entry.partition()), offset)),
+            Offset::Offset(offset) => Some((self.cluster.partition(entry.topic(), entry.partition()), offset)),
             _ => None,
         });
         Ok(known.collect())
     }
 
     fn decode(&self, message: &BorrowedMessage<'_>) -> Delivery {
-        let partition = self.log.partition(message.topic(), message.partition());
+        let partition = self.cluster.partition(message.topic(), message.partition());
         let stored_at = message.timestamp().to_millis().filter(|millis| (0..1 << 47).contains(millis));
         let event = Event::from_record(
             &partition.source,

@@ -1,30 +1,27 @@
-//! Writes events to the log, and says yes only when the broker has.
+//! Writes events to Kafka, and says yes only when the broker has.
 
 use std::sync::{Arc, PoisonError, RwLock};
-use std::time::Duration;
 
 use hookonce_schemas::envelope::Event;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{FutureProducer, FutureRecord, Producer};
 
-use crate::client::{Client, Complaints};
-use crate::topics::record_bytes_max;
-use crate::{Error, Log};
-
-/// Shopify, the least patient provider, waits 5 s for its answer.
-const ACK_TIMEOUT: Duration = Duration::from_millis(3300);
+use super::Cluster;
+use super::client::{Client, Complaints};
+use super::topics::record_bytes_max;
+use crate::{ACK_TIMEOUT, Error};
 
 type Sender = Arc<Client<FutureProducer<Complaints>>>;
 
 pub struct Publisher {
-    log: Log,
+    cluster: Cluster,
     sender: RwLock<Sender>,
 }
 
-impl Log {
+impl Cluster {
     pub fn publisher(&self) -> Result<Publisher, Error> {
-        Ok(Publisher { log: self.clone(), sender: RwLock::new(self.sender()?) })
+        Ok(Publisher { cluster: self.clone(), sender: RwLock::new(self.sender()?) })
     }
 
     fn sender(&self) -> Result<Sender, Error> {
@@ -43,7 +40,6 @@ impl Log {
 }
 
 impl Publisher {
-    /// After an error any of the events may be in the log all the same. Consumers absorb the repeat.
     pub async fn publish(&self, events: &[Event]) -> Result<(), Error> {
         let sender = self.sender.read().unwrap_or_else(PoisonError::into_inner).clone();
         let sent = tokio::time::timeout(ACK_TIMEOUT, self.send(&sender, events)).await;
@@ -68,7 +64,7 @@ impl Publisher {
             let headers = event.headers.iter().fold(OwnedHeaders::new_with_capacity(16), |headers, (name, value)| {
                 headers.insert(Header { key: &String::from_utf8_lossy(name), value: Some(value) })
             });
-            let topic = self.log.topic(&event.envelope.source);
+            let topic = self.cluster.topic(&event.envelope.source);
             let mut record = FutureRecord::to(&topic).payload(&event.body[..]).headers(headers);
             record.key = event.key.as_deref();
             record.timestamp = Some(event.envelope.received_at.timestamp_millis());
@@ -85,7 +81,7 @@ impl Publisher {
         let mut current = self.sender.write().unwrap_or_else(PoisonError::into_inner);
         if Arc::ptr_eq(&current, broken) {
             tracing::error!(why, "the Kafka producer failed for good; starting a new one");
-            *current = self.log.sender()?;
+            *current = self.cluster.sender()?;
         }
         Ok(())
     }

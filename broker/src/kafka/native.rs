@@ -11,7 +11,7 @@ use rdkafka::client::Client;
 use rdkafka::message::BorrowedMessage;
 use rdkafka::types::{RDKafkaAdminOp, RDKafkaRespErr};
 
-use crate::client::ASK_TIMEOUT;
+use super::client::ASK_TIMEOUT;
 
 const NO_ERROR: RDKafkaRespErr = RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR;
 

@@ -5,35 +5,26 @@ use std::time::{Duration, Instant};
 
 use hookonce_schemas::config::Source;
 use hookonce_schemas::snapshot::is_hints;
+use hookonce_schemas::time::Time;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
 use rdkafka::consumer::Consumer;
 use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::{Offset, TopicPartitionList};
 
-use crate::client::{ASK_TIMEOUT, Client, Complaints};
-use crate::native::{self, Description};
-use crate::{Error, Log, Partition};
+use super::Cluster;
+use super::client::{ASK_TIMEOUT, Client, Complaints};
+use super::native::{self, Description};
+use crate::{Error, Extent, Partition};
 
 /// A new partition has no leader for a moment, which is no outage.
 const ELECTION_TIMEOUT: Duration = Duration::from_secs(2);
-
-/// The offsets that a partition holds now.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Extent {
-    pub partition: Partition,
-    pub topic_id: Arc<str>,
-    pub oldest: i64,
-    /// The offset that the next record will get.
-    pub end: i64,
-}
 
 /// Room for the key and headers beside the largest body, and never less than a producer's batch.
 pub(crate) fn record_bytes_max(source: &Source) -> usize {
     (source.max_body().0 + (256 << 10)).max(1 << 20)
 }
 
-impl Log {
-    /// Creates the topics that are missing.
+impl Cluster {
     pub async fn ensure_topics(&self, sources: &[String]) -> Result<(), Error> {
         for source in sources {
             if self.describe(source).await?.is_none() {
@@ -43,7 +34,6 @@ impl Log {
         Ok(())
     }
 
-    /// Every partition of these sources. A source without a topic has none.
     pub async fn extents(&self, sources: &[String]) -> Result<Vec<Extent>, Error> {
         let asked_at = Instant::now();
         loop {
@@ -73,7 +63,6 @@ impl Log {
         Ok(extents)
     }
 
-    /// Settings of a source's topic that can lose events, each as a sentence. `None` if there is no topic.
     pub async fn risks(&self, source: &str) -> Result<Option<Vec<String>>, Error> {
         let Some(description) = self.describe(source).await? else { return Ok(None) };
         let topic = self.topic(source);
@@ -108,17 +97,22 @@ impl Log {
         ))
     }
 
+    pub async fn offsets_since(&self, partitions: &[Partition], since: Time) -> Result<Vec<Option<i64>>, Error> {
+        self.offsets_at(partitions, Offset::Offset(since.timestamp_millis().max(0))).await
+    }
+
     /// For each partition, the first offset at or after a time in milliseconds, or its beginning or end.
-    pub(crate) async fn offsets_at(&self, partitions: &[Partition], at: Offset) -> Result<Vec<Option<i64>>, Error> {
+    async fn offsets_at(&self, partitions: &[Partition], at: Offset) -> Result<Vec<Option<i64>>, Error> {
         if partitions.is_empty() {
             return Ok(Vec::new());
         }
         let partitions = partitions.to_vec();
-        self.blocking(move |log| {
-            let asked = log.list(partitions.iter().map(|partition| (partition, at)))?;
-            let answer = log.0.asker.offsets_for_times(asked, ASK_TIMEOUT).map_err(|error| log.explain(error))?;
+        self.blocking(move |cluster| {
+            let asked = cluster.list(partitions.iter().map(|partition| (partition, at)))?;
+            let answer =
+                cluster.0.asker.offsets_for_times(asked, ASK_TIMEOUT).map_err(|error| cluster.explain(error))?;
             let offset_of = |partition: &Partition| {
-                let Some(entry) = answer.find_partition(&log.topic(&partition.source), partition.number) else {
+                let Some(entry) = answer.find_partition(&cluster.topic(&partition.source), partition.number) else {
                     return Ok(None);
                 };
                 entry.error()?;
@@ -146,10 +140,10 @@ impl Log {
 
     async fn describe(&self, source: &str) -> Result<Option<Description>, Error> {
         let topic = self.topic(source);
-        self.blocking(move |log| {
-            log.hear_complaints();
-            native::describe(log.0.asker.client(), &topic)
-                .map_err(|error| log.explain(format!("topic {topic}: {error}")))
+        self.blocking(move |cluster| {
+            cluster.hear_complaints();
+            native::describe(cluster.0.asker.client(), &topic)
+                .map_err(|error| cluster.explain(format!("topic {topic}: {error}")))
         })
         .await
     }
@@ -160,9 +154,11 @@ impl Log {
             Some(copies) => i32::from(copies.get()),
             None => {
                 let topic = topic.clone();
-                self.blocking(move |log| Ok(log.0.asker.fetch_metadata(Some(&topic), ASK_TIMEOUT)?.brokers().len()))
-                    .await?
-                    .min(3) as i32
+                self.blocking(move |cluster| {
+                    Ok(cluster.0.asker.fetch_metadata(Some(&topic), ASK_TIMEOUT)?.brokers().len())
+                })
+                .await?
+                .min(3) as i32
             }
         };
         let (retention_ms, bytes_max) =

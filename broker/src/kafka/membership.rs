@@ -16,24 +16,18 @@ use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 use tokio::sync::{oneshot, watch};
 
-use crate::client::{ASK_TIMEOUT, Client};
-use crate::{Error, Log, Partition};
+use super::Cluster;
+use super::client::{ASK_TIMEOUT, Client};
+use crate::{Error, Partition, Shown};
 
 const LEAVE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Membership {
-    log: Log,
+    cluster: Cluster,
     member: Arc<Client<BaseConsumer<Seat>>>,
     owned: watch::Receiver<BTreeSet<Partition>>,
     leaving: Leaving,
     left: oneshot::Receiver<()>,
-}
-
-#[derive(Debug, Clone, Copy)]
-pub struct Shown {
-    pub next_offset: i64,
-    /// Where the group first began.
-    pub origin: i64,
 }
 
 /// Tells the polling thread to stop, however the membership ends.
@@ -45,7 +39,7 @@ impl Drop for Leaving {
     }
 }
 
-impl Log {
+impl Cluster {
     pub fn join(&self, consumer: &str, sources: &[String]) -> Result<Membership, Error> {
         let own = [
             ("group.id", &*self.0.settings.prefixed(consumer)),
@@ -56,7 +50,7 @@ impl Log {
             ("heartbeat.interval.ms", "500"), // How soon the others hear of a change.
         ];
         let (sender, owned) = watch::channel(BTreeSet::new());
-        let seat = Seat { log: self.clone(), owned: sender };
+        let seat = Seat { cluster: self.clone(), owned: sender };
         let member: Arc<Client<BaseConsumer<Seat>>> = Arc::new(self.0.settings.create(&own, seat)?);
         let topics: Vec<_> = sources.iter().map(|source| self.topic(source)).collect();
         member.subscribe(&topics.iter().map(String::as_str).collect::<Vec<_>>())?;
@@ -74,31 +68,27 @@ impl Log {
             }
             let _ = has_left.send(());
         });
-        Ok(Membership { log: self.clone(), member, owned, leaving: Leaving(leaving), left })
+        Ok(Membership { cluster: self.clone(), member, owned, leaving: Leaving(leaving), left })
     }
 }
 
 impl Membership {
-    /// The partitions that are this process's now, if they changed since the last call.
-    pub fn change(&mut self) -> Option<BTreeSet<Partition>> {
-        self.owned.has_changed().unwrap_or(false).then(|| self.owned.borrow_and_update().clone())
+    pub fn has_changed(&mut self) -> bool {
+        self.owned.borrow_and_update().has_changed()
     }
 
     pub fn owned(&self) -> BTreeSet<Partition> {
         self.owned.borrow().clone()
     }
 
-    /// An error that only a new membership can mend.
     pub fn check(&self) -> Result<(), Error> {
         self.member.client().fatal_error().map_or(Ok(()), |(_, why)| Err(Error::Kafka(why)))
     }
 
-    /// Shows progress to Kafka's tools, without waiting. Beside each offset goes the one at which the
-    /// consumer first began, which outlives the loss of its database.
     pub fn commit<'p>(&self, offsets: impl IntoIterator<Item = (&'p Partition, i64, i64)>) {
         let mut list = TopicPartitionList::new();
         for (partition, next, origin) in offsets {
-            let mut entry = list.add_partition(&self.log.topic(&partition.source), partition.number);
+            let mut entry = list.add_partition(&self.cluster.topic(&partition.source), partition.number);
             entry.set_metadata(origin.to_string());
             let _ = entry.set_offset(Offset::Offset(next));
         }
@@ -109,19 +99,18 @@ impl Membership {
         }
     }
 
-    /// What the group last committed in each partition, as far as Kafka remembers.
     pub async fn shown(&self, partitions: &[Partition]) -> Result<Vec<Option<Shown>>, Error> {
         let (member, partitions) = (self.member.clone(), partitions.to_vec());
-        let ask = move |log: &Log| {
-            let answer =
-                member.committed_offsets(log.list(partitions.iter().map(|it| (it, Offset::Invalid)))?, ASK_TIMEOUT)?;
+        let ask = move |cluster: &Cluster| {
+            let answer = member
+                .committed_offsets(cluster.list(partitions.iter().map(|it| (it, Offset::Invalid)))?, ASK_TIMEOUT)?;
             let shown = |it: &Partition| {
-                let entry = answer.find_partition(&log.topic(&it.source), it.number)?;
+                let entry = answer.find_partition(&cluster.topic(&it.source), it.number)?;
                 Some(Shown { next_offset: entry.offset().to_raw()?, origin: entry.metadata().parse().ok()? })
             };
             Ok(partitions.iter().map(shown).collect())
         };
-        self.log.blocking(ask).await
+        self.cluster.blocking(ask).await
     }
 
     /// Hands the partitions over at once, where a killed process would make the others wait.
@@ -134,7 +123,7 @@ impl Membership {
 }
 
 struct Seat {
-    log: Log,
+    cluster: Cluster,
     owned: watch::Sender<BTreeSet<Partition>>,
 }
 
@@ -162,7 +151,8 @@ impl ClientContext for Seat {
 
 impl ConsumerContext for Seat {
     fn rebalance(&self, member: &BaseConsumer<Self>, change: RDKafkaRespErr, list: &mut TopicPartitionList) {
-        let partitions = list.elements().into_iter().map(|entry| self.log.partition(entry.topic(), entry.partition()));
+        let partitions =
+            list.elements().into_iter().map(|entry| self.cluster.partition(entry.topic(), entry.partition()));
         // An empty list completes the rebalance and starts no fetch.
         let nothing = TopicPartitionList::new();
         let done = if change == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS {

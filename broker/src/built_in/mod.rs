@@ -1,0 +1,136 @@
+//! The log in the top-level database, for one process. Its tables are in `migrations/`.
+
+mod keeper;
+mod membership;
+mod publisher;
+mod reader;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use hookonce_database::{self as database, BEGIN, execute, within};
+use hookonce_schemas::config::Source;
+use hookonce_schemas::time::Time;
+use indexmap::IndexMap;
+use sqlx::PgConnection;
+use sqlx::postgres::PgConnectOptions;
+use tokio::sync::{Mutex, watch};
+
+pub use membership::Membership;
+pub use publisher::Publisher;
+pub use reader::Reader;
+
+use crate::{Error, Extent, Partition};
+
+const MIGRATIONS: [&str; 1] = [include_str!("../../migrations/001_log.sql")];
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(20);
+/// No ID of a Kafka topic has a colon.
+pub const ID_PREFIX: &str = "built-in:";
+
+/// Making one needs no database to be up.
+#[derive(Clone)]
+pub struct Table(Arc<Shared>);
+
+struct Shared {
+    options: PgConnectOptions,
+    sources: IndexMap<String, Source>,
+    asker: Mutex<Link>,
+    /// Wakes this process's readers. What another process writes, they find when their wait ends.
+    written: watch::Sender<()>,
+    /// Names this process in the lease.
+    holder: i64,
+}
+
+/// A connection that is made when needed, and closed by any error or cancellation, which rolls back.
+struct Link {
+    options: PgConnectOptions,
+    db: Option<PgConnection>,
+}
+
+impl Link {
+    async fn ask<T>(&mut self, ask: impl AsyncFnOnce(&mut PgConnection) -> sqlx::Result<T>) -> Result<T, Error> {
+        let mut db = match self.db.take() {
+            Some(db) => db,
+            None => database::connect(&self.options).await?,
+        };
+        let answer = within(ANSWER_TIMEOUT, ask(&mut db)).await?;
+        self.db = Some(db);
+        Ok(answer)
+    }
+}
+
+impl Table {
+    pub fn open(url: &str, sources: IndexMap<String, Source>) -> Result<Self, String> {
+        let options = database::parse_url(url)?;
+        let asker = Mutex::new(Link { options: options.clone(), db: None });
+        let (written, holder) = (watch::Sender::new(()), fastrand::i64(..));
+        Ok(Self(Arc::new(Shared { options, sources, asker, written, holder })))
+    }
+
+    fn link(&self) -> Link {
+        Link { options: self.0.options.clone(), db: None }
+    }
+
+    pub(crate) async fn ask<T>(&self, ask: impl AsyncFnOnce(&mut PgConnection) -> sqlx::Result<T>) -> Result<T, Error> {
+        self.0.asker.lock().await.ask(ask).await
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        self.0.sources.keys().cloned().collect()
+    }
+
+    pub async fn ensure_topics(&self, sources: &[String]) -> Result<(), Error> {
+        if self.extents(sources).await?.len() == sources.len() { Ok(()) } else { self.create(sources).await }
+    }
+
+    /// For a source that is there already, it stores today's retention.
+    async fn create(&self, sources: &[String]) -> Result<(), Error> {
+        let seconds: Vec<_> = sources.iter().map(|name| self.0.sources[name].retention.0.as_secs_f64()).collect();
+        self.ask(async |db| {
+            execute(db, BEGIN).await?;
+            database::migrate(db, "log", &MIGRATIONS).await?;
+            // At most a thousand years, which a timestamp can still go back by.
+            let query = "
+                INSERT INTO hookonce.log_sources (source, retention)
+                SELECT source, least(seconds, 3e10) * interval '1s' FROM unnest($1::text[], $2::float8[]) AS new (source, seconds)
+                ORDER BY source COLLATE \"C\" ON CONFLICT (source) DO UPDATE SET retention = excluded.retention";
+            sqlx::query(query).bind(sources).bind(seconds).execute(&mut *db).await?;
+            execute(db, "COMMIT").await
+        })
+        .await
+    }
+
+    pub async fn extents(&self, sources: &[String]) -> Result<Vec<Extent>, Error> {
+        let query = "
+            SELECT source, id::text, coalesce((SELECT min(number) FROM hookonce.log WHERE source = head.source), next_offset), next_offset
+            FROM hookonce.log_sources AS head WHERE source = ANY($1) ORDER BY array_position($1, source)";
+        let rows: Vec<(String, String, i64, i64)> = self
+            .ask(async |db| match database::has_table(db, "log").await? {
+                true => sqlx::query_as(query).bind(sources).fetch_all(db).await,
+                false => Ok(Vec::new()),
+            })
+            .await?;
+        let extent = |(source, id, oldest, end): (String, String, i64, i64)| Extent {
+            partition: partition(&source),
+            topic_id: format!("{ID_PREFIX}{id}").into(),
+            oldest,
+            end,
+        };
+        Ok(rows.into_iter().map(extent).collect())
+    }
+
+    pub async fn offsets_since(&self, partitions: &[Partition], since: Time) -> Result<Vec<Option<i64>>, Error> {
+        let query = "
+            SELECT (SELECT number FROM hookonce.log WHERE source = name AND latest_at >= $2 ORDER BY latest_at, number LIMIT 1)
+            FROM unnest($1::text[]) WITH ORDINALITY AS asked (name, place) ORDER BY place";
+        self.ask(async |db| sqlx::query_scalar(query).bind(sources(partitions)).bind(since).fetch_all(db).await).await
+    }
+}
+
+fn partition(source: &str) -> Partition {
+    Partition { source: source.into(), number: 0 }
+}
+
+fn sources(partitions: &[Partition]) -> Vec<String> {
+    partitions.iter().map(|partition| partition.source.to_string()).collect()
+}

@@ -1,0 +1,93 @@
+//! Reads sources from given offsets, merged by their time of receipt.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use hookonce_database::{BEGIN, execute};
+use hookonce_schemas::envelope::{Event, Headers};
+use hookonce_schemas::time::Time;
+use tokio::sync::watch;
+
+use super::{Link, Table, partition, sources};
+use crate::{Delivery, Error, Partition, READ_BYTES_MAX};
+
+pub struct Reader {
+    link: Link,
+    next: BTreeMap<Partition, i64>,
+    written: watch::Receiver<()>,
+}
+
+type Row = (String, i64, Time, Option<Vec<u8>>, Vec<u8>, Vec<u8>);
+
+impl Table {
+    pub fn reader(&self) -> Reader {
+        Reader { link: self.link(), next: BTreeMap::new(), written: self.0.written.subscribe() }
+    }
+}
+
+impl Reader {
+    pub fn start(&mut self, partition: &Partition, offset: i64) {
+        self.next.insert(partition.clone(), offset);
+    }
+
+    pub fn stop(&mut self, partition: &Partition) {
+        self.next.remove(partition);
+    }
+
+    pub async fn read(&mut self, count_max: usize, wait: Duration) -> Result<Vec<Delivery>, Error> {
+        self.written.mark_unchanged();
+        let deliveries = self.select(count_max).await?;
+        if deliveries.is_empty() && tokio::time::timeout(wait, self.written.changed()).await.is_ok() {
+            return self.select(count_max).await;
+        }
+        Ok(deliveries)
+    }
+
+    pub fn positions(&self) -> Vec<(Partition, i64)> {
+        self.next.clone().into_iter().collect()
+    }
+
+    async fn select(&mut self, count_max: usize) -> Result<Vec<Delivery>, Error> {
+        if self.next.is_empty() {
+            return Ok(Vec::new());
+        }
+        // Offsets have no holes, so both ends can be given. Then no plan reads more than one batch.
+        let query = "
+            SELECT source, number, latest_at, key, headers, body FROM (
+                SELECT record.*, sum(octet_length(body)) OVER (ORDER BY latest_at, source, number ROWS UNBOUNDED PRECEDING) AS bytes
+                FROM unnest($1::text[], $2::bigint[]) AS wanted (name, start), LATERAL (
+                    SELECT number AS first FROM hookonce.log WHERE source = name AND number >= start ORDER BY number LIMIT 1
+                ) AS found, LATERAL (
+                    SELECT * FROM hookonce.log WHERE source = name AND number >= first AND number < first + $3 OFFSET 0
+                ) AS record
+            ) AS merged WHERE bytes - octet_length(body) < $4 ORDER BY latest_at, source, number LIMIT $3";
+        let (partitions, starts): (Vec<_>, Vec<_>) = self.positions().into_iter().unzip();
+        let query = sqlx::query_as(query).bind(sources(&partitions)).bind(starts);
+        let query = query.bind(count_max as i64).bind(READ_BYTES_MAX as i64);
+        let rows: Vec<Row> = self
+            .link
+            .ask(async |db| {
+                // A plan that was made while the table was empty would scan it for ever.
+                execute(db, format!("{BEGIN}; SET LOCAL enable_seqscan = off; SET LOCAL jit = off")).await?;
+                let rows = query.fetch_all(&mut *db).await?;
+                execute(db, "COMMIT").await.map(|()| rows)
+            })
+            .await?;
+        let delivery = |(source, offset, stored_at, key, headers, body): Row| {
+            self.next.insert(partition(&source), offset + 1);
+            let event = Event::from_record(&source, key.map(Into::into), unpack(&headers), body.into(), stored_at);
+            Delivery { partition: partition(&source), offset, event }
+        };
+        Ok(rows.into_iter().map(delivery).collect())
+    }
+}
+
+fn unpack(mut packed: &[u8]) -> Headers {
+    let mut part = || {
+        let (length, rest) = packed.split_first_chunk()?;
+        let (part, rest) = rest.split_at_checked(u32::from_be_bytes(*length) as usize)?;
+        packed = rest;
+        Some(part)
+    };
+    std::iter::from_fn(|| part().zip(part())).collect()
+}

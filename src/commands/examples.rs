@@ -1,0 +1,58 @@
+//! The examples under each command's `--help`. A test holds them against the arguments.
+
+use clap::Command;
+
+const FIRST_STEPS: &str = "\
+First steps:
+  hookonce init --provider stripe
+  hookonce run
+  hookonce send --times 3
+  hookonce sql 'SELECT * FROM charges'";
+
+const EXAMPLES: [(&str, &[&str]); 17] = [
+    ("init", &["init", "init shop --provider shopify"]),
+    ("run", &["run", "run --config deploy/hookonce.toml --ops-listen 127.0.0.1:9090"]),
+    ("ingest", &["ingest"]),
+    ("consume", &["consume", "consume billing warehouse"]),
+    ("reconcile", &["reconcile", "reconcile stripe --once --since 3d"]),
+    ("console", &["console"]),
+    ("check", &["check", "check --consumer billing", "check --offline"]),
+    ("send", &["send --times 3", "send stripe events.jsonl", "send github issue.json -H X-GitHub-Event:issues"]),
+    ("status", &["status", "status --wait --timeout 2m --json"]),
+    ("trace", &["trace evt_123"]),
+    ("dlq", &["dlq causes", "dlq show evt_123", "dlq replay --cause 3f9a1c07", "dlq discard evt_123"]),
+    ("replay", &["replay --consumer billing --since 7d", "replay --consumer billing --since start --redo charges"]),
+    ("export", &["export --since 24h > events.jsonl"]),
+    ("drill", &["drill --since 24h", "drill --file events.jsonl --seed 7"]),
+    ("sql", &["sql 'TABLE charges'", "sql --consumer billing --json 'SELECT count(*) FROM charges'"]),
+    ("schema", &["schema > hookonce.schema.json"]),
+    (
+        "completions",
+        &[
+            "completions bash > ~/.local/share/bash-completion/completions/hookonce",
+            "completions fish > ~/.config/fish/completions/hookonce.fish",
+        ],
+    ),
+];
+
+pub fn add(command: Command) -> Command {
+    EXAMPLES.into_iter().fold(command.after_help(FIRST_STEPS), |command, (name, lines)| {
+        let lines: String = lines.iter().map(|line| format!("\n  hookonce {line}")).collect();
+        command.mut_subcommand(name, |it| it.after_help(format!("Examples:{lines}")))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_command_has_examples_and_each_is_a_right_call() {
+        let root = crate::commands::Cli::described();
+        for command in root.get_subcommands().chain([&root]) {
+            for line in command.get_after_help().expect(command.get_name()).to_string().lines().skip(1) {
+                let mut parts = line.split(" > ").next().unwrap().split('\'');
+                let words = parts.next().unwrap().split_whitespace().chain(parts.next());
+                root.clone().try_get_matches_from(words).unwrap_or_else(|error| panic!("{line}: {error}"));
+            }
+        }
+    }
+}

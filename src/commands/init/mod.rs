@@ -1,0 +1,125 @@
+//! `init`: a project that runs as it is, from the files in `templates/`. It overwrites nothing.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result, bail};
+use clap::builder::PossibleValuesParser;
+use hookonce_console::admin::WrongCall;
+use hookonce_ingest::Source;
+use hookonce_schemas::config::{self, Config, Needs};
+use hookonce_schemas::time;
+
+use crate::{print, secret};
+
+const ENV_FILE: &str = "hookonce.env";
+
+struct Template {
+    provider: &'static str,
+    config: &'static str,
+    migration: &'static str,
+    table: &'static str,
+    /// The variable of the source's secret, and how the provider comes to share it.
+    secret: (&'static str, &'static str),
+}
+
+macro_rules! template {
+    ($provider:literal, $table:literal, $secret:expr) => {
+        Template {
+            provider: $provider,
+            config: include_str!(concat!("templates/", $provider, ".toml")),
+            migration: include_str!(concat!("templates/", $provider, ".sql")),
+            table: $table,
+            secret: $secret,
+        }
+    };
+}
+
+const TEMPLATES: [Template; 7] = [
+    template!("stripe", "charges", ("STRIPE_WEBHOOK_SECRET", "replace it with the endpoint's signing secret")),
+    template!("github", "issues", ("GITHUB_WEBHOOK_SECRET", "enter it as the webhook's secret")),
+    template!("shopify", "orders", ("SHOPIFY_CLIENT_SECRET", "replace it with the app's client secret")),
+    template!("adyen", "payments", ("ADYEN_HMAC_HEX", "replace it with the webhook's HMAC key")),
+    template!("paystack", "charges", ("PAYSTACK_SECRET_KEY", "replace it with your secret key")),
+    template!("mpesa", "payments", ("DARAJA_PATH_HEX", "put it in the URLs that you register")),
+    template!("gopay", "payments", ("GOPAY_PATH_HEX", "put it in the notification URL")),
+];
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Where to write. Default: here
+    dir: Option<PathBuf>,
+    /// Who sends the webhooks. A config can add any other provider later
+    #[arg(long, default_value = "stripe", ignore_case = true, value_name = "NAME",
+        value_parser = PossibleValuesParser::new(TEMPLATES.map(|it| it.provider)))]
+    provider: String,
+}
+
+impl Arguments {
+    pub fn run(self) -> Result<()> {
+        let template = TEMPLATES.iter().find(|it| it.provider.eq_ignore_ascii_case(&self.provider));
+        let (template, dir) = (template.expect("clap took only these"), self.dir.unwrap_or_default());
+        // The application's own are not for hookonce to run.
+        let migrations = if dir.join("migrations").exists() { "hookonce-migrations" } else { "migrations" };
+        let migration = format!("{migrations}/001_{}.sql", template.table);
+        let names = ["hookonce.toml", ENV_FILE, &migration, "sample-event.json", "hookonce.schema.json"];
+        let [config, env, migration, sample, schema] = names.map(|name| dir.join(name));
+        if let Some(taken) = [&config, &env, &migration, &sample].into_iter().find(|path| path.exists()) {
+            bail!(WrongCall(format!("{} exists already; give init another folder", taken.display())));
+        }
+
+        let mut ports = (8080..u16::MAX).filter(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok());
+        let (ingest_port, console_port) = ports.next().zip(ports.next()).context("no port is free")?;
+        let head = include_str!("templates/head.toml")
+            .replace("<ingest port>", &ingest_port.to_string())
+            .replace("<console port>", &console_port.to_string())
+            .replace("<migrations>", migrations);
+        let (variable, advice) = template.secret;
+        let prefix = if template.provider == "stripe" { "whsec_" } else { "" };
+        let variables = format!(
+            "# Made up, and good for `hookonce send`. For real events, {advice}.\n{variable}={prefix}{}\n\n\
+            # Signs you in to the console.\nCONSOLE_TOKEN={}\n",
+            secret::generate()?,
+            secret::generate()?
+        );
+        write(&migration, template.migration, 0o666)?;
+        write(&config, &(head + template.config), 0o666)?;
+        write(&env, &variables, 0o600)?;
+        write(&schema, &Config::json_schema(), 0o666)?;
+        write(&sample, &sample_event(&config)?, 0o666)?;
+        let mut ignored = File::options().append(true).create(true).open(dir.join(".gitignore"))?;
+        let gap = if ignored.metadata()?.len() > 0 { "\n" } else { "" };
+        writeln!(ignored, "{gap}/{ENV_FILE}")?;
+
+        let place = if dir.as_os_str().is_empty() { String::new() } else { format!(", in {}", dir.display()) };
+        let last = match template.provider {
+            "gopay" => "  hookonce status\n\nA row comes only of a payment that GoPay knows: for that, fill in `api` in hookonce.toml.".to_owned(),
+            _ => format!("  hookonce sql 'SELECT * FROM {}'", template.table),
+        };
+        let told = format!(
+            "Wrote {}.\nThe console will be at http://127.0.0.1:{console_port}; its token is in {ENV_FILE}.\n\n\
+            Next{place}:\n\n  hookonce run              # leave it running, and go on in another terminal\n  \
+            hookonce send --times 3   # one made-up event, delivered three times\n{last}",
+            names.join(", ")
+        );
+        Ok(told.lines().try_for_each(print::line)?)
+    }
+}
+
+fn write(path: &Path, text: &str, mode: u32) -> Result<()> {
+    let write = || {
+        path.parent().into_iter().try_for_each(fs::create_dir_all)?;
+        File::options().write(true).create(true).truncate(true).mode(mode).open(path)?.write_all(text.as_bytes())
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn sample_event(config: &Path) -> Result<String> {
+    let config = config::load(config, &Needs { offline: true, ..Needs::default() })?;
+    let (name, settings) = config.sources.first().expect("each template has a source");
+    let sample = Source::new(name, settings)?.sample(time::now()).expect("each preset has a sample");
+    Ok(format!("{:#}\n", serde_json::from_slice::<serde_json::Value>(&sample.body)?))
+}
