@@ -13,7 +13,7 @@
 name: hookonce
 
 x-environment: &environment
-  HOOKONCE_CONFIG: /etc/hookonce/hookonce.toml
+  HOOKONCE_CONFIG: /etc/hookonce/kafka.toml
   HOOKONCE_OPS_LISTEN: 0.0.0.0:9090
   KAFKA_BROKERS: kafka:29092
   OTEL_EXPORTER_OTLP_ENDPOINT: ${OTLP_ENDPOINT:-}
