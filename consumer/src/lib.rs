@@ -6,7 +6,7 @@
 mod advice;
 mod call;
 mod carry_over;
-mod convert;
+pub mod convert;
 pub mod drill;
 mod engine;
 mod fault;
@@ -20,7 +20,7 @@ mod route;
 mod run;
 pub mod rust;
 mod settle;
-mod sql;
+pub mod sql;
 pub mod store;
 mod verdict;
 mod worker;

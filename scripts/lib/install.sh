@@ -47,6 +47,7 @@ need_build_tools() {
 # Prints the folder of the newest PostgreSQL server, 15 or later, or nothing.
 postgres_bin() {
   local major folder
+  if [ -n "${HOOKONCE_POSTGRES_BIN:-}" ]; then echo "$HOOKONCE_POSTGRES_BIN"; return; fi
   for major in $(seq 25 -1 15); do
     for folder in /usr/lib/postgresql/$major/bin /{opt/homebrew,usr/local}/opt/postgresql@$major/bin; do
       if [ -x "$folder/initdb" ]; then echo "$folder"; return; fi
@@ -88,4 +89,29 @@ need_prometheus() {
     for package in "$folder"/*.deb; do dpkg-deb -x "$package" "$folder" && rm "$package"; done
   fi
   need promtool prometheus prometheus
+}
+
+has_pgbouncer() { [ "$(pgbouncer --version 2>/dev/null | sed -nE '1s/.* 1\.([0-9]+).*/\1/p' | grep . || echo 0)" -ge 21 ]; }
+
+# Prepared statements need 1.21. Debian 12 has an older one, so there it is built from Debian 13's source.
+need_pgbouncer() {
+  local folder=${XDG_CACHE_HOME:-$HOME/.cache}/hookonce/pgbouncer mirror apt
+  PATH=$folder/bin:$PATH:/usr/sbin
+  ! has_pgbouncer || return 0
+  if ! grep -qs VERSION_CODENAME=bookworm /etc/os-release; then
+    install_packages PgBouncer pgbouncer pgbouncer
+    has_pgbouncer || fail "the tests need PgBouncer 1.21 or later on PATH"
+    return
+  fi
+  install_packages "what PgBouncer is built with" libevent-dev libevent
+  say "Building PgBouncer in $folder"
+  # shellcheck disable=SC2016
+  mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Codename: bookworm' | sed -n 1p)
+  mkdir -p "$folder"/{lists/partial,source,bin}
+  echo "deb-src [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror trixie main" >"$folder/sources.list"
+  apt=(apt-get -qq -o "Dir::Etc::SourceList=$folder/sources.list" -o Dir::Etc::SourceParts=/dev/null
+    -o "Dir::State::Lists=$folder/lists" -o "Dir::Cache=$folder")
+  (cd "$folder/source" && "${apt[@]}" update && "${apt[@]}" source --download-only pgbouncer &&
+    tar -xf pgbouncer_*.orig.tar.* --strip-components 1 && ./configure --without-cares && make -j2 pgbouncer &&
+    mv pgbouncer ../bin) >"$folder/log" 2>&1 || fail "could not build PgBouncer: $(tail -n 20 "$folder/log")"
 }

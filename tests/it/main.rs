@@ -19,6 +19,7 @@ mod ingest;
 mod library;
 mod model;
 mod pages;
+mod parsers;
 mod polling;
 mod positions;
 mod providers;
