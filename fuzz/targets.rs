@@ -86,10 +86,9 @@ fn signed_requests() -> Vec<Vec<u8>> {
 /// Text that Postgres refuses would stop the whole batch.
 fn fits_postgres(event: &Event) {
     let it = &event.envelope;
-    for text in [&it.id, &it.event_type].into_iter().chain(&it.entity).chain(&it.account) {
+    for text in [&it.id, &it.event_type].into_iter().chain(&it.entity).chain(&it.account).chain(&it.unreadable) {
         assert!(text.len() <= ID_BYTES_MAX && !text.contains('\0'));
     }
-    assert!(it.unreadable.iter().all(|why| !why.contains('\0')));
 }
 
 /// A line with selectors between semicolons, and a body.

@@ -1,17 +1,44 @@
 //! Looking into a body whose shape is a provider's own, with every value kept as it was written.
 
-use std::collections::HashMap;
+use std::borrow::Cow;
+use std::fmt;
 
 use bytes::Bytes;
 use hookonce_schemas::names::sha256_hex;
 use hookonce_schemas::value::Value;
+use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 /// Where a name stands twice the last one counts, as it does for selectors.
 pub fn at<'a>(json: &'a str, path: &[&str]) -> Option<&'a str> {
-    path.iter().try_fold(json, |json, name| {
-        Some(serde_json::from_str::<HashMap<String, &RawValue>>(json).ok()?.get(*name)?.get())
-    })
+    path.iter().try_fold(json, |json, name| members(json, [name])[0])
+}
+
+/// Several members of an object in one pass. It keeps no others, since the body may not be verified yet.
+pub(crate) fn members<'a, const N: usize>(json: &'a str, names: [&str; N]) -> [Option<&'a str>; N] {
+    struct Members<'n, const N: usize>([&'n str; N]);
+    impl<'a, const N: usize> Visitor<'a> for Members<'_, N> {
+        type Value = [Option<&'a str>; N];
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("an object")
+        }
+
+        fn visit_map<M: MapAccess<'a>>(self, mut map: M) -> Result<Self::Value, M::Error> {
+            let mut found = [None; N];
+            while let Some((name, value)) = map.next_entry::<Cow<str>, &RawValue>()? {
+                self.0.iter().position(|it| *it == name).into_iter().for_each(|at| found[at] = Some(value.get()));
+            }
+            Ok(found)
+        }
+    }
+    let mut reader = serde_json::Deserializer::from_str(json);
+    reader.deserialize_map(Members(names)).ok().filter(|_| reader.end().is_ok()).unwrap_or([None; N])
+}
+
+/// The length of a list, which takes no memory to find.
+pub(crate) fn length(json: &str) -> usize {
+    serde_json::from_str::<Vec<IgnoredAny>>(json).map_or(0, |items| items.len())
 }
 
 pub fn text_at(json: &str, path: &[&str]) -> Option<String> {

@@ -11,6 +11,7 @@ mod quirks;
 mod receive;
 mod request;
 mod schemes;
+mod seats;
 mod sending;
 mod server;
 mod signature;

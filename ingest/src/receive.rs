@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use axum::Router;
@@ -27,12 +27,18 @@ use tokio_util::sync::CancellationToken;
 
 use crate::guard;
 use crate::request::{Reply, Request};
+use crate::seats::{GRACE, Seat};
+use crate::server::HEADER_BYTES_MAX;
 use crate::signature::Rejection;
 use crate::source::Source;
 
 const TOPIC_CHECK_EVERY: Duration = Duration::from_secs(2);
 /// A sender that is cut off in mid-upload sees a reset, not the answer. So the rest is read, for this long.
 const DISCARD_TIMEOUT: Duration = Duration::from_secs(2);
+/// Requests that wait for the log. More are refused at once, which keeps the wait of these short.
+const PUBLISHING_MAX: usize = 1024;
+/// The rest are only counted, so that a flood of requests is no flood of lines.
+const REFUSALS_LOGGED_EACH_SECOND: usize = 50;
 
 pub struct Ingest {
     settings: config::Ingest,
@@ -41,6 +47,9 @@ pub struct Ingest {
     publisher: Publisher,
     /// A permit for each byte of a body that is held.
     in_flight: Semaphore,
+    publishing: Semaphore,
+    /// A second, and the refusals in it.
+    refusals: Mutex<(i64, usize)>,
     health: Health,
 }
 
@@ -50,13 +59,15 @@ enum Refusal {
     UnknownSource,
     #[error("the body is over the source's max_body of {0} bytes")]
     TooLarge(usize),
+    #[error("the headers are over {HEADER_BYTES_MAX} bytes")]
+    LongHeaders,
     #[error("the body did not arrive within ingest.body_timeout")]
     TooSlow,
     #[error("the body broke off")]
     Broken,
     #[error(transparent)]
     Unverified(#[from] Rejection),
-    #[error("too many bytes are in flight; try again")]
+    #[error("too much is in flight; try again")]
     Busy,
     #[error("the event could not be stored; try again")]
     NotStored(#[from] hookonce_broker::Error),
@@ -71,6 +82,7 @@ impl IntoResponse for Refusal {
             Self::NotStored(hookonce_broker::Error::TooLarge) => {
                 return (StatusCode::PAYLOAD_TOO_LARGE, "the body is larger than the log takes\n").into_response();
             }
+            Self::LongHeaders => StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE,
             Self::TooSlow => StatusCode::REQUEST_TIMEOUT,
             Self::Broken | Self::Unverified(Rejection::NoId) => StatusCode::BAD_REQUEST,
             Self::Unverified(Rejection::Address | Rejection::VerifyToken) => StatusCode::FORBIDDEN,
@@ -94,6 +106,8 @@ impl Ingest {
             log,
             publisher,
             in_flight: Semaphore::new(config.ingest.max_in_flight.0),
+            publishing: Semaphore::new(PUBLISHING_MAX),
+            refusals: Mutex::default(),
             health,
         })
     }
@@ -139,12 +153,19 @@ impl Ingest {
         }
     }
 
-    async fn receive(&self, name: &str, mut request: Request, body: &mut Body) -> Result<Reply, Refusal> {
+    async fn receive(&self, name: &str, mut request: Request, body: &mut Body, seat: &Seat) -> Result<Reply, Refusal> {
         let source = self.sources.get(name).ok_or(Refusal::UnknownSource)?;
         source.admit(&request)?;
-        let reading = tokio::time::timeout(self.settings.body_timeout.0, self.read(body, source.max_body_bytes()));
+        // The server stops them only at up to twice this.
+        if request.headers.size_bytes() > HEADER_BYTES_MAX {
+            return Err(Refusal::LongHeaders);
+        }
+        let reading =
+            tokio::time::timeout(self.settings.body_timeout.0, self.read(body, source.max_body_bytes(), seat));
         let _held;
         (request.body, _held) = reading.await.map_err(|_| Refusal::TooSlow)??;
+        seat.stop_waiting();
+        let _turn = self.publishing.try_acquire().map_err(|_| Refusal::Busy)?;
         let received = source.receive(&request, time::now())?;
         self.publisher.publish(&received.events).await?;
         for envelope in received.events.iter().map(|event| &event.envelope) {
@@ -174,21 +195,53 @@ impl Ingest {
     }
 
     /// Bytes count as they arrive, so a stalled sender holds only what it has sent.
-    async fn read(&self, body: &mut Body, bytes_max: usize) -> Result<(Bytes, SemaphorePermit<'_>), Refusal> {
+    async fn read(
+        &self,
+        body: &mut Body,
+        bytes_max: usize,
+        seat: &Seat,
+    ) -> Result<(Bytes, SemaphorePermit<'_>), Refusal> {
         if body.size_hint().lower() > bytes_max as u64 {
             return Err(Refusal::TooLarge(bytes_max));
         }
-        let take = |count: usize| self.in_flight.try_acquire_many(count as u32).map_err(|_| Refusal::Busy);
-        let (mut bytes, mut held) = (Vec::new(), take(0)?);
+        let (mut bytes, mut held) = (Vec::new(), self.hold(0, seat).await?);
         while let Some(frame) = body.frame().await {
             let Ok(chunk) = frame.map_err(|_| Refusal::Broken)?.into_data() else { continue };
             if bytes.len() + chunk.len() > bytes_max {
                 return Err(Refusal::TooLarge(bytes_max));
             }
-            held.merge(take(chunk.len())?);
+            held.merge(self.hold(chunk.len(), seat).await?);
+            if bytes.is_empty() && !body.is_end_stream() {
+                seat.await_rest_of_body();
+            }
             bytes.extend_from_slice(&chunk);
         }
         Ok((bytes.into(), held))
+    }
+
+    /// Bytes that the log holds up are refused at once; those that a stalled sender holds are taken from it.
+    async fn hold(&self, count: usize, seat: &Seat) -> Result<SemaphorePermit<'_>, Refusal> {
+        let mut deadline = None;
+        loop {
+            if let Ok(permit) = self.in_flight.try_acquire_many(count as u32) {
+                return Ok(permit);
+            }
+            if Instant::now() > *deadline.get_or_insert_with(|| Instant::now() + GRACE * 2) || !seat.free_bytes() {
+                return Err(Refusal::Busy);
+            }
+            tokio::time::sleep(GRACE / 100).await;
+        }
+    }
+
+    fn log_refusal(&self, name: &str, refusal: &Refusal) {
+        let (mut logged, now) = (self.refusals.lock().unwrap_or_else(PoisonError::into_inner), time::now().timestamp());
+        *logged = (now, if logged.0 == now { logged.1 + 1 } else { 1 });
+        match refusal {
+            _ if logged.1 > REFUSALS_LOGGED_EACH_SECOND => {}
+            Refusal::UnknownSource => logged.1 -= 1,
+            Refusal::NotStored(error) => tracing::error!(source = name, %error, "could not store an event"),
+            _ => tracing::warn!(source = name, cause = %refusal, "refused a request"),
+        }
     }
 }
 
@@ -198,11 +251,14 @@ async fn answer(State(ingest): State<Arc<Ingest>>, request: axum::extract::Reque
     let label = if ingest.sources.contains_key(name) { name } else { "(unknown)" };
     let mut span = Span::root("receive", label, SpanKind::Server);
     request.traceparent = span.as_ref().map(Span::traceparent);
-    let response = match ingest.receive(name, request, &mut body).await {
+    let seat = head.extensions.get::<Arc<Seat>>().expect("the server gives each request its seat");
+    let response = match ingest.receive(name, request, &mut body, seat).await {
         Ok(reply) => (AppendHeaders(reply.headers), Body::from(reply.body)).into_response(),
         Err(refusal) => {
             span.iter_mut().for_each(|span| span.fail(&refusal));
-            refuse(refusal, name, &head, body).await
+            ingest.log_refusal(name, &refusal);
+            seat.await_request();
+            refuse(refusal, &head, body).await
         }
     };
     REQUESTS.add(1, [label, response.status().as_str()]);
@@ -211,12 +267,7 @@ async fn answer(State(ingest): State<Arc<Ingest>>, request: axum::extract::Reque
     response
 }
 
-async fn refuse(refusal: Refusal, name: &str, head: &request::Parts, mut body: Body) -> Response {
-    match &refusal {
-        Refusal::UnknownSource => {}
-        Refusal::NotStored(error) => tracing::error!(source = name, %error, "could not store an event"),
-        _ => tracing::warn!(source = name, cause = %refusal, "refused a request"),
-    }
+async fn refuse(refusal: Refusal, head: &request::Parts, mut body: Body) -> Response {
     let uploading = !body.is_end_stream() && !matches!(refusal, Refusal::TooSlow | Refusal::Broken);
     if uploading && !head.headers.contains_key(header::EXPECT) {
         let _ = tokio::time::timeout(DISCARD_TIMEOUT, async { while let Some(Ok(_)) = body.frame().await {} }).await;

@@ -15,38 +15,55 @@ use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-/// More wait in the kernel's backlog.
-const CONNECTIONS_MAX: usize = 10_000;
-/// Also the most that a request's headers can take; more gets 431.
-const BUFFER_BYTES_MAX: usize = 64 << 10;
+use crate::seats::{GRACE, Seats};
+
+/// Past it, a new connection takes the place of the one that has waited longest for its sender.
+const CONNECTIONS_MAX: usize = 2048;
+/// Also what a connection reads at once, so it sets the memory that each one can hold.
+pub const HEADER_BYTES_MAX: usize = 16 << 10;
 /// Long enough for a request that is waiting on the broker.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Each request has its peer's `SocketAddr` as an extension.
+/// Each request has its peer's `SocketAddr` and its `Arc<Seat>` as extensions.
 pub async fn serve(listener: TcpListener, router: Router, header_timeout: Duration, stop: CancellationToken) {
-    let (seats, graceful) = (Arc::new(Semaphore::new(CONNECTIONS_MAX)), GracefulShutdown::new());
+    let (room, seats) = (Arc::new(Semaphore::new(CONNECTIONS_MAX)), Arc::new(Seats::default()));
+    let graceful = GracefulShutdown::new();
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(header_timeout).max_buf_size(BUFFER_BYTES_MAX);
-    let accept = || async { (seats.clone().acquire_owned().await, listener.accept().await) };
-    while let Some((seat, accepted)) = stop.run_until_cancelled(accept()).await {
+    http.timer(TokioTimer::new()).header_read_timeout(header_timeout).max_buf_size(HEADER_BYTES_MAX);
+    let accept = async || {
+        let accepted = listener.accept().await;
+        loop {
+            if room.available_permits() == 0 {
+                seats.free_a_connection();
+            }
+            if let Ok(permit) = tokio::time::timeout(GRACE / 20, room.clone().acquire_owned()).await {
+                return (permit, accepted);
+            }
+        }
+    };
+    while let Some((permit, accepted)) = stop.run_until_cancelled(accept()).await {
         match accepted {
             Ok((stream, peer)) => {
                 let _ = stream.set_nodelay(true);
-                let routes = TowerToHyperService::new(router.clone());
+                let (routes, seat) = (TowerToHyperService::new(router.clone()), Arc::new(seats.take()));
+                let closed = seat.closed.clone();
                 let service = service_fn(move |mut request: http::Request<Incoming>| {
                     request.extensions_mut().insert(peer);
-                    routes.call(request)
+                    request.extensions_mut().insert(seat.clone());
+                    let (answer, seat) = (routes.call(request), seat.clone());
+                    async move { answer.await.inspect(|_| seat.await_request()) }
                 });
                 let connection = graceful.watch(http.serve_connection(TokioIo::new(stream), service));
                 tokio::spawn(async move {
-                    let _seat = seat;
-                    let _ = connection.await;
+                    closed.run_until_cancelled(connection).await;
+                    drop(permit);
                 });
             }
             Err(error) => {
                 // Out of file descriptors, most likely. Trying again at once would spin.
                 tracing::warn!(%error, "cannot accept a connection");
-                tokio::time::sleep(Duration::from_millis(250)).await;
+                seats.free_a_connection();
+                tokio::time::sleep(GRACE / 20).await;
             }
         }
     }

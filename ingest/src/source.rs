@@ -15,8 +15,10 @@ use crate::schemes::{self, Scheme};
 use crate::signature::Rejection;
 use crate::{json, sending};
 
-/// Far above any provider's batch. Each item becomes a record with a copy of the headers.
-const ITEMS_MAX: usize = 20_000;
+/// Far above any provider's batch.
+pub(crate) const ITEMS_MAX: usize = 20_000;
+/// Each item becomes a record with a copy of the headers.
+const COPIED_BYTES_MAX: usize = 32 << 20;
 
 pub struct Source {
     name: String,
@@ -96,7 +98,13 @@ impl Source {
     /// What `check` should say of a handler of this source.
     pub fn advice(&self, handler: &config::Handler) -> Vec<String> {
         let name = &self.name;
-        let by_arrival = handler.is_ordered() && handler.version.is_none() && self.settings.time.is_none();
+        let has_time = |wanted: &String| {
+            let special =
+                self.settings.by_type.iter().find(|it| it.types.iter().any(|glob| glob_matches(glob, wanted)));
+            special.is_some_and(|it| it.time.is_some())
+        };
+        let is_timed = self.settings.time.is_some() || handler.types.as_ref().is_some_and(|it| it.iter().all(has_time));
+        let by_arrival = handler.is_ordered() && handler.version.is_none() && !is_timed;
         let by_arrival = (by_arrival && !self.preset.only_hints).then(|| {
             format!("events of {name} that have no time of their own are ordered by the time of receipt; set the source's `time` or the handler's `version`")
         });
@@ -144,8 +152,9 @@ impl Source {
             Some(items) => items,
             None => self.batch(&request.headers, &body).unwrap_or_else(|| vec![Item::of(body.clone())]),
         };
-        if items.len() > ITEMS_MAX {
-            return Err(Rejection::TooManyItems(ITEMS_MAX));
+        let items_max = ITEMS_MAX.min(COPIED_BYTES_MAX / request.headers.size_bytes().max(1));
+        if items.len() > items_max {
+            return Err(Rejection::TooManyItems(items_max));
         }
         let is_other_mode = self.settings.mode.zip(self.settings.test_when.as_ref()).is_some_and(|(mode, when)| {
             self.identity.with_scope(&request.headers, &body, |scope| when.hold(scope)) == Ok(mode == Mode::Live)
@@ -180,7 +189,8 @@ impl Source {
         let list = &self.settings.batch.as_ref()?.0;
         let items =
             self.identity.with_scope(headers, body, |scope| list.select(scope).and_then(Value::items)).ok()??;
-        Some(items.into_iter().map(|item| Item::of(body.slice_ref(item.as_bytes()))).collect())
+        // One more is enough to be refused.
+        Some(items.into_iter().take(ITEMS_MAX + 1).map(|item| Item::of(body.slice_ref(item.as_bytes()))).collect())
     }
 
     fn event(&self, request: &Request, item: Item, is_other_mode: bool, fallback: Time, now: Time) -> Event {

@@ -131,6 +131,7 @@ impl Envelope {
     }
 
     pub fn unreadable(source: &str, body: &[u8], received_at: Time, why: String) -> Self {
+        let why = bounded(&why).into_owned();
         Self { unreadable: Some(why), ..Self::new(source, sha256_hex(body), UNREADABLE_TYPE.to_owned(), received_at) }
     }
 

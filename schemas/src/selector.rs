@@ -83,6 +83,9 @@ impl Selector {
         } else if text.starts_with('@') {
             let part = PARTS.iter().find(|(name, _)| *name == text).map(|(_, part)| Self::Envelope(*part));
             part.ok_or_else(|| format!("unknown selector \"{text}\"; {}", suggest(text, PARTS.map(|(name, _)| name))))
+        } else if text.contains("://") {
+            // It is not quoted, as it may hold a password.
+            Err("a URL is not a selector; a key such as `database` goes above the first [section]".to_owned())
         } else {
             Err(format!(
                 "\"{text}\" is not a selector; write \"$.{text}\" for a value in the body, \

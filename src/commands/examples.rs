@@ -6,7 +6,7 @@ const FIRST_STEPS: &str = "\
 First steps:
   hookonce init --provider stripe
   hookonce run
-  hookonce send --times 3
+  hookonce send --times 3 --wait
   hookonce sql 'SELECT * FROM charges'";
 
 const EXAMPLES: [(&str, &[&str]); 17] = [

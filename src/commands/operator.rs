@@ -9,7 +9,7 @@ use reqwest::Url;
 use super::Context;
 use crate::print;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct Remote {
     /// Ask this console, with the token in HOOKONCE_TOKEN; no config is then needed
     #[arg(long, global = true, env = "HOOKONCE_URL", value_parser = url)]

@@ -14,7 +14,7 @@ use hookonce_schemas::time;
 use reqwest::{Method, RequestBuilder, Response, Url};
 use serde_json::value::RawValue;
 
-use super::{Context, only};
+use super::{Context, only, status};
 use crate::print;
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
@@ -29,6 +29,9 @@ pub struct Arguments {
     /// Deliver each event this many times
     #[arg(long, default_value_t = 1, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     times: u32,
+    /// Then wait until the consumers have handled them, and show what came of it
+    #[arg(long)]
+    wait: bool,
     /// Where ingest is. Default: the config's ingest.listen
     #[arg(long, env = "HOOKONCE_INGEST_URL")]
     url: Option<Url>,
@@ -71,10 +74,14 @@ impl Arguments {
         let (count, progress) = (events.len() as u64, print::progress("sending"));
         for (number, mut event) in (1..).zip(events) {
             self.headers.iter().for_each(|(name, value)| event.headers.push(name, value));
-            for _ in 0..self.times {
+            for round in 0..self.times {
                 let signed = source
                     .sign(event.clone(), time::now())
                     .map_err(|why| WrongCall(format!("event {number}: {why}")))?;
+                let events = (round == 0).then(|| source.trusted(&signed, time::now(), time::now()).ok()).flatten();
+                if let Some(why) = events.into_iter().flatten().find_map(|event| event.envelope.unreadable) {
+                    print::note(format!("warning: event {number} will be a dead letter: {why}"));
+                }
                 let path: String = signed.segments.iter().map(|segment| format!("/{segment}")).collect();
                 let query = if signed.query.is_empty() { String::new() } else { format!("?{}", signed.query) };
                 let request = client
@@ -95,7 +102,8 @@ impl Arguments {
         }
         drop(progress);
         let repeats = if self.times > 1 { format!(", {} times over", self.times) } else { String::new() };
-        Ok(print::line(format!("{} accepted {}{repeats}", name, print::count(count, "event")))?)
+        print::line(format!("{} accepted {}{repeats}", name, print::count(count, "event")))?;
+        if self.wait { status::Arguments::waiting().run(context).await } else { Ok(()) }
     }
 }
 

@@ -16,6 +16,7 @@ use hookonce_schemas::config::{self, Config, Needs, Secret, Which};
 use hookonce_schemas::health::Health;
 use hookonce_telemetry::Telemetry;
 use hookonce_telemetry::metrics::READY;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -48,6 +49,7 @@ impl Arguments {
     }
 
     async fn serve(self, config: Config, needs: Needs) -> Result<()> {
+        allow_open_files();
         // Its exporters make a runtime of their own, which cannot be done on one of ours.
         let telemetry = tokio::task::spawn_blocking(Telemetry::start)
             .await?
@@ -127,6 +129,13 @@ async fn measure_readiness(healths: Vec<Health>) {
     }
 }
 
+/// Shells allow 1,024, and senders alone may take twice that.
+fn allow_open_files() {
+    let limit = getrlimit(Resource::Nofile);
+    let wanted = limit.maximum.unwrap_or(u64::MAX).min(10_240);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.current.map(|now| now.max(wanted)), ..limit });
+}
+
 fn listen(role: &str, address: SocketAddr) -> Result<TcpListener> {
     let bind = || {
         let socket = if address.is_ipv4() { tokio::net::TcpSocket::new_v4() } else { tokio::net::TcpSocket::new_v6() }?;
@@ -135,7 +144,10 @@ fn listen(role: &str, address: SocketAddr) -> Result<TcpListener> {
         // A provider that comes back from an outage connects all at once, and the default backlog is 128.
         socket.listen(4096)
     };
-    let listener = bind().with_context(|| format!("{role} cannot listen on {address}"))?;
+    let listener = bind().with_context(|| {
+        let setting = if role == "ops" { "--ops-listen".to_owned() } else { format!("{role}.listen in the config") };
+        format!("{role} cannot listen on {address}, which is set by {setting}")
+    })?;
     tracing::info!(role, address = %listener.local_addr()?, "listening");
     Ok(listener)
 }

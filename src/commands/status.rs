@@ -26,6 +26,11 @@ pub struct Arguments {
 }
 
 impl Arguments {
+    /// `status --wait --timeout 1m`.
+    pub fn waiting() -> Self {
+        Self { consumers: Vec::new(), wait: true, timeout: Span::seconds(60), json: false, remote: Remote::default() }
+    }
+
     pub async fn run(self, context: &Context) -> Result<()> {
         let operator = self.remote.open(
             context,

@@ -15,6 +15,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context as _, Result, bail};
 use hookonce_console::admin::WrongCall;
 use reqwest::Url;
+use rustix::process::{Pid, test_kill_process};
 use tokio_util::sync::CancellationToken;
 
 pub use programs::find as find_programs;
@@ -73,9 +74,11 @@ impl PrivatePostgres {
         let home = folder.join("postgres");
         DirBuilder::new().recursive(true).mode(0o700).create(&home)?;
         let user = programs::user_for_root(&fs::metadata(&home)?)?;
-        if let Some((uid, gid)) = user {
-            chown(&home, Some(uid), Some(gid))?;
+        if let Some((uid, gid)) = user.filter(|_| fs::metadata(&home).is_ok_and(|it| it.uid() == 0)) {
+            // It is new, or root has copied it.
+            Command::new("chown").args(["-hR", &format!("{uid}:{gid}"), "--"]).arg(&home).status()?;
         }
+        tracing::info!(folder = %folder.display(), "starting the private Postgres");
         let mut postgres =
             Self { folder: std::path::absolute(folder)?, programs, url, user, server: None, _lock: lock };
         File::create(postgres.log())?;
@@ -148,16 +151,20 @@ impl PrivatePostgres {
         bail!("the private Postgres did not start; {} ends: {}", self.log().display(), self.last_words())
     }
 
-    /// Postgres itself asks only whether the ID is in use, which after a container's restart it often is.
+    /// Postgres itself asks only whether the ID in its lock file is in use, which it often is after a container's
+    /// restart, or in a copy of the folder.
     fn is_held_by_a_server(&self) -> bool {
-        let Ok(text) = fs::read_to_string(self.folder.join("postgres/data/postmaster.pid")) else { return false };
-        let Some(id) = text.lines().next().and_then(|line| line.parse::<u32>().ok()) else { return false };
-        match fs::read(format!("/proc/{id}/cmdline")) {
-            Ok(line) => line.split(|byte| *byte == 0).next().is_some_and(|program| program.ends_with(b"postgres")),
-            Err(_) => {
-                Command::new("sh").args(["-c", &format!("kill -0 {id}")]).output().is_ok_and(|it| it.status.success())
-            }
-        }
+        let data = self.folder.join("postgres/data");
+        let text = fs::read_to_string(data.join("postmaster.pid")).unwrap_or_default();
+        let Some(id) = text.lines().next().and_then(|line| line.parse::<i32>().ok()).filter(|id| *id > 0) else {
+            return false;
+        };
+        let Ok(line) = fs::read(format!("/proc/{id}/cmdline")) else {
+            return Pid::from_raw(id).is_some_and(|id| test_kill_process(id).is_ok());
+        };
+        let identity = |path: &Path| fs::metadata(path).map(|it| (it.dev(), it.ino())).ok();
+        line.split(|byte| *byte == 0).next().is_some_and(|program| program.ends_with(b"postgres"))
+            && identity(Path::new(&format!("/proc/{id}/cwd"))).is_none_or(|folder| Some(folder) == identity(&data))
     }
 
     fn spawn(&mut self, program: &str, arguments: impl Iterator<Item = String>) -> Result<()> {

@@ -52,7 +52,7 @@ fn major(folder: &Path) -> Option<u32> {
 /// For root: the user and the group that own the server's folder, or else those of `postgres` or `nobody`.
 pub fn user_for_root(home: &Metadata) -> Result<Option<(u32, u32)>> {
     let id = |arguments: &[&str]| output(Command::new("/usr/bin/id").args(arguments))?.trim().parse::<u32>().ok();
-    if id(&["-u"]) != Some(0) {
+    if !rustix::process::geteuid().is_root() {
         return Ok(None);
     }
     let owner = (home.uid() != 0).then(|| (home.uid(), home.gid()));

@@ -1,11 +1,12 @@
-//! hookonce as it is deployed: the Compose file's own services, and connections with TLS and passwords.
+//! hookonce as it is deployed: the Compose file's own services, TLS and passwords, a pooler, and few rights.
 
 use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
 use std::process::Command;
 
 use yaml_rust2::{Yaml, YamlLoader};
 
-use crate::rig::services::{Own, SHARED, run};
+use crate::rig::services::{Own, SHARED, free_port, run};
 use crate::rig::*;
 
 fn strings(list: &Yaml) -> Vec<&str> {
@@ -181,3 +182,58 @@ async fn kafka_and_postgres_take_tls_and_scram_and_certificates_are_checked() {
         2
     );
 }
+
+/// Calls, held events and the commands too, since each has queries of its own.
+async fn takes_effect_with_everything(rig: &Rig) {
+    let api = Receiver::accepting().await;
+    rig.handlers(&format!("{}{APPEND}call.to = 'api'", api.destination("api")));
+    rig.cli("check").await.expect(0, &[]);
+    let (process, url) = rig.serve("run").await;
+    deliver(&url, &numbered((1..=300).chain(1..=30).chain([-1])), 8).await;
+    assert_eq!(rig.settle().await["handlers"][0]["applied"], 300);
+    api.wait_for(300).await;
+    for line in
+        ["dlq replay --all", "trace e1", "replay --consumer team --since 1h", "status --wait", "dlq discard e-1"]
+    {
+        rig.cli(line).await.expect(0, &[]);
+    }
+    assert_eq!(rig.db.rows("SELECT count(*), sum(n) FROM effects").await, ["300|45150"]);
+    assert!(!process.log().contains("ERROR"), "{}", process.log());
+}
+
+#[tokio::test]
+async fn pgbouncer_in_transaction_mode_passes_everything_through() {
+    let mut rig = Rig::new(EFFECTS, "").await;
+    let (direct, port) = (reqwest::Url::parse(&rig.db.url).unwrap(), free_port());
+    let settings = format!(
+        "[databases]\n* = host=127.0.0.1 port={} user=postgres password={}\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\n\
+        unix_socket_dir =\nauth_type = any\npool_mode = transaction\nmax_prepared_statements = 200\n\
+        default_pool_size = 3\nserver_round_robin = 1\n",
+        direct.port().unwrap(),
+        direct.password().unwrap()
+    );
+    rig.write("pgbouncer.ini", settings);
+    let (mut pgbouncer, is_root) = (Command::new("pgbouncer"), rig.dir.path().metadata().unwrap().uid() == 0);
+    pgbouncer.args(if is_root { &["-u", "nobody"][..] } else { &[] }).arg(rig.dir.path().join("pgbouncer.ini"));
+    let pgbouncer = Process::start(pgbouncer);
+    pgbouncer.logs("process up").await;
+    rig.db.url = format!("postgres://postgres@127.0.0.1:{port}/{}", rig.db.name);
+    takes_effect_with_everything(&rig).await;
+}
+
+#[tokio::test]
+async fn a_role_needs_no_more_rights_than_the_docs_grant() {
+    let (mut rig, role) = (Rig::new(EFFECTS, "").await, unique("role"));
+    let page = std::fs::read_to_string(format!("{ROOT}/docs/operations.md")).unwrap();
+    let grants = blocks(&page, "postgresql").concat().replace("hookonce_billing", &role);
+    let name = &rig.db.name;
+    rig.db.run(&format!("REVOKE ALL ON DATABASE {name} FROM PUBLIC; REVOKE ALL ON SCHEMA public FROM PUBLIC")).await;
+    rig.db.run(&grants.replace("billing", name).replace("subscriptions", "effects")).await;
+    rig.db.url = format!("postgres://{role}:change-me@{}", rig.db.url.rsplit_once('@').unwrap().1);
+    takes_effect_with_everything(&rig).await;
+}
+
+also_on_the_built_in_log!(
+    pgbouncer_in_transaction_mode_passes_everything_through,
+    a_role_needs_no_more_rights_than_the_docs_grant,
+);

@@ -268,3 +268,14 @@ async fn the_tutorial_runs_as_written() {
         rest = rest.split_once(block).unwrap_or_else(|| panic!("no {block} in {printed}")).1;
     }
 }
+
+#[tokio::test]
+async fn a_copy_of_a_running_project_starts_with_its_data() {
+    let (rig, copy) = (newcomer().await, newcomer().await);
+    rig.cli("init").await.expect(0, &[]);
+    let (_original, url) = rig.serve("run").await;
+    rig.cli(&format!("send --wait --url {url}")).await.expect(0, &["APPLIED"]);
+    run(Command::new("cp").arg("-R").arg(rig.dir.path().join(".")).arg(copy.dir.path()));
+    let _copy = copy.start("run").await;
+    assert_eq!(sql(&copy, "SELECT count(*) FROM charges").await, json!([{ "count": "1" }]));
+}

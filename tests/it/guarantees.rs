@@ -3,6 +3,8 @@
 use std::time::{Duration, Instant};
 
 use serde_json::json;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 
 use crate::rig::services::{Own, SHARED};
 use crate::rig::*;
@@ -28,16 +30,47 @@ async fn acknowledged_means_stored() {
     deliver(&url, &numbered([2, 3]), 1).await;
     run.readiness(200, "").await;
     rig.db.until("SELECT event FROM effects ORDER BY 1", &["e1", "e2", "e3"]).await;
+}
 
-    // SIGTERM must not wait for a broker that is away.
-    deliver(&url, &numbered([4]), 1).await;
+#[tokio::test]
+async fn acknowledged_means_stored_when_the_broker_stops_and_then_sigterm_comes() {
+    let kafka = Own::new("kafka");
+    let rig = Rig::on(&kafka.up(), Database::new(EFFECTS).await, APPEND);
+    let (run, url) = rig.serve("run").await;
+    deliver(&url, &numbered(1..=50), 8).await;
     kafka.down();
-    let stopped_at = Instant::now();
+    let mut unanswered = TcpStream::connect(url.trim_start_matches("http://")).await.unwrap();
+    let body = numbered([51])[0].to_string();
+    let head = format!("X-Signature: {}\r\nContent-Length: {}", hmac_hex("shop secret", &body), body.len());
+    unanswered.write_all(format!("POST /in/shop HTTP/1.1\r\n{head}\r\n\r\n{body}").as_bytes()).await.unwrap();
+    http().get(format!("{url}/healthz")).send().await.unwrap();
+
+    let (stopped_at, mut answer) = (Instant::now(), String::new());
     run.stop().await;
-    assert!(stopped_at.elapsed() < Duration::from_secs(10));
+    assert!(stopped_at.elapsed() < Duration::from_secs(10), "the deadline that the docs give");
+    let _ = unanswered.read_to_string(&mut answer).await;
+    assert!(!answer.starts_with("HTTP/1.1 200"), "{answer}");
     kafka.up();
     let _consumer = rig.spawn("consume");
-    rig.db.until("SELECT event FROM effects ORDER BY 1", &["e1", "e2", "e3", "e4"]).await;
+    rig.db.until(TALLY, &["50|50|1275"]).await;
+}
+
+/// With this property, any record that the broker refuses ends the producer for good.
+#[tokio::test]
+async fn acknowledged_means_stored_through_a_fatal_error_of_the_producer() {
+    let rig = Rig::new(EFFECTS, APPEND).await;
+    rig.start("consume").await.stop().await;
+    let source = format!("properties.'enable.gapless.guarantee' = true\n{SHOP}max_body = '10MiB'\n");
+    rig.configure(&(source + &lab::handler_sections("team", APPEND)));
+    let (run, url) = rig.serve("run").await;
+    deliver(&url, &numbered([1]), 1).await;
+    let noise: String = std::iter::repeat_with(fastrand::alphanumeric).take(9 << 20).collect();
+    let over_the_topics_limit = json!({ "id": "big", "n": 100, "pad": noise }).to_string();
+    assert_ne!(post(&url, over_the_topics_limit).await.unwrap().status(), 200);
+    deliver(&url, &numbered([2, 3]), 1).await;
+    run.logs("the Kafka producer failed for good").await;
+    rig.settle().await;
+    assert_eq!(rig.db.rows(TALLY).await, ["3|3|6"]);
 }
 
 #[tokio::test]
@@ -180,16 +213,21 @@ async fn one_bad_event_stops_nothing() {
     consumer.logs("violates check constraint").await;
 }
 
-#[tokio::test]
-async fn an_outage_dead_letters_nothing_when_postgres_stops() {
+#[tokio::test(flavor = "multi_thread")]
+async fn an_outage_dead_letters_nothing_when_postgres_stops_under_load_and_consumers_join_and_leave() {
     let postgres = Own::new("postgres");
     let mut rig = Rig::on(&SHARED.0, Database::on(&postgres.up(), EFFECTS).await, APPEND);
     rig.partitions = 4;
     rig.handlers(APPEND);
     let (run, url) = rig.serve("run").await;
-    deliver(&url, &numbered(1..=50), 8).await;
-    postgres.down();
-    deliver(&url, &numbered(51..=100), 8).await;
+    let (leaver, load) = (rig.start("consume").await, numbered(1..=3000));
+    let stop_in_mid_flow = async {
+        rig.db.until("SELECT count(*) > 200 FROM effects", &["t"]).await;
+        postgres.down();
+    };
+    tokio::join!(deliver(&url, &load, 16), stop_in_mid_flow);
+    deliver(&url, &numbered(3001..=3100), 8).await;
+    leaver.stop().await;
     run.readiness(503, "consumer team: Postgres").await;
     let visitor = rig.spawn("consume");
     visitor.readiness(503, "Postgres").await;
@@ -199,7 +237,7 @@ async fn an_outage_dead_letters_nothing_when_postgres_stops() {
     postgres.up();
     rig.settle().await;
     run.readiness(200, "").await;
-    assert_eq!(rig.db.rows(TALLY).await, ["100|100|5050"]);
+    assert_eq!(rig.db.rows(TALLY).await, ["3100|3100|4806550"]);
     assert!(rig.held().await.is_empty());
 }
 

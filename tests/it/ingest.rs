@@ -211,20 +211,21 @@ async fn slow_senders_are_cut_off_and_bytes_in_flight_are_capped() {
         stream
     };
     let mut slow_head = open("POST /in/shop HTTP/1.1\r\n".to_owned()).await;
-    let mut slow_body = eventually(async || {
-        let stream =
-            open(format!("POST /in/shop HTTP/1.1\r\nHost: x\r\nContent-Length: 1000\r\n\r\n{}", " ".repeat(990))).await;
-        http().get(format!("{url}/healthz")).send().await.unwrap();
-        let status = post(&url, numbered([1])[0].to_string()).await.unwrap().status();
-        (status == 503).then_some(stream).ok_or(status.to_string())
-    })
-    .await;
-
+    let slow_upload = format!("POST /in/shop HTTP/1.1\r\nHost: x\r\nContent-Length: 1000\r\n\r\n{}", " ".repeat(990));
     let mut answer = String::new();
-    slow_body.read_to_string(&mut answer).await.unwrap();
+    open(slow_upload.clone()).await.read_to_string(&mut answer).await.unwrap();
     assert!(answer.starts_with("HTTP/1.1 408"), "{answer}");
     slow_head.read_to_string(&mut answer).await.unwrap();
-    assert_eq!(post(&url, numbered([1])[0].to_string()).await.unwrap().status(), 200);
+
+    // There is no room for both, so the one that stalls is closed, with no answer.
+    eventually(async || {
+        let (mut stalled, mut answer) = (open(slow_upload.clone()).await, String::new());
+        http().get(format!("{url}/healthz")).send().await.unwrap();
+        assert_eq!(post(&url, numbered([1])[0].to_string()).await.unwrap().status(), 200);
+        let _ = stalled.read_to_string(&mut answer).await;
+        answer.is_empty().then_some(()).ok_or(answer)
+    })
+    .await;
 }
 
 also_on_the_built_in_log!(

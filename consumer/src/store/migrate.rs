@@ -31,6 +31,10 @@ pub fn read(consumer: &Consumer) -> Result<Vec<Migration>, Mistakes> {
     for entry in std::fs::read_dir(folder).map_err(unreadable)? {
         let entry = entry.map_err(unreadable)?;
         let name = entry.file_name().to_string_lossy().to_lowercase();
+        if name.ends_with(".sql.txt") {
+            let place = Place { file: entry.path(), line: 0 };
+            return Err(Mistakes::one(&place, "it would never run; take the .txt off its name"));
+        }
         if name.ends_with(".sql") && !name.ends_with(".down.sql") && !name.starts_with('.') {
             migrations.push(Migration::read(&entry.path())?);
         }

@@ -3,15 +3,17 @@
 use hookonce_schemas::extract::body_text;
 
 use super::{Item, Quirks};
-use crate::json::{at, items_at};
+use crate::json::{at, items_at, length};
 use crate::request::Request;
 use crate::signature::Rejection;
+use crate::source::ITEMS_MAX;
 
 pub struct Adyen;
 
 /// What is verified and what is stored are both these. `None` unless there are some, and each has its object.
 pub fn items(body: &[u8]) -> Option<Vec<&str>> {
-    let wrapped = items_at(body_text(body).ok()?, &["notificationItems"]);
+    let list = at(body_text(body).ok()?, &["notificationItems"]).filter(|list| length(list) <= ITEMS_MAX)?;
+    let wrapped = items_at(list, &[]);
     let items: Vec<_> = wrapped.into_iter().map(|it| at(it, &["NotificationRequestItem"])).collect::<Option<_>>()?;
     (!items.is_empty()).then_some(items)
 }

@@ -5,20 +5,9 @@ use hookonce_schemas::time::Time;
 use serde_json::{Value, json};
 
 use super::{Scheme, signing_key};
-use crate::json::{items_at, text_at};
+use crate::json::{items_at, members, text_at};
 use crate::request::Request;
 use crate::signature::{self, Key, Rejection};
-
-const SIGNED: [&[&str]; 8] = [
-    &["pspReference"],
-    &["originalReference"],
-    &["merchantAccountCode"],
-    &["merchantReference"],
-    &["amount", "value"],
-    &["amount", "currency"],
-    &["eventCode"],
-    &["success"],
-];
 
 pub struct Adyen {
     keys: Vec<Key>,
@@ -30,16 +19,33 @@ impl Adyen {
     }
 }
 
-fn signed_text(item: &str) -> String {
-    SIGNED.map(|path| text_at(item, path).unwrap_or_default()).join(":")
+/// The text that is signed, and the signature.
+fn read(item: &str) -> (String, Option<String>) {
+    let [reference, original, account, own_reference, amount, code, success, additional] = members(
+        item,
+        [
+            "pspReference",
+            "originalReference",
+            "merchantAccountCode",
+            "merchantReference",
+            "amount",
+            "eventCode",
+            "success",
+            "additionalData",
+        ],
+    );
+    let [value, currency] = members(amount.unwrap_or_default(), ["value", "currency"]);
+    let signed = [reference, original, account, own_reference, value, currency, code, success];
+    let signed = signed.map(|json| json.and_then(|json| text_at(json, &[])).unwrap_or_default());
+    (signed.join(":"), additional.and_then(|json| text_at(json, &["hmacSignature"])))
 }
 
 impl Scheme for Adyen {
     fn verify(&self, request: &Request, _: Time) -> Result<(), Rejection> {
         let items = crate::quirks::adyen::items(&request.body).ok_or(Rejection::NoItems)?;
         items.into_iter().try_for_each(|item| {
-            let signature = text_at(item, &["additionalData", "hmacSignature"]);
-            signature::verify(&self.keys, Encoding::Base64, signature.as_deref(), &[signed_text(item)])
+            let (signed, signature) = read(item);
+            signature::verify(&self.keys, Encoding::Base64, signature.as_deref(), &[signed])
         })
     }
 
@@ -53,7 +59,7 @@ impl Scheme for Adyen {
         for wrapped in body["notificationItems"].as_array_mut().into_iter().flatten() {
             let wrong = "an Adyen event is an object, alone or in notificationItems[].NotificationRequestItem";
             let item = wrapped.get_mut("NotificationRequestItem").ok_or(wrong)?;
-            let signature = signing_key(&self.keys)?.sign(&[signed_text(&item.to_string())]);
+            let signature = signing_key(&self.keys)?.sign(&[read(&item.to_string()).0]);
             let additional = item.as_object_mut().ok_or(wrong)?.entry("additionalData").or_insert(json!({}));
             let signature = signature::encode(Encoding::Base64, &signature).into();
             additional.as_object_mut().ok_or(wrong)?.insert("hmacSignature".to_owned(), signature);

@@ -12,6 +12,8 @@ use crate::request::Request;
 use crate::signature::{self, Key, Rejection};
 
 const HEADER: &str = "x-twilio-signature";
+/// They are sorted before anything is verified. Twilio sends a few dozen.
+const FIELDS_MAX: usize = 10_000;
 
 pub struct Twilio {
     sha1_keys: Vec<Key>,
@@ -35,6 +37,7 @@ fn fields(request: &Request) -> Result<String, Rejection> {
         Some(hash) => hash.eq_ignore_ascii_case(&sha256_hex(&request.body)).then(String::new).ok_or(Rejection::Wrong),
         // A body that is no form would be taken as JSON, and the fields read from it here are not that JSON.
         None if !is_form(&request.body) => Err(Rejection::Wrong),
+        None if request.body.iter().filter(|byte| **byte == b'&').count() >= FIELDS_MAX => Err(Rejection::Wrong),
         None => {
             let sorted: BTreeSet<_> = form_urlencoded::parse(&request.body).collect();
             Ok(sorted.into_iter().flat_map(|(name, value)| [name, value]).collect())

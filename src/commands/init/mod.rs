@@ -96,13 +96,14 @@ impl Arguments {
 
         let place = if dir.as_os_str().is_empty() { String::new() } else { format!(", in {}", dir.display()) };
         let last = match template.provider {
-            "gopay" => "  hookonce status\n\nA row comes only of a payment that GoPay knows: for that, fill in `api` in hookonce.toml.".to_owned(),
+            "gopay" => "  hookonce check\n\nA notification holds only an ID. It counts, and gives a row, once its payment has been fetched: \
+                for that, fill in `api` in hookonce.toml.".to_owned(),
             _ => format!("  hookonce sql 'SELECT * FROM {}'", template.table),
         };
         let told = format!(
             "Wrote {}.\nThe console will be at http://127.0.0.1:{console_port}; its token is in {ENV_FILE}.\n\n\
-            Next{place}:\n\n  hookonce run              # leave it running, and go on in another terminal\n  \
-            hookonce send --times 3   # one made-up event, delivered three times\n{last}",
+            Next{place}:\n\n  hookonce run                     # leave it running, and go on in another terminal\n  \
+            hookonce send --times 3 --wait   # one made-up event, delivered three times\n{last}",
             names.join(", ")
         );
         Ok(told.lines().try_for_each(print::line)?)

@@ -6,6 +6,7 @@ mod kafka;
 pub mod lab;
 pub mod logs;
 mod process;
+pub mod proxy;
 pub mod receiver;
 pub mod services;
 

@@ -98,6 +98,19 @@ impl Process {
         self
     }
 
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
+    /// The most memory that it has had. Without /proc, what it has now.
+    pub fn peak_mebibytes(&self) -> f64 {
+        let kibibytes = match std::fs::read_to_string(format!("/proc/{}/status", self.id())) {
+            Ok(status) => status.split_once("VmHWM:").unwrap().1.to_owned(),
+            Err(_) => super::services::run(Command::new("ps").args(["-o", "rss=", "-p", &self.id().to_string()])),
+        };
+        kibibytes.split_whitespace().next().unwrap().parse::<f64>().unwrap() / 1024.0
+    }
+
     pub fn id(&self) -> u32 {
         self.child.id()
     }

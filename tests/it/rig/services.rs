@@ -3,6 +3,7 @@
 use std::net::TcpListener;
 use std::process::Command;
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU16, Ordering};
 
 use tempfile::TempDir;
 
@@ -23,7 +24,8 @@ pub fn run(command: &mut Command) -> String {
 
 /// Below the range that outgoing connections take theirs from.
 pub fn free_port() -> u16 {
-    std::iter::repeat_with(|| fastrand::u16(10000..20000))
+    static NEXT: LazyLock<AtomicU16> = LazyLock::new(|| fastrand::u16(10000..19000).into());
+    std::iter::repeat_with(|| NEXT.fetch_add(1, Ordering::Relaxed))
         .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
         .unwrap()
 }
@@ -36,11 +38,17 @@ pub struct Own {
     pub dir: TempDir,
     service: &'static str,
     pub format_args: String,
+    pub cluster_id: String,
 }
 
 impl Own {
     pub fn new(service: &'static str) -> Self {
-        Self { dir: tempfile::tempdir_in("/tmp").unwrap(), service, format_args: String::new() }
+        Self {
+            dir: tempfile::tempdir_in("/tmp").unwrap(),
+            service,
+            format_args: String::new(),
+            cluster_id: String::new(),
+        }
     }
 
     /// Gives the brokers or the URL, which stay the same after a restart.
@@ -56,6 +64,7 @@ impl Own {
         run(script()
             .args([verb, self.service])
             .env("HOOKONCE_SERVICES_DIR", self.dir.path())
+            .env("KAFKA_CLUSTER_ID", &self.cluster_id)
             .env("KAFKA_FORMAT_ARGS", &self.format_args))
     }
 }
