@@ -68,6 +68,10 @@ pub fn classify(sqlstate: &str, constraint: Option<&str>) -> Class {
 impl Fault {
     pub(crate) fn of_sqlstate(sqlstate: &str, constraint: Option<&str>, message: &str) -> Self {
         match classify(sqlstate, constraint) {
+            _ if matches!(sqlstate, "26000" | "42P05") => Self::Outage(format!(
+                "Postgres: {message} ({sqlstate}); a pooler in transaction mode must keep prepared statements: \
+                PgBouncer 1.21 or later, with max_prepared_statements"
+            )),
             Class::Crowded => Self::Crowded(format!("Postgres: {message} ({sqlstate})")),
             Class::Outage | Class::Deployment => Self::Outage(format!("Postgres: {message} ({sqlstate})")),
             // No event could be named, as at COMMIT. This is logged, so it must not quote one.

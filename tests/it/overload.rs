@@ -1,7 +1,7 @@
 //! Too much, too slow and too strange, under a cap on memory.
 
 use std::collections::HashSet;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::StreamExt;
 use serde_json::json;
@@ -47,7 +47,6 @@ async fn five_thousand_stalled_connections_shut_nobody_out() {
         assert_eq!(post(&url, body.to_string()).await.unwrap().status(), 200);
     }
     assert!(ingest.peak_mebibytes() < MEBIBYTES_MAX, "{}", ingest.peak_mebibytes());
-    eprintln!("PEAK {}", ingest.peak_mebibytes());
     assert_eq!(rig.bodies().await.len(), 200);
 }
 
@@ -155,10 +154,8 @@ async fn no_unsigned_body_costs_much_at_any_provider() {
         "[".repeat(5_000_000),
     ];
     for (name, body) in signed.iter().flat_map(|name| bodies.iter().map(move |body| (name, body))) {
-        let (request, began) =
-            (http().post(format!("{url}/in/{name}")).header("X-Twilio-Signature", "AAAA"), Instant::now());
+        let request = http().post(format!("{url}/in/{name}")).header("X-Twilio-Signature", "AAAA");
         let status = request.body(body.clone()).send().await.unwrap().status();
-        eprintln!("{name} {status} {:?} {}", began.elapsed(), ingest.peak_mebibytes());
         assert!(status == 401 || status == 413, "{name}: {status}");
     }
     assert!(ingest.peak_mebibytes() < MEBIBYTES_MAX / 2.0, "{}", ingest.peak_mebibytes());

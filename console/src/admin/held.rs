@@ -115,7 +115,6 @@ impl Filter {
             .bind(self.cause.as_deref().map(str::to_ascii_lowercase))
             .bind(self.since)
             .bind(self.until)
-            .persistent(false)
     }
 }
 

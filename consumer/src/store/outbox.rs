@@ -8,7 +8,7 @@ use std::time::Duration;
 use hookonce_schemas::config::Destination;
 use hookonce_schemas::names::printable;
 use sqlx::postgres::PgRow;
-use sqlx::{PgConnection, Row};
+use sqlx::{AssertSqlSafe, PgConnection, Row};
 
 use super::column;
 use crate::call::request::Request;
@@ -58,12 +58,15 @@ pub(crate) async fn register(
 
 /// How long until a call is due, if any will be. It takes no lock.
 pub(crate) async fn next_due(db: &mut PgConnection, destination: i32) -> sqlx::Result<Option<Duration>> {
-    let query = "
+    // Planned anew each time, as the outbox swings between empty and huge. An unnamed statement would be too,
+    // but outside a transaction a pooler loses it between its two round trips.
+    let query = format!("
         SELECT extract(epoch FROM greatest(due_at, open_at) - now())::float8
         FROM hookonce.destinations, (
-            SELECT due_at FROM hookonce.outbox WHERE destination = $1 AND due_at IS NOT NULL ORDER BY due_at LIMIT 1) first
-        WHERE id = $1";
-    Ok(sqlx::query_scalar(query).bind(destination).persistent(false).fetch_optional(db).await?.map(seconds))
+            SELECT due_at FROM hookonce.outbox WHERE destination = {destination} AND due_at IS NOT NULL ORDER BY due_at LIMIT 1) first
+        WHERE id = {destination}");
+    let rows = sqlx::raw_sql(AssertSqlSafe(query)).fetch_all(db).await?;
+    rows.first().map(|row| row.try_get(0).map(seconds)).transpose()
 }
 
 fn seconds(seconds: f64) -> Duration {

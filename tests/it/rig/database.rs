@@ -1,5 +1,6 @@
 //! A database of one test's own.
 
+use sqlx::postgres::PgConnectOptions;
 use sqlx::{AssertSqlSafe, Connection, PgConnection, Row};
 
 use super::{eventually, services, unique};
@@ -64,7 +65,8 @@ impl Database {
 }
 
 async fn query(url: &str, sql: &str) -> sqlx::Result<Vec<String>> {
-    let mut db = PgConnection::connect(url).await?;
+    // PgBouncer refuses the parameter.
+    let mut db = PgConnection::connect_with(&url.parse::<PgConnectOptions>()?.extra_float_digits(None)).await?;
     let rows = rows(&mut db, sql).await;
     db.close().await?;
     rows
