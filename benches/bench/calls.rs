@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use crate::Figures;
 use crate::rig::Receiver;
 use crate::work;
+use crate::{Figures, figures};
 
 /// Calls a second, from the first that arrives until the last is recorded.
 async fn rate(count: u64, concurrency: u32, delay: Duration) -> f64 {
@@ -37,8 +37,11 @@ async fn rate(count: u64, concurrency: u32, delay: Duration) -> f64 {
 pub async fn to_a_quick_and_a_slow_receiver() -> Figures {
     let (delay, concurrency) = (Duration::from_millis(200), 100);
     let allowed = f64::from(concurrency) / delay.as_secs_f64();
-    vec![
-        ("calls.per_second", rate(50_000, 32, Duration::ZERO).await),
-        ("calls.share_of_what_concurrency_allows", rate(5_000, concurrency, delay).await / allowed),
-    ]
+    figures(
+        "calls",
+        [
+            ("per_second", rate(50_000, 32, Duration::ZERO).await),
+            ("share_of_what_concurrency_allows", rate(5_000, concurrency, delay).await / allowed),
+        ],
+    )
 }

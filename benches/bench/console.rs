@@ -2,9 +2,9 @@
 
 use std::time::Instant;
 
-use crate::Figures;
 use crate::rig::{CONSOLE, http};
 use crate::work::{self, FAILING, SCHEMA, UPSERT};
+use crate::{Figures, figures};
 
 const LEDGER_ROWS: u64 = 5_000_000;
 const HELD: u64 = 100_000;
@@ -30,11 +30,11 @@ pub async fn on_a_large_database() -> Figures {
     let console = rig.start("console").await;
     let url = console.url("console").await;
     let size = rig.db.rows("SELECT pg_total_relation_size('hookonce.ledger')").await[0].parse::<f64>().unwrap();
-    let mut figures = vec![("console.bytes_per_ledger_row", size / LEDGER_ROWS as f64)];
+    let mut all = vec![("bytes_per_ledger_row", size / LEDGER_ROWS as f64)];
     for (median, slowest, path, expected) in [
-        ("console.overview_ms", "console.overview_slowest_ms", "/".to_owned(), "100,000 dead letters"),
-        ("console.search_ms", "console.search_slowest_ms", format!("/search?id=sub_{:024}", 4999), ">applied<"),
-        ("console.causes_ms", "console.causes_slowest_ms", "/held".to_owned(), "100,000"),
+        ("overview_ms", "overview_slowest_ms", "/".to_owned(), "100,000 dead letters"),
+        ("search_ms", "search_slowest_ms", format!("/search?id=sub_{:024}", 4999), ">applied<"),
+        ("causes_ms", "causes_slowest_ms", "/held".to_owned(), "100,000"),
     ] {
         let mut times = Vec::new();
         for _ in 0..REQUESTS {
@@ -45,7 +45,7 @@ pub async fn on_a_large_database() -> Figures {
             assert!(page.contains(expected), "{page}");
         }
         times.sort_by(f64::total_cmp);
-        figures.extend([(median, times[REQUESTS / 2]), (slowest, times[REQUESTS - 1])]);
+        all.extend([(median, times[REQUESTS / 2]), (slowest, times[REQUESTS - 1])]);
     }
-    figures
+    figures("console", all)
 }

@@ -1,50 +1,137 @@
-//! How fast one consumer process works off a backlog.
+//! How fast a consumer works off a backlog: beside Postgres alone, and in each kind of hard case.
 
-use std::process::Command;
+use std::time::{Duration, Instant};
 
-use crate::Figures;
-use crate::rig::{Database, services};
-use crate::work::{self, SCHEMA, UPSERT};
+use crate::rig::{Database, Rig};
+use crate::work::{self, ENTITIES, ON_CONFLICT, SCHEMA, UPSERT};
+use crate::{Figures, distance, figures, floor, scaled};
 
-const EVENTS: u64 = 300_000;
+/// A log that several consumers drain in turn, each into a database of its own.
+struct Backlog {
+    rig: Rig,
+    events: u64,
+    entities: u64,
+    records: u64,
+}
 
-/// What a careful hand-written handler does, less HTTP, JSON and ordering.
-const TRANSACTION_PER_EVENT: &str = r"
-\set entity random(1, 5000)
-\set event random(1, 1000000000000000)
-BEGIN;
-INSERT INTO seen VALUES ('evt_' || :event) ON CONFLICT DO NOTHING;
-INSERT INTO subscriptions VALUES ('sub_' || :entity, 'cus_' || :entity, 'active', 1, now()) ON CONFLICT (id) DO UPDATE SET (customer, status, quantity, changed_at) = (excluded.customer, excluded.status, excluded.quantity, excluded.changed_at);
-COMMIT;
-";
+impl Backlog {
+    async fn of(events: u64, entities: u64) -> Self {
+        let rig = work::rig(SCHEMA, UPSERT).await;
+        let bodies = work::with_repeats(0..events).map(|number| work::body(work::UPDATED, number, entities));
+        Self { records: work::publish(&rig, bodies).await, rig, events, entities }
+    }
+
+    async fn renew(&mut self, schema: &str) {
+        self.rig.db.on_server(&format!("DROP DATABASE {} WITH (FORCE)", self.rig.db.name)).await;
+        self.rig.db = Database::new(&format!("{SCHEMA}{schema}")).await;
+    }
+
+    /// Deliveries a second, and the consumer's peak memory.
+    async fn drain(&mut self, handlers: &str) -> (f64, f64) {
+        work::configure(&mut self.rig, handlers);
+        let (seconds, consumer) = work::drain(&self.rig, self.records).await;
+        let peak = consumer.peak_mebibytes();
+        consumer.stop().await;
+        (self.records as f64 / seconds, peak)
+    }
+
+    async fn drain_and_check(&mut self, handlers: &str) -> (f64, f64) {
+        let measured = self.drain(handlers).await;
+        work::check(&self.rig, "subscriptions", self.events, self.entities).await;
+        measured
+    }
+}
+
+fn as_sql() -> String {
+    let sql =
+        format!("INSERT INTO subscriptions VALUES (:id, :customer, :status, :quantity, :changed_at) {ON_CONFLICT}");
+    UPSERT.replace(r#"upsert = { table = "subscriptions", key = "id" }"#, &format!("apply = 'latest'\nsql = '{sql}'"))
+}
 
 /// A new broker is slow until Java has compiled it, which would distort the first ratio.
 pub async fn warm_up() {
-    let rig = work::rig(SCHEMA, UPSERT).await;
-    let bodies = work::updates(0..50_000);
-    work::drain(&rig, work::publish(&rig, bodies).await).await;
+    Backlog::of(50_000, ENTITIES).await.drain(UPSERT).await;
 }
 
-pub async fn beside_a_transaction_per_event() -> Figures {
-    let rig = work::rig(SCHEMA, UPSERT).await;
-    let bodies = work::updates(work::with_repeats(0..EVENTS));
-    let records = work::publish(&rig, bodies).await;
-    let ours = records as f64 / work::drain(&rig, records).await.0;
-    work::check_rows(&rig, EVENTS).await;
+pub async fn beside_postgres_alone() -> Figures {
+    let mut all = Figures::new();
+    for (prefix, entities) in [("drain.5k", ENTITIES), ("drain.1m", 1_000_000)] {
+        let mut backlog = Backlog::of(scaled(300_000), entities).await;
+        for (name, handlers, write) in [("upsert", UPSERT, floor::SET_BASED), ("sql", &as_sql(), floor::IN_A_LOOP)] {
+            backlog.renew("").await;
+            let (ours, theirs) =
+                (backlog.drain_and_check(handlers).await.0, floor::rate(write, backlog.events, entities).await);
+            let named = [("per_second", ours), ("pgbench_per_second", theirs), ("ratio_to_pgbench", ours / theirs)];
+            all.extend(figures(&format!("{prefix}.{name}"), named));
+        }
+    }
+    all
+}
 
-    let db =
-        Database::new(&format!("{SCHEMA} CREATE TABLE seen (id text COLLATE \"C\" PRIMARY KEY); CHECKPOINT")).await;
-    rig.write("script.sql", TRANSACTION_PER_EVENT);
-    let printed = services::run(
-        Command::new("pgbench")
-            .current_dir(&rig.dir)
-            .args("-n -M prepared -c 8 -T 10 -f script.sql".split(' '))
-            .arg(&db.url),
+pub async fn in_hard_cases() -> Figures {
+    let mut backlog = Backlog::of(scaled(300_000), ENTITIES).await;
+    let (plain, memory) = backlog.drain_and_check(UPSERT).await;
+    let ledger = "SELECT pg_total_relation_size('hookonce.ledger') / count(*) FROM hookonce.ledger";
+    let ledger_bytes = backlog.rig.db.rows(ledger).await[0].parse().unwrap();
+
+    backlog.renew("").await;
+    let (url, delay) = (reqwest::Url::parse(&backlog.rig.db.url).unwrap(), Duration::from_millis(2));
+    let address = format!("127.0.0.1:{}", url.port().unwrap());
+    let distant = url.as_str().replace(&address, &format!("127.0.0.1:{}", distance::add(address.clone(), delay)));
+    let far = backlog.drain_and_check(&format!("[consumers.team]\ndatabase = '{distant}'\n{UPSERT}")).await.0;
+
+    // Postgres refuses these, which costs more than a fault that shows before the transaction.
+    backlog.renew("ALTER TABLE subscriptions ADD CHECK (quantity % 100 <> 7)").await;
+    let with_bad = backlog.drain(UPSERT).await.0;
+    assert_eq!(backlog.rig.db.rows("SELECT count(*) FROM hookonce.held").await, [(backlog.events / 100).to_string()]);
+
+    backlog.renew("").await;
+    work::configure(&mut backlog.rig, UPSERT);
+    fill_ledger(&backlog.rig, scaled(10_000_000)).await;
+    let with_ledger = backlog.drain_and_check(UPSERT).await.0;
+
+    let small = Backlog::of(backlog.events / 10, ENTITIES).await.drain_and_check(UPSERT).await.1;
+    let ratios = [("2_ms_away", far), ("1_percent_bad", with_bad), ("full_ledger", with_ledger)];
+    let mut all = figures("hard.ratio", ratios.map(|(name, rate)| (name, rate / plain)));
+    all.extend(figures("hard", [("plain_per_second", plain), ("ledger_bytes_per_event", ledger_bytes)]));
+    all.extend(figures("memory", [("consumer_mib", small), ("consumer_mib_with_ten_times_the_backlog", memory)]));
+    all
+}
+
+/// `replay` makes the tables, and with an empty stretch applies nothing.
+async fn fill_ledger(rig: &Rig, rows: u64) {
+    rig.cli("replay --consumer team --since start --until 2020-01-01").await.expect(0, &[]);
+    let fill = format!(
+        "SET maintenance_work_mem = '1GB'; ALTER TABLE hookonce.ledger DROP CONSTRAINT ledger_pkey;
+        INSERT INTO hookonce.ledger (handler, event_id, source) SELECT 1, 'evt_' || left(md5(n::text), 23) || 'x', 'stripe' FROM generate_series(1, {rows}) n;
+        -- As full as random inserts leave an index.
+        ALTER TABLE hookonce.ledger ADD PRIMARY KEY (event_id, handler, source) WITH (fillfactor = 70)"
     );
-    let theirs: f64 = printed.split_once("tps = ").unwrap().1.split(' ').next().unwrap().parse().unwrap();
-    vec![
-        ("drain.upsert_per_second", ours),
-        ("drain.transaction_per_event_per_second", theirs),
-        ("drain.ratio", ours / theirs),
-    ]
+    rig.db.run(&fill).await;
+    rig.db.run("VACUUM ANALYZE hookonce.ledger").await;
+}
+
+/// Each count of processes has found its partitions before the events come.
+pub async fn with_more_processes() -> Figures {
+    let (mut all, mut alone) = (Figures::new(), f64::NAN);
+    for processes in [1, 2, 4, 8] {
+        let mut rig = Rig::new(SCHEMA, "").await;
+        rig.partitions = 24;
+        work::configure(&mut rig, &as_sql().replace("sql = '", "sql = 'SELECT pg_sleep(0.002); "));
+        let consumers = futures_util::future::join_all((0..processes).map(|_| rig.start("consume"))).await;
+        tokio::time::sleep(Duration::from_secs(3)).await;
+        let (events, began) = (scaled(3000) * processes, Instant::now());
+        let records = work::publish(&rig, work::updates(work::with_repeats(0..events))).await;
+        work::until_read(&rig, records).await;
+        let rate = records as f64 / began.elapsed().as_secs_f64();
+        work::check_rows(&rig, events).await;
+        futures_util::future::join_all(consumers.into_iter().map(|consumer| consumer.stop())).await;
+        if processes == 1 {
+            alone = rate;
+            all.push(("scale.1_per_second".to_owned(), rate));
+        } else {
+            all.push((format!("scale.{processes}_ratio_to_linear"), rate / alone / processes as f64));
+        }
+    }
+    all
 }

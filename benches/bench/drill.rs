@@ -3,9 +3,9 @@
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use crate::Figures;
 use crate::rig::Rig;
 use crate::work::{self, SCHEMA, UPSERT};
+use crate::{Figures, figures};
 
 const EVENTS: u64 = 100_000;
 
@@ -38,11 +38,14 @@ pub async fn beside_applying() -> Figures {
     work::publish(&rig, work::updates(shuffled.into_iter())).await;
     let (twice, _) = work::drain(&rig, 2 * EVENTS).await;
     work::check_rows(&rig, EVENTS).await;
-    vec![
-        ("drill.seconds", seconds),
-        ("drill.ratio_to_applying_once", seconds / once),
-        ("drill.ratio_to_applying_its_deliveries", seconds / (once + twice)),
-        ("drill.peak_mib", peak),
-        ("drill.peak_mib_with_four_times_the_events", peak_of_more),
-    ]
+    figures(
+        "drill",
+        [
+            ("seconds", seconds),
+            ("ratio_to_applying_once", seconds / once),
+            ("ratio_to_applying_its_deliveries", seconds / (once + twice)),
+            ("peak_mib", peak),
+            ("peak_mib_with_four_times_the_events", peak_of_more),
+        ],
+    )
 }

@@ -2,9 +2,9 @@
 
 use std::time::Instant;
 
-use crate::Figures;
 use crate::rig::Rig;
 use crate::work::{self, FAILING, SCHEMA, UPSERT};
+use crate::{Figures, figures};
 
 const HELD: u64 = 100_000;
 const TURNS: u64 = 9;
@@ -65,5 +65,5 @@ pub async fn beside_none() -> Figures {
         assert_eq!(case.rig.db.rows("SELECT count(*) FROM hookonce.held").await, [case.held.to_string()]);
     }
     let [none, waiting, dead] = cases.map(|case| (case.records - case.held) as f64 / case.seconds);
-    vec![("held.none_per_second", none), ("held.waiting_ratio", waiting / none), ("held.dead_ratio", dead / none)]
+    figures("held", [("none_per_second", none), ("waiting_ratio", waiting / none), ("dead_ratio", dead / none)])
 }

@@ -2,27 +2,43 @@
 
 mod calls;
 mod console;
+mod distance;
 mod drain;
 mod drill;
+mod floor;
 mod held;
+mod ingest;
+mod load;
+mod peers;
 #[path = "../../tests/it/rig/mod.rs"]
-#[allow(dead_code, unused_imports, reason = "the tests use the rest")]
+#[allow(dead_code, unused_imports, unused_macros, reason = "the tests use the rest")]
 mod rig;
+mod stress;
+mod usage;
 mod work;
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use clap::{Parser, ValueEnum};
 
+/// As hookonce has it, for the bare server's sake.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+static ARGUMENTS: LazyLock<Arguments> = LazyLock::new(Arguments::parse);
+
 #[derive(Parser)]
 struct Arguments {
-    /// Default: all
+    /// Default: all, or with --quick the first six
     suites: Vec<Suite>,
-    /// One run of each, where the default is three
+    /// One run on a quarter of the work, where the default is three on all of it
     #[arg(long)]
     quick: bool,
     #[arg(long)]
     json: bool,
+    #[arg(long, hide = true)]
+    serve_bare: Option<u16>,
     /// Cargo passes it.
     #[arg(long, hide = true)]
     bench: bool,
@@ -30,7 +46,14 @@ struct Arguments {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Suite {
+    Peers,
     Drain,
+    Hard,
+    Ingest,
+    Delay,
+    Scale,
+    Overload,
+    Takeover,
     Held,
     Drill,
     Calls,
@@ -38,17 +61,36 @@ enum Suite {
 }
 
 /// The figures of one run, by name.
-type Figures = Vec<(&'static str, f64)>;
+type Figures = Vec<(String, f64)>;
+
+fn figures<'n>(prefix: &str, named: impl IntoIterator<Item = (&'n str, f64)>) -> Figures {
+    named.into_iter().map(|(name, value)| (format!("{prefix}.{name}"), value)).collect()
+}
+
+fn scaled(size: u64) -> u64 {
+    if ARGUMENTS.quick { size / 4 } else { size }
+}
 
 #[tokio::main]
 async fn main() {
-    let arguments = Arguments::parse();
-    let suites = if arguments.suites.is_empty() { Suite::value_variants() } else { &arguments.suites };
+    if let Some(port) = ARGUMENTS.serve_bare {
+        return ingest::serve_bare(port).await;
+    }
+    let (suites, runs) =
+        if ARGUMENTS.quick { (&Suite::value_variants()[..6], 1) } else { (Suite::value_variants(), 3) };
+    let suites = if ARGUMENTS.suites.is_empty() { suites } else { &ARGUMENTS.suites };
     drain::warm_up().await;
-    let mut all: BTreeMap<&str, Vec<f64>> = BTreeMap::new();
-    for suite in suites.iter().flat_map(|suite| std::iter::repeat_n(suite, if arguments.quick { 1 } else { 3 })) {
+    let mut all: BTreeMap<String, Vec<f64>> = BTreeMap::new();
+    for suite in suites.iter().flat_map(|suite| std::iter::repeat_n(suite, runs)) {
         let figures = match suite {
-            Suite::Drain => drain::beside_a_transaction_per_event().await,
+            Suite::Peers => peers::side_by_side().await,
+            Suite::Drain => drain::beside_postgres_alone().await,
+            Suite::Hard => drain::in_hard_cases().await,
+            Suite::Ingest => ingest::beside_a_bare_server().await,
+            Suite::Delay => ingest::delay_at_half_the_top_rate().await,
+            Suite::Scale => drain::with_more_processes().await,
+            Suite::Overload => stress::at_twice_its_capacity().await,
+            Suite::Takeover => stress::after_a_kill().await,
             Suite::Held => held::beside_none().await,
             Suite::Calls => calls::to_a_quick_and_a_slow_receiver().await,
             Suite::Console => console::on_a_large_database().await,
@@ -61,12 +103,12 @@ async fn main() {
     for (name, mut values) in all {
         values.sort_by(f64::total_cmp);
         let (min, median, max) = (values[0], values[values.len() / 2], values[values.len() - 1]);
-        summary.insert(name.to_owned(), serde_json::json!({ "median": median, "min": min, "max": max }));
-        if !arguments.json {
-            println!("{name:<44} {median:>10.2}   ({min:.2} to {max:.2})");
+        if !ARGUMENTS.json {
+            println!("{name:<48} {median:>10.2}   ({min:.2} to {max:.2})");
         }
+        summary.insert(name, serde_json::json!({ "median": median, "min": min, "max": max }));
     }
-    if arguments.json {
+    if ARGUMENTS.json {
         println!("{:#}", serde_json::Value::Object(summary));
     }
 }

@@ -1,19 +1,22 @@
 //! The work: Stripe subscription events of 3 KB over 5,000 entities, a tenth of them delivered twice.
 
 use std::ops::Range;
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use hookonce_broker::Log;
 use hookonce_ingest::{Request, Source};
 use hookonce_schemas::config::{self, Needs};
 use hookonce_schemas::time;
-use serde_json::json;
 use sqlx::{Connection, PgConnection};
 
 use crate::rig::{Process, Rig, database};
 
-const ENTITIES: u64 = 5000;
-const BODY_BYTES: usize = 3000;
+pub const ENTITIES: u64 = 5000;
+pub const SECRET: &str = "whsec_bench";
+pub const UPDATED: &str = "customer.subscription.updated";
+pub const ON_CONFLICT: &str = "ON CONFLICT (id) DO UPDATE SET customer = excluded.customer, status = excluded.status, \
+    quantity = excluded.quantity, changed_at = excluded.changed_at";
 
 pub const SCHEMA: &str = "CREATE TABLE subscriptions (id text PRIMARY KEY, customer text, status text, quantity bigint, changed_at timestamptz);";
 pub const UPSERT: &str = r#"
@@ -35,41 +38,54 @@ upsert = { table = "subscriptions", key = "id" }
 
 pub async fn rig(schema: &str, consumer: &str) -> Rig {
     let mut rig = Rig::new(schema, "").await;
-    rig.partitions = 12;
-    rig.configure(&format!("[sources.stripe]\nprovider = \"stripe\"\nsecrets = \"whsec_bench\"\n{consumer}"));
+    configure(&mut rig, consumer);
     rig
 }
 
-/// Later numbers are newer, so every event that is not a repeat writes.
+pub fn configure(rig: &mut Rig, consumer: &str) {
+    rig.partitions = rig.partitions.max(12);
+    rig.configure(&format!("[sources.stripe]\nprovider = 'stripe'\nsecrets = '{SECRET}'\n{consumer}"));
+}
+
+/// Scattered, as real ones are.
+pub fn event_id(number: u64) -> String {
+    format!("evt_{:014x}{number:010}", fastrand::Rng::with_seed(number).u64(..) >> 8)
+}
+
+/// Later numbers are newer, so every event that is not a repeat writes. The factor is a prime, so each entity has its turn.
 pub fn body(event_type: &str, number: u64, entities: u64) -> String {
-    let mut rng = fastrand::Rng::with_seed(number);
-    let mut id =
-        |prefix: &str| prefix.chars().chain(std::iter::repeat_with(|| rng.alphanumeric()).take(24)).collect::<String>();
-    let (event, entity) = (id("evt_"), number % entities);
-    let mut text = json!({
-        "id": event, "object": "event", "type": event_type, "created": 1_700_000_000 + number, "livemode": false,
-        "data": { "object": { "id": format!("sub_{entity:024}"), "customer": format!("cus_{entity}"), "status": "active", "quantity": number, "items": [] } },
-    })
-    .to_string();
-    let closing = text.split_off(text.len() - "]}}}".len());
-    while text.len() < BODY_BYTES - 100 {
-        let (item, price) = (id("si_"), id("price_"));
-        text += &format!(
-            r#"{{"id":"{item}","tax_rates":[],"metadata":{{}},"price":{{"id":"{price}","active":true,"currency":"eur","nickname":null,"recurring":{{"interval":"month","interval_count":1}},"unit_amount":900}}}},"#
-        );
-    }
-    text.pop();
-    text + &closing
+    event(event_type, number, number * 7919 % entities, number, "active")
+}
+
+pub fn event(event_type: &str, number: u64, entity: u64, second: u64, status: &str) -> String {
+    // Enough of them that no compressor meets one twice.
+    static FILLINGS: LazyLock<Vec<String>> = LazyLock::new(|| {
+        let parts = include_str!("subscription.txt").replace('\n', "");
+        let with_id = |part: &str| {
+            part.replace("<id>", &String::from_iter(std::iter::repeat_with(fastrand::alphanumeric).take(24)))
+        };
+        (0..1009).map(|_| parts.split_inclusive("<id>").map(with_id).collect()).collect()
+    });
+    let (id, created, filling) =
+        (event_id(number), 1_700_000_000 + second, &FILLINGS[number as usize % FILLINGS.len()]);
+    format!(
+        r#"{{"id":"{id}","object":"event","type":"{event_type}","created":{created},"livemode":false,"data":{{"object":{{"id":"sub_{entity:024}","customer":"cus_{entity}","status":"{status}","quantity":{number},{filling}"id":"si_{entity:024}","subscription":"sub_{entity:024}","quantity":{number}}}]}}}}}}}}"#
+    )
 }
 
 /// The events that `UPSERT` takes.
 pub fn updates(numbers: impl Iterator<Item = u64>) -> impl Iterator<Item = String> {
-    numbers.map(|number| body("customer.subscription.updated", number, ENTITIES))
+    numbers.map(|number| body(UPDATED, number, ENTITIES))
 }
 
 /// Every tenth comes twice.
 pub fn with_repeats(numbers: Range<u64>) -> impl Iterator<Item = u64> {
     numbers.flat_map(|number| std::iter::repeat_n(number, if number % 10 == 0 { 2 } else { 1 }))
+}
+
+/// The same series, by position.
+pub fn event_of_delivery(delivery: u64) -> u64 {
+    delivery / 11 * 10 + (delivery % 11).saturating_sub(1)
 }
 
 /// Puts bodies in the log as ingest would, without HTTP. Gives their number.
@@ -115,8 +131,12 @@ pub async fn until(rig: &Rig, condition: &str) {
     }
 }
 
+pub async fn check_rows(rig: &Rig, events: u64) {
+    check(rig, "subscriptions", events, ENTITIES).await;
+}
+
 /// Each subscription must show its newest event.
-pub async fn check_rows(rig: &Rig, count: u64) {
-    let rows = rig.db.rows("SELECT count(*), min(quantity), max(quantity) FROM subscriptions").await;
-    assert_eq!(rows, [format!("{ENTITIES}|{}|{}", count - ENTITIES, count - 1)]);
+pub async fn check(rig: &Rig, table: &str, events: u64, entities: u64) {
+    let rows = rig.db.rows(&format!("SELECT count(*), sum(quantity) FROM {table}")).await;
+    assert_eq!(rows, [format!("{}|{}", events.min(entities), (events.saturating_sub(entities)..events).sum::<u64>())]);
 }

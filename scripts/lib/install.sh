@@ -115,3 +115,9 @@ need_pgbouncer() {
     tar -xf pgbouncer_*.orig.tar.* --strip-components 1 && ./configure --without-cares && make -j2 pgbouncer &&
     mv pgbouncer ../bin) >"$folder/log" 2>&1 || fail "could not build PgBouncer: $(tail -n 20 "$folder/log")"
 }
+
+# The Node programs that the benchmarks compare with.
+need_peers() {
+  need npm "nodejs npm" node
+  [ benches/peers/node_modules -nt benches/peers/package-lock.json ] || npm ci --prefix benches/peers --no-audit --no-fund --silent >&2
+}

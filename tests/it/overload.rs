@@ -1,29 +1,15 @@
 //! Too much, too slow and too strange, under a cap on memory.
 
 use std::collections::HashSet;
-use std::time::Duration;
 
 use futures_util::StreamExt;
 use serde_json::json;
-use tokio::io::AsyncWriteExt;
-use tokio::net::TcpStream;
 
 use crate::rig::services::{Own, run};
+use crate::rig::stalled::stall;
 use crate::rig::*;
 
 const MEBIBYTES_MAX: f64 = 256.0;
-
-async fn stall(url: &str, number: usize) -> TcpStream {
-    let start = match number % 4 {
-        0 => String::new(),
-        1 => format!("POST /in/shop HTTP/1.1\r\nX-Long: {}", "x".repeat(16_000)),
-        2 => format!("POST /in/shop HTTP/1.1\r\nContent-Length: 5000000\r\n\r\n{}", " ".repeat(60_000)),
-        _ => format!("POST /in/shop HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\nfffff\r\n{}", " ".repeat(60_000)),
-    };
-    let mut stream = TcpStream::connect(url.trim_start_matches("http://")).await.unwrap();
-    let _ = tokio::time::timeout(Duration::from_secs(2), stream.write_all(start.as_bytes())).await;
-    stream
-}
 
 #[tokio::test(flavor = "multi_thread")]
 async fn five_thousand_stalled_connections_shut_nobody_out() {
@@ -39,7 +25,7 @@ async fn five_thousand_stalled_connections_shut_nobody_out() {
     let ingest = Process::start(limited).ready().await;
     let url = ingest.url("ingest").await;
     let _stalled: Vec<_> =
-        futures_util::stream::iter(0..5000).map(|n| stall(&url, n)).buffer_unordered(100).collect().await;
+        futures_util::stream::iter(0..5000).map(|n| stall(&url, "shop", n)).buffer_unordered(100).collect().await;
 
     let mut bodies = numbered(1..=200);
     bodies[0]["pad"] = json!(" ".repeat(4 << 20));
@@ -91,7 +77,7 @@ async fn strange_bodies_are_applied_or_dead_and_stop_nothing() {
     let rig = Rig::new(schema, handler).await;
     let (process, url) = rig.serve("run").await;
     let (deep, long) = (format!("{}{}", "[".repeat(1 << 20), "]".repeat(1 << 20)), "x".repeat(1 << 20));
-    let noise: String = std::iter::repeat_with(|| fastrand::alphanumeric()).take(1 << 20).collect();
+    let noise: String = std::iter::repeat_with(fastrand::alphanumeric).take(1 << 20).collect();
     let cases = [
         // The ID, the entity, the value, and whether it can be applied.
         ("deep".to_owned(), "a", deep.as_str(), false),

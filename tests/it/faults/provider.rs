@@ -126,7 +126,7 @@ async fn send(state: Arc<Mutex<State>>, client: reqwest::Client, ingests: [u16; 
         state.under_way -= 1;
         state.acknowledged += 1;
         // Back to a process that was down, sooner or later.
-        turn += usize::from(state.acknowledged % 100 == 0);
+        turn += usize::from(state.acknowledged.is_multiple_of(100));
     }
 }
 

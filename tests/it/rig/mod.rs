@@ -9,6 +9,7 @@ mod process;
 pub mod proxy;
 pub mod receiver;
 pub mod services;
+pub mod stalled;
 
 use std::path::PathBuf;
 use std::process::Command;
