@@ -13,7 +13,7 @@ use super::history::{Happening, History};
 use crate::rig::receiver::{Seen, hang_up};
 use crate::rig::{Receiver, eventually};
 
-const SENDERS: usize = 48;
+const SENDERS: usize = 400;
 /// Past its share, it still begins a block this often, since most faults need traffic.
 const TRICKLE_EVERY: Duration = Duration::from_millis(1500);
 
@@ -109,7 +109,7 @@ impl Provider {
 async fn send(state: Arc<Mutex<State>>, client: reqwest::Client, ingests: [u16; 2], mut turn: usize) {
     loop {
         let Some(happening) = state.lock().unwrap().next() else {
-            tokio::time::sleep(Duration::from_millis(50)).await;
+            tokio::time::sleep(Duration::from_millis(250)).await;
             continue;
         };
         loop {

@@ -105,8 +105,8 @@ impl System {
             [sources.stripe]\nprovider = 'stripe'\nsecrets = 'whsec_faults'
             api = {{ url = '{}', token = 't', poll_every = '5s', rate = 1000, since = {} }}\n",
             db.url,
-            // Far more rebalances in the same time. The shared broker allows none so short.
-            if brokers.contains(',') { "properties.'session.timeout.ms' = 3000\n" } else { "" },
+            // Far more rebalances, and events, in the same time. The shared broker allows no session so short.
+            if brokers.contains(',') { "properties = { 'session.timeout.ms' = 3000, 'linger.ms' = 25 }\n" } else { "" },
             self.provider.api.url,
             self.began,
         );

@@ -65,6 +65,8 @@ impl Own {
             .args([verb, self.service])
             .env("HOOKONCE_SERVICES_DIR", self.dir.path())
             .env("KAFKA_CLUSTER_ID", &self.cluster_id)
+            // A broker that lives for minutes gains nothing from the optimising compiler.
+            .env("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1")
             .env("KAFKA_FORMAT_ARGS", &self.format_args))
     }
 }
