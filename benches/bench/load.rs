@@ -108,7 +108,7 @@ impl Connection {
         let mut answer = [0; 1024];
         let count = stream.read(&mut answer).await.ok()?;
         let status = std::str::from_utf8(answer[..count].get(9..12)?).ok()?.parse().ok()?;
-        self.stream = Some(stream);
+        self.stream = (!answer[..count].windows(17).any(|line| line == b"connection: close")).then_some(stream);
         Some(status)
     }
 }

@@ -16,24 +16,31 @@ fn pin(id: u32, cores: &str) {
     run(Command::new("taskset").args(["-acp", cores, &id.to_string()]));
 }
 
-/// Ingest shares the first core with Kafka and with a busy loop, so that a sender on the second can outrun it.
+/// Held back by a log that takes a quarter of a second to acknowledge, and then by its own CPU.
 pub async fn at_twice_its_capacity() -> Figures {
+    let mut all = overload("overload.slow_log", "properties.'linger.ms' = 250").await;
+    all.extend(overload("overload.cpu", "").await);
+    all
+}
+
+/// Ingest shares the first core with Kafka, so that the senders on the second can outrun it.
+async fn overload(prefix: &str, kafka: &str) -> Figures {
     let rig = work::rig(SCHEMA, UPSERT).await;
+    let config = std::fs::read_to_string(rig.dir.path().join("hookonce.toml")).unwrap();
+    rig.write("hookonce.toml", config.replace("[kafka]", &format!("[kafka]\n{kafka}")));
     let (ingest, url) = rig.serve("ingest").await;
-    let mut busy = Command::new("taskset");
-    busy.args(["-c", "0", "timeout", "120", "sh", "-c", "while kill -0 $PPID; do :; done"]);
     let pinned = [(ingest.id(), "0"), (usage::services()[0], "0"), (std::process::id(), "1")];
     let all_cores = format!("0-{}", std::thread::available_parallelism().unwrap().get() - 1);
-    let _busy = crate::rig::Process::start(busy);
     pinned.iter().for_each(|(id, core)| pin(*id, core));
 
-    let flat_out = Load { connections: 512, ..Load::flat_out(8.0, ENTITIES) };
+    let flat_out = Load { connections: 1024, ..Load::flat_out(8.0, ENTITIES) };
     let before = flat_out.send(&url).await;
     let capacity = before.iter().filter(|it| it.status == 200).count() as f64 / flat_out.seconds;
-    let twice = Load { seconds: 15.0, connections: 4000, rate: Some(capacity * 2.0), ..flat_out.after(&before) };
-    // Whoever is closed for stalling comes back at once.
+    let twice = Load { seconds: 15.0, connections: 2500, rate: Some(capacity * 2.0), ..flat_out.after(&before) };
+    // Whoever is closed for stalling comes back five seconds later.
     let stalling = futures_util::stream::iter(0..).for_each_concurrent(5000, async |number| {
         let _ = tokio::io::AsyncReadExt::read(&mut stall(&url, "stripe", number).await, &mut [0]).await;
+        tokio::time::sleep(Duration::from_secs(5)).await;
     });
     let answers = tokio::select! {
         answers = twice.send(&url) => answers,
@@ -47,7 +54,7 @@ pub async fn at_twice_its_capacity() -> Figures {
     let (taken, refused): (Vec<_>, Vec<_>) = answers.iter().partition(|it| it.status == 200);
     let lost = taken.iter().filter(|it| !stored.contains(work::event_id(it.event).as_str())).count();
     figures(
-        "overload",
+        prefix,
         [
             ("capacity_per_second", capacity),
             ("offered_to_capacity", answers.len() as f64 / twice.seconds / capacity),

@@ -1,10 +1,12 @@
 //! An HTTP server with the limits that `axum::serve` lacks: a header deadline, a cap on connections and
 //! on their buffers, and a deadline for shutting down.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+use http::{HeaderValue, header};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
@@ -13,12 +15,15 @@ use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
+use tokio::task::unconstrained;
 use tokio_util::sync::CancellationToken;
 
 use crate::seats::{GRACE, Seats};
 
 /// Past it, a new connection takes the place of the one that has waited longest for its sender.
-const CONNECTIONS_MAX: usize = 2048;
+const CONNECTIONS_MAX: usize = 2560;
+/// Room for those that have been told to close, so that a busy process need not wait for each before the next.
+const CLOSING_MAX: usize = 512;
 /// Also what a connection reads at once, so it sets the memory that each one can hold.
 pub const HEADER_BYTES_MAX: usize = 16 << 10;
 /// Long enough for a request that is waiting on the broker.
@@ -26,14 +31,14 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Each request has its peer's `SocketAddr` and its `Arc<Seat>` as extensions.
 pub async fn serve(listener: TcpListener, router: Router, header_timeout: Duration, stop: CancellationToken) {
-    let (room, seats) = (Arc::new(Semaphore::new(CONNECTIONS_MAX)), Arc::new(Seats::default()));
+    let (room, seats) = (Arc::new(Semaphore::new(CONNECTIONS_MAX + CLOSING_MAX)), Arc::new(Seats::default()));
     let graceful = GracefulShutdown::new();
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(header_timeout).max_buf_size(HEADER_BYTES_MAX);
     let accept = async || {
         let accepted = listener.accept().await;
         loop {
-            if room.available_permits() == 0 {
+            if room.available_permits() <= CLOSING_MAX {
                 seats.free_a_connection();
             }
             if let Ok(permit) = tokio::time::timeout(GRACE / 20, room.clone().acquire_owned()).await {
@@ -41,17 +46,26 @@ pub async fn serve(listener: TcpListener, router: Router, header_timeout: Durati
             }
         }
     };
-    while let Some((permit, accepted)) = stop.run_until_cancelled(accept()).await {
+    // Unconstrained, or under load it would take a few dozen in each turn of all the other tasks.
+    while let Some((permit, accepted)) = stop.run_until_cancelled(unconstrained(accept())).await {
         match accepted {
             Ok((stream, peer)) => {
                 let _ = stream.set_nodelay(true);
                 let (routes, seat) = (TowerToHyperService::new(router.clone()), Arc::new(seats.take()));
-                let closed = seat.closed.clone();
+                let (closed, room) = (seat.closed.clone(), room.clone());
                 let service = service_fn(move |mut request: http::Request<Incoming>| {
                     request.extensions_mut().insert(peer);
                     request.extensions_mut().insert(seat.clone());
-                    let (answer, seat) = (routes.call(request), seat.clone());
-                    async move { answer.await.inspect(|_| seat.await_request()) }
+                    let (answer, seat, room) = (routes.call(request), seat.clone(), room.clone());
+                    async move {
+                        let Ok(mut answer) = answer.await;
+                        seat.await_request();
+                        // Connections that are always busy would keep the others out for ever.
+                        if room.available_permits() == 0 {
+                            answer.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+                        }
+                        Ok::<_, Infallible>(answer)
+                    }
                 });
                 let connection = graceful.watch(http.serve_connection(TokioIo::new(stream), service));
                 tokio::spawn(async move {

@@ -129,7 +129,7 @@ async fn measure_readiness(healths: Vec<Health>) {
     }
 }
 
-/// Shells allow 1,024, and senders alone may take twice that.
+/// Shells allow 1,024, and senders alone may take three times that.
 fn allow_open_files() {
     let limit = getrlimit(Resource::Nofile);
     let wanted = limit.maximum.unwrap_or(u64::MAX).min(10_240);
