@@ -13,7 +13,8 @@ use crate::work::{self, ENTITIES, SCHEMA, UPSERT};
 use crate::{Figures, figures, usage};
 
 fn pin(id: u32, cores: &str) {
-    run(Command::new("taskset").args(["-acp", cores, &id.to_string()]));
+    // It reports a failure if one of the threads has just ended.
+    Command::new("taskset").args(["-acp", cores, &id.to_string()]).output().unwrap();
 }
 
 /// Held back by a log that takes a quarter of a second to acknowledge, and then by its own CPU.
