@@ -188,7 +188,7 @@ impl Reader {
         Ok(())
     }
 
-    /// Waits up to `wait` for a first record, then takes whatever else has arrived. Safe to cancel.
+    /// Waits up to `wait` for a first record, then takes whatever else has arrived. Cancelling it loses what it took.
     pub async fn read(&mut self, count_max: usize, wait: Duration) -> Result<Vec<Delivery>, Error> {
         match &mut self.0 {
             Kafka(it) => it.read(count_max, wait).await,

@@ -45,7 +45,7 @@ CREATE TABLE hookonce.ledger (
 );
 
 -- The last event applied to each entity. A row is created and locked before any decision about its entity,
--- and outlives a delete. It is empty until an event is applied.
+-- and outlives a delete. It is empty if no event has been applied.
 CREATE TABLE hookonce.guards (
     -- A hash of the event's values, to tell a real tie from a repeat.
     digest   bigint,

@@ -2,6 +2,7 @@
 //! the drill alike.
 
 use std::collections::{BTreeMap, HashMap};
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -18,6 +19,7 @@ use crate::program::Program;
 use crate::route::{self, Job};
 use crate::run;
 use crate::settle::{nudge, settle, ties};
+use crate::store::guards::Guard;
 use crate::store::migrate::{self, Migration};
 use crate::store::positions::{self, Move};
 use crate::store::registry::{self, Registration};
@@ -85,12 +87,13 @@ pub struct Engine {
     database: PgConnectOptions,
     migrations: Vec<Migration>,
     /// Out while a transaction is open, so that a cancelled call closes the connection and rolls back.
-    session: Option<Session>,
+    prepared: Option<Prepared>,
     generation: Option<i64>,
     batch_size: usize,
 }
 
-struct Session {
+/// A connection, and the handlers as they fit its database.
+struct Prepared {
     db: PgConnection,
     program: Arc<Program>,
     prepared_at: Instant,
@@ -113,7 +116,7 @@ impl Engine {
             role,
             database,
             migrations: migrate::read(settings)?,
-            session: None,
+            prepared: None,
             generation: None,
             batch_size: batch_size_max(settings),
         })
@@ -134,7 +137,7 @@ impl Engine {
 
     /// Connects, migrates and compiles the handlers, unless that was done lately.
     pub async fn prepare(&mut self) -> Result<(), Fault> {
-        self.session = Some(self.take_session(PREPARE_EVERY).await?);
+        self.prepared = Some(self.take_prepared(PREPARE_EVERY).await?);
         Ok(())
     }
 
@@ -154,11 +157,11 @@ impl Engine {
     }
 
     pub async fn apply(&mut self, batch: Batch<'_>) -> Result<Committed, Fault> {
-        let mut session = self.take_session(PREPARE_EVERY).await?;
+        let mut prepared = self.take_prepared(PREPARE_EVERY).await?;
         let started = Instant::now();
         // The server's own time-outs come first. This one is for a server that has vanished.
         let deadline = self.settings.statement_timeout.0 * 4 + Duration::from_secs(10);
-        let transaction = tokio::time::timeout(deadline, self.transact(&mut session.db, &session.program, batch));
+        let transaction = tokio::time::timeout(deadline, self.transact(&mut prepared.db, &prepared.program, batch));
         let result = transaction.await.unwrap_or_else(|_| Err(Fault::Outage("Postgres: no answer in time".to_owned())));
 
         let size = match batch.work {
@@ -171,10 +174,10 @@ impl Engine {
             false => (self.batch_size + self.batch_size / 8 + 1).min(batch_size_max(&self.settings)),
         };
         if crowded {
-            execute(&mut session.db, "ROLLBACK").await?;
+            execute(&mut prepared.db, "ROLLBACK").await?;
             tokio::time::sleep(Duration::from_millis(fastrand::u64(..50))).await;
         }
-        self.session = (crowded || result.is_ok()).then_some(session);
+        self.prepared = (crowded || result.is_ok()).then_some(prepared);
         result
     }
 
@@ -200,13 +203,13 @@ impl Engine {
 
     /// Tries a batch of the held events that are due. `None` if there are none.
     pub async fn retry(&mut self) -> Result<Option<Committed>, Fault> {
-        let mut session = self.take_session(Duration::MAX).await?;
-        let due = held::any_due(&mut session.db, &session.program.handler_ids()).await?;
-        self.session = Some(session);
+        let mut prepared = self.take_prepared(Duration::MAX).await?;
+        let due = held::any_due(&mut prepared.db, &prepared.program.handler_ids()).await?;
+        self.prepared = Some(prepared);
         let Some(replaying) = due else { return Ok(None) };
         if replaying {
             // An operator has just mended something, maybe a column's type.
-            self.session = Some(self.take_session(Duration::ZERO).await?);
+            self.prepared = Some(self.take_prepared(Duration::ZERO).await?);
         }
         match self.apply(Batch { work: Work::Due, moves: &[] }).await {
             Err(Fault::Crowded(_)) => Ok(Some(Committed::default())),
@@ -216,12 +219,12 @@ impl Engine {
 
     /// The handlers as they were last prepared.
     pub(crate) fn program(&self) -> Option<&Program> {
-        self.session.as_ref().map(|session| &*session.program)
+        self.prepared.as_ref().map(|prepared| &*prepared.program)
     }
 
     /// For the dispatchers, from a worker that began to check its database at `checked_at`.
     pub(crate) fn clearance(&self, checked_at: Instant) -> Option<Clearance> {
-        Some(Clearance { program: self.session.as_ref()?.program.clone(), generation: self.generation, checked_at })
+        Some(Clearance { program: self.prepared.as_ref()?.program.clone(), generation: self.generation, checked_at })
     }
 
     /// Runs queries of the caller's on the engine's connection, outside any transaction.
@@ -229,17 +232,17 @@ impl Engine {
         &mut self,
         ask: impl AsyncFnOnce(&mut PgConnection) -> sqlx::Result<T>,
     ) -> Result<T, Fault> {
-        let mut session = self.take_session(PREPARE_EVERY).await?;
-        let answer = tokio::time::timeout(self.settings.statement_timeout.0 * 2, ask(&mut session.db)).await;
+        let mut prepared = self.take_prepared(PREPARE_EVERY).await?;
+        let answer = tokio::time::timeout(self.settings.statement_timeout.0 * 2, ask(&mut prepared.db)).await;
         let answer = answer.map_err(|_| Fault::Outage("Postgres: no answer in time".to_owned()))??;
-        self.session = Some(session);
+        self.prepared = Some(prepared);
         Ok(answer)
     }
 
-    async fn take_session(&mut self, age_max: Duration) -> Result<Session, Fault> {
-        let mut db = match self.session.take() {
-            Some(session) if session.prepared_at.elapsed() < age_max => return Ok(session),
-            Some(session) => session.db,
+    async fn take_prepared(&mut self, age_max: Duration) -> Result<Prepared, Fault> {
+        let mut db = match self.prepared.take() {
+            Some(prepared) if prepared.prepared_at.elapsed() < age_max => return Ok(prepared),
+            Some(prepared) => prepared.db,
             None => store::connect(&self.database).await?,
         };
         migrate::all(&mut db, &self.name, &self.migrations).await?;
@@ -263,7 +266,7 @@ impl Engine {
         }
         execute(&mut db, "COMMIT").await?;
         self.generation = generation;
-        Ok(Session { db, program: program.into(), prepared_at: Instant::now() })
+        Ok(Prepared { db, program: program.into(), prepared_at: Instant::now() })
     }
 
     async fn transact(&self, db: &mut PgConnection, program: &Program, batch: Batch<'_>) -> Result<Committed, Fault> {
@@ -294,15 +297,20 @@ impl Engine {
             }
         }
         if !redo && !matches!(batch.work, Work::Due) {
-            for duplicate in ledger::claim(db, &mut jobs).await? {
+            let new = tokio::select! {
+                biased;
+                new = ledger::claim(db, &jobs) => new?,
+                never = route_meanwhile(program, &mut jobs) => match never {},
+            };
+            for duplicate in new.keep(&mut jobs)? {
                 tallies.entry(duplicate.handler_id).or_default().duplicates += 1;
             }
         }
 
         route::complete(program, &mut jobs);
-        let queued = jobs.len();
-        let keys = Slots::new(jobs.iter().map(Job::guard)).keys;
-        let stamps = guards::lock(db, &keys).await?;
+        let guarded = Slots::new(jobs.iter().map(Job::guard));
+        let likely = guarded.last_stamps(&jobs);
+        let (keys, locked) = (guarded.keys, guards::lock(db, &likely).await?);
         let has_states = |(_, id): &Key| !redo && program.handler(*id).is_some_and(|it| it.machine.is_some());
         let own: Vec<_> = jobs.iter().filter_map(|job| Some(job.held?.id)).collect();
         waiting = held::lock_waiting(db, &keys.iter().copied().filter(has_states).collect::<Vec<_>>(), &own).await?;
@@ -310,22 +318,16 @@ impl Engine {
         let sleepers = waiting.iter().map(|held| route::again(program, held));
         let sleepers: Vec<_> =
             sleepers.filter(|job| job.guard().is_some_and(|key| keys.binary_search(&key).is_ok())).collect();
+        let queued = jobs.len();
         jobs.extend(sleepers);
 
         let plan = Plan::new(&jobs, redo);
         let claimed = claims::take(db, &self.name, &plan.claims.keys).await?;
         let rows = run::peek(db, program, &plan).await?;
-        let mut progress = plan.begin(queued, stamps.iter().map(Option::as_ref).collect(), rows, claimed);
+        let mut progress = plan.begin(queued, locked.iter().map(Guard::last).collect(), rows, claimed);
         let mut decided = run::run(db, program, &plan, &mut progress).await?;
 
-        let moved = plan
-            .guards
-            .keys
-            .iter()
-            .zip(&progress.guards)
-            .zip(&stamps)
-            .filter(|((_, now), before)| **now != before.as_ref());
-        guards::store(db, &moved.filter_map(|((key, now), _)| Some((*key, (*now)?))).collect::<Vec<_>>()).await?;
+        guards::store(db, &plan.guards.last_stamps(&jobs[..queued]), &locked, &progress.guards).await?;
         let unused =
             plan.claims.keys.iter().zip(&progress.claims_free).filter(|(_, free)| **free).map(|(claim, _)| *claim);
         claims::release(db, &self.name, &unused.collect::<Vec<_>>()).await?;
@@ -378,6 +380,15 @@ impl Engine {
         }
         committed
     }
+}
+
+/// Parses bodies for as long as it is left to, in turns short enough that an answer of Postgres's is soon seen.
+async fn route_meanwhile<'a>(program: &'a Program, jobs: &mut [Job<'a>]) -> Infallible {
+    for turn in jobs.chunks_mut(128) {
+        tokio::task::yield_now().await;
+        route::complete(program, turn);
+    }
+    std::future::pending().await
 }
 
 /// An event of a Rust handler takes a savepoint, and a second one for whatever else the handler does.

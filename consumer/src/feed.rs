@@ -35,6 +35,8 @@ struct Cursor {
     unshown: bool,
 }
 
+pub type Read = (Vec<Event>, Vec<Origin>);
+
 /// Where an event of a read came from.
 pub struct Origin {
     partition: Partition,
@@ -112,7 +114,7 @@ impl Feed {
             .all(|it| self.cursors.get(&it.partition).is_none_or(|cursor| cursor.stored.next_offset >= it.end))
     }
 
-    pub async fn read(&mut self, count_max: usize, wait: Duration) -> Result<(Vec<Event>, Vec<Origin>), Error> {
+    pub async fn read(&mut self, count_max: usize, wait: Duration) -> Result<Read, Error> {
         let (mut events, mut origins) = (Vec::new(), Vec::new());
         for delivery in self.reader.read(count_max, wait).await? {
             let Some(cursor) = self.cursors.get_mut(&delivery.partition).filter(|it| !it.contradicted) else {

@@ -19,6 +19,7 @@ mod program;
 mod route;
 mod run;
 pub mod rust;
+mod session;
 mod settle;
 pub mod sql;
 pub mod store;

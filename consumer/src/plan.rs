@@ -34,6 +34,17 @@ impl<K: Ord + Copy> Slots<K> {
     }
 }
 
+impl<'a> Slots<Key<'a>> {
+    /// Each guard's key, with the stamp of the last of these jobs that has it.
+    pub fn last_stamps(&self, jobs: &'a [Job<'_>]) -> Vec<(Key<'a>, Option<&'a Stamp>)> {
+        let mut last: Vec<_> = self.keys.iter().map(|key| (*key, None)).collect();
+        for (job, slot) in jobs.iter().zip(&self.of_job) {
+            slot.iter().for_each(|slot| last[*slot].1 = job.stamp());
+        }
+        last
+    }
+}
+
 /// A guard's or a row's key: the entity or the row's ID, and the handler.
 pub type Key<'a> = (&'a str, i32);
 /// The `once_per` values, and their scope.
@@ -43,6 +54,10 @@ impl Job<'_> {
     pub fn guard(&self) -> Option<Key<'_>> {
         let task = self.task.as_ref().ok().filter(|task| task.stamp.is_some())?;
         Some((task.entity.as_deref()?, self.handler_id))
+    }
+
+    fn stamp(&self) -> Option<&Stamp> {
+        self.task.as_ref().ok()?.stamp.as_ref()
     }
 
     pub fn read_row(&self) -> Option<Key<'_>> {
@@ -179,9 +194,9 @@ impl<'a> Plan<'a> {
             progress.rows[row] = (write != Write::Delete).then(|| decision.state.unwrap_or_default().into());
         }
         if let Some(guard) = self.guards.of_job[job].filter(|_| decision.advances) {
-            progress.guards[guard] = self.stamp(job);
+            progress.guards[guard] = self.jobs[job].stamp();
             let mut woken = progress.parked.remove(&guard).unwrap_or_default();
-            woken.sort_by_key(|job| self.stamp(*job).map(|stamp| (stamp.version, stamp.rank, &stamp.event_id)));
+            woken.sort_by_key(|job| self.jobs[*job].stamp().map(|stamp| (stamp.version, stamp.rank, &stamp.event_id)));
             if woken.iter().any(|job| *job < progress.queued && self.was_waiting(*job)) {
                 progress.queue.retain(|job| !woken.contains(job));
             }
@@ -191,10 +206,6 @@ impl<'a> Plan<'a> {
 
     fn was_waiting(&self, job: usize) -> bool {
         self.jobs[job].held.is_some_and(|held| held.wakes)
-    }
-
-    fn stamp(&self, job: usize) -> Option<&'a Stamp> {
-        self.jobs[job].task.as_ref().ok()?.stamp.as_ref()
     }
 
     fn park(&self, progress: &mut Progress<'a>, job: usize) {

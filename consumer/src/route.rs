@@ -67,7 +67,7 @@ pub struct Step<'a> {
 }
 
 /// The jobs of a delivery, in the order that the handlers are written. Unless a `when` must see the body, they
-/// are left for `complete`, so that a duplicate is never parsed.
+/// are left for `complete`, so that Postgres need not wait for the parsing, and a known duplicate needs none.
 pub fn live<'a>(program: &'a Program, event: &'a Event, jobs: &mut Vec<Job<'a>>) {
     let envelope = &event.envelope;
     let takers = || program.handlers.iter().filter(|it| takes(it, envelope));
@@ -83,7 +83,8 @@ pub fn live<'a>(program: &'a Program, event: &'a Event, jobs: &mut Vec<Job<'a>>)
 
 /// Gives their tasks to the jobs that `live` left without.
 pub fn complete<'a>(program: &'a Program, jobs: &mut [Job<'a>]) {
-    for of_one in jobs.chunk_by_mut(|a, b| std::ptr::eq(a.event, b.event)).filter(|jobs| !jobs[0].is_routed) {
+    let are_alike = |a: &Job, b: &Job| std::ptr::eq(a.event, b.event) && a.is_routed == b.is_routed;
+    for of_one in jobs.chunk_by_mut(are_alike).filter(|jobs| !jobs[0].is_routed) {
         let found = read(program, of_one[0].event);
         for job in of_one {
             let routed = |found| task(program.handler(job.handler_id)?, job.event, found);

@@ -205,6 +205,11 @@ pub struct Headers {
 }
 
 impl Headers {
+    /// With room for those of a usual record.
+    pub fn roomy() -> Self {
+        Self { bytes: Vec::with_capacity(512), ends: Vec::with_capacity(16) }
+    }
+
     pub fn push(&mut self, name: impl AsRef<[u8]>, value: impl AsRef<[u8]>) {
         self.bytes.extend_from_slice(name.as_ref());
         let name_end = self.bytes.len();
@@ -244,7 +249,7 @@ impl Headers {
 
 impl<N: AsRef<[u8]>, V: AsRef<[u8]>> FromIterator<(N, V)> for Headers {
     fn from_iter<I: IntoIterator<Item = (N, V)>>(pairs: I) -> Self {
-        let mut headers = Self::default();
+        let mut headers = Self::roomy();
         pairs.into_iter().for_each(|(name, value)| headers.push(name, value));
         headers
     }
@@ -298,7 +303,7 @@ pub struct Event {
 impl Event {
     /// Makes the record for an identified body. `others` are the headers that go beside the envelope's.
     pub fn new<'h>(envelope: Envelope, others: impl IntoIterator<Item = (&'h [u8], &'h [u8])>, body: Bytes) -> Self {
-        let mut headers = Headers::default();
+        let mut headers = Headers::roomy();
         envelope.write(&mut headers);
         others.into_iter().for_each(|(name, value)| headers.push(name, value));
         let key = Bytes::from(envelope.entity.as_ref().unwrap_or(&envelope.id).clone());

@@ -17,7 +17,7 @@ const NO_ERROR: RDKafkaRespErr = RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR;
 
 /// The crate panics on a header whose name is not UTF-8, and anyone may have written the record.
 pub fn headers(message: &BorrowedMessage<'_>) -> Headers {
-    let mut headers = Headers::default();
+    let mut headers = Headers::roomy();
     let (mut list, mut name, mut value, mut size) = (ptr::null_mut(), ptr::null(), ptr::null(), 0);
     // SAFETY: the list, its names and its values belong to the message, which outlives the copies made here.
     unsafe {

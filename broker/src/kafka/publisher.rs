@@ -32,7 +32,7 @@ impl Cluster {
             ("message.timeout.ms", "3000"),
             ("message.max.bytes", &bytes_max.to_string()),
             ("queue.buffering.max.kbytes", "131072"),
-            ("linger.ms", "1"),
+            ("linger.ms", "3"), // Each partition takes a request, which costs far more than a record.
             ("compression.type", "lz4"),
         ];
         self.0.settings.create(&own, Complaints::default()).map(Arc::new)

@@ -16,6 +16,9 @@ use super::client::{Client, Complaints};
 use super::{Cluster, native};
 use crate::{Delivery, Error, Partition, READ_BYTES_MAX};
 
+/// A caller that reads ahead has a transaction under way in the same task, which must not wait for a whole read.
+const DECODED_IN_A_TURN: usize = 16;
+
 pub struct Reader {
     cluster: Cluster,
     consumer: Client<StreamConsumer<Complaints>>,
@@ -30,10 +33,12 @@ impl Cluster {
             ("enable.auto.commit", "false"),
             ("enable.auto.offset.store", "false"),
             ("auto.offset.reset", "earliest"), // The caller sees the jump in the offsets, and reports it.
-            ("queued.max.messages.kbytes", "16384"),
-            ("fetch.max.bytes", "4194304"),
+            ("queued.max.messages.kbytes", "8192"),
+            ("fetch.max.bytes", "1048576"), // Compressed, so several times as much in memory.
             ("fetch.queue.backoff.ms", "5"),
-            ("fetch.wait.max.ms", "100"), // A change of partitions waits for the fetch in flight.
+            // Live events come in one fetch each 15 ms, and so share a transaction.
+            ("fetch.min.bytes", "262144"),
+            ("fetch.wait.max.ms", "15"),
             ("fetch.error.backoff.ms", "100"),
         ];
         let consumer = self.0.settings.create(&own, Complaints::default())?;
@@ -70,6 +75,9 @@ impl Reader {
                     let delivery = self.decode(&message);
                     bytes += delivery.event.size_bytes();
                     deliveries.push(delivery);
+                    if deliveries.len() % DECODED_IN_A_TURN == 0 {
+                        tokio::task::yield_now().await;
+                    }
                 }
                 Some(Err(error)) if passes(&error) => tracing::debug!(%error, "reading the log"),
                 Some(Err(error)) => return Err(error.into()),

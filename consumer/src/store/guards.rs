@@ -4,35 +4,98 @@ use hookonce_schemas::envelope::Rank;
 use sqlx::postgres::PgRow;
 use sqlx::{PgConnection, Row};
 
-use super::column;
+use super::{Query, column};
 use crate::order::latest::Stamp;
 use crate::plan::Key;
 
-/// Locks the guards of these sorted keys, creating those that are new, and gives what each holds.
-pub async fn lock(db: &mut PgConnection, keys: &[Key<'_>]) -> sqlx::Result<Vec<Option<Stamp>>> {
-    // The second alone would do, but it writes each row anew just to lock it.
-    const QUERIES: [&str; 2] = [
-        "SELECT guard.* FROM unnest($1::text[], $2::int[]) AS wanted (entity, handler), LATERAL (
+/// A key, and what its guard is to hold.
+type Entry<'a> = (Key<'a>, Option<&'a Stamp>);
+
+#[derive(Clone)]
+pub enum Guard {
+    Found(Option<Stamp>),
+    /// Made in this transaction. No event has been applied, though its row says that the likely one has.
+    New,
+}
+
+impl Guard {
+    pub fn last(&self) -> Option<&Stamp> {
+        if let Self::Found(stamp) = self { stamp.as_ref() } else { None }
+    }
+}
+
+macro_rules! insert {
+    ($on_conflict:literal) => {
+        concat!(
+            "INSERT INTO hookonce.guards (entity, handler, version, rank, tie, event_id, digest, sequence)
+            SELECT * FROM unnest($1::text[], $2::int[], $3::text[]::numeric[], $4::smallint[], $5::text[], $6::text[],
+                $7::bigint[], $8::text[]::numeric[])
+            ON CONFLICT (entity, handler) ",
+            $on_conflict
+        )
+    };
+}
+
+/// Locks the guards of these sorted keys. One that is new is created with the stamp that it will likely end with,
+/// which saves writing it twice.
+pub async fn lock(db: &mut PgConnection, likely: &[Entry<'_>]) -> sqlx::Result<Vec<Guard>> {
+    let find = "
+        SELECT guard.* FROM unnest($1::text[], $2::int[]) AS wanted (entity, handler), LATERAL (
             SELECT entity, handler, version::text, rank, tie, event_id, digest, sequence::text FROM hookonce.guards
-            WHERE (entity, handler) = (wanted.entity, wanted.handler) FOR NO KEY UPDATE) guard",
-        "INSERT INTO hookonce.guards AS guard (entity, handler) SELECT * FROM unnest($1::text[], $2::int[])
-        ON CONFLICT (entity, handler) DO UPDATE SET rank = guard.rank
-        RETURNING entity, handler, version::text, rank, tie, event_id, digest, sequence::text",
-    ];
-    let mut locked: Vec<Option<Option<Stamp>>> = vec![None; keys.len()];
-    for query in QUERIES {
-        let wanted: Vec<_> = keys.iter().zip(&locked).filter(|(_, it)| it.is_none()).map(|(key, _)| key).collect();
-        if wanted.is_empty() {
-            break;
-        }
-        let query = sqlx::query(query).bind(column(&wanted, |it| it.0)).bind(column(&wanted, |it| it.1));
+            WHERE (entity, handler) = (wanted.entity, wanted.handler) FOR NO KEY UPDATE) guard";
+    let mut locked = vec![None; likely.len()];
+    // Another transaction may create one between the first two statements.
+    for creates in [false, true, false] {
+        let wanted: Vec<_> = likely.iter().zip(&locked).filter(|(_, it)| it.is_none()).map(|(it, _)| *it).collect();
+        let query = match creates {
+            _ if wanted.is_empty() => break,
+            true => with_stamps(insert!("DO NOTHING RETURNING entity, handler"), &wanted),
+            false => with_keys(find, &wanted),
+        };
         for row in query.fetch_all(&mut *db).await? {
-            if let Ok(slot) = keys.binary_search(&(row.try_get(0)?, row.try_get(1)?)) {
-                locked[slot] = Some(stamp(&row)?);
+            let key: Key = (row.try_get(0)?, row.try_get(1)?);
+            if let Ok(slot) = likely.binary_search_by_key(&key, |it| it.0) {
+                locked[slot] = Some(if creates { Guard::New } else { Guard::Found(stamp(&row)?) });
             }
         }
     }
-    Ok(locked.into_iter().map(Option::flatten).collect())
+    locked.into_iter().collect::<Option<_>>().ok_or(sqlx::Error::RowNotFound)
+}
+
+/// Writes the guards that do not yet hold what they `end` with. The other two are what `lock` took and gave.
+pub async fn store(
+    db: &mut PgConnection,
+    likely: &[Entry<'_>],
+    locked: &[Guard],
+    end: &[Option<&Stamp>],
+) -> sqlx::Result<()> {
+    let changed = likely.iter().zip(locked).zip(end).filter_map(|(((key, likely), guard), end)| {
+        let written = if matches!(guard, Guard::New) { *likely } else { guard.last() };
+        (written != *end).then_some((*key, *end))
+    });
+    let changed: Vec<_> = changed.collect();
+    if changed.is_empty() {
+        return Ok(());
+    }
+    let query = insert!(
+        "DO UPDATE SET (version, rank, tie, event_id, digest, sequence) =
+            (excluded.version, excluded.rank, excluded.tie, excluded.event_id, excluded.digest, excluded.sequence)"
+    );
+    with_stamps(query, &changed).execute(db).await.map(drop)
+}
+
+fn with_keys(query: &'static str, entries: &[Entry<'_>]) -> Query {
+    sqlx::query(query).bind(column(entries, |(key, _)| key.0)).bind(column(entries, |(key, _)| key.1))
+}
+
+fn with_stamps(query: &'static str, entries: &[Entry<'_>]) -> Query {
+    with_keys(query, entries)
+        .bind(column(entries, |(_, stamp)| stamp.map(|it| it.version.to_string())))
+        .bind(column(entries, |(_, stamp)| stamp.map(|it| it.rank as i16)))
+        .bind(column(entries, |(_, stamp)| stamp.and_then(|it| it.tie.as_deref())))
+        .bind(column(entries, |(_, stamp)| stamp.map(|it| it.event_id.as_str())))
+        .bind(column(entries, |(_, stamp)| stamp.map(|it| it.digest)))
+        .bind(column(entries, |(_, stamp)| stamp.and_then(|it| it.sequence).map(|it| it.to_string())))
 }
 
 fn stamp(row: &PgRow) -> sqlx::Result<Option<Stamp>> {
@@ -45,28 +108,4 @@ fn stamp(row: &PgRow) -> sqlx::Result<Option<Stamp>> {
         event_id: row.try_get(5)?,
         digest: row.try_get(6)?,
     }))
-}
-
-pub async fn store(db: &mut PgConnection, rows: &[(Key<'_>, &Stamp)]) -> sqlx::Result<()> {
-    if rows.is_empty() {
-        return Ok(());
-    }
-    let query = "
-        INSERT INTO hookonce.guards (entity, handler, version, rank, tie, event_id, digest, sequence)
-        SELECT * FROM unnest($1::text[], $2::int[], $3::text[]::numeric[], $4::smallint[], $5::text[], $6::text[], $7::bigint[],
-            $8::text[]::numeric[])
-        ON CONFLICT (entity, handler) DO UPDATE SET (version, rank, tie, event_id, digest, sequence) =
-            (excluded.version, excluded.rank, excluded.tie, excluded.event_id, excluded.digest, excluded.sequence)";
-    sqlx::query(query)
-        .bind(column(rows, |(key, _)| key.0))
-        .bind(column(rows, |(key, _)| key.1))
-        .bind(column(rows, |(_, stamp)| stamp.version.to_string()))
-        .bind(column(rows, |(_, stamp)| stamp.rank as i16))
-        .bind(column(rows, |(_, stamp)| stamp.tie.as_deref()))
-        .bind(column(rows, |(_, stamp)| stamp.event_id.as_str()))
-        .bind(column(rows, |(_, stamp)| stamp.digest))
-        .bind(column(rows, |(_, stamp)| stamp.sequence.map(|it| it.to_string())))
-        .execute(db)
-        .await
-        .map(drop)
 }

@@ -15,13 +15,15 @@ fn key<'j>(job: &'j Job<'_>) -> Key<'j> {
     (&job.event.envelope.id, job.handler_id, &job.scope)
 }
 
-/// Keeps the jobs that are new, and gives back the duplicates. If another transaction holds one of the rows,
-/// this waits for its outcome.
-pub async fn claim<'a>(db: &mut PgConnection, jobs: &mut Vec<Job<'a>>) -> sqlx::Result<Vec<Job<'a>>> {
+/// The keys that Postgres gave back.
+pub struct Returned(Vec<PgRow>);
+
+/// Gives the jobs that are new. If another transaction holds one of the rows, this waits for its outcome.
+pub fn claim<'d>(db: &'d mut PgConnection, jobs: &[Job<'_>]) -> impl Future<Output = sqlx::Result<Returned>> + use<'d> {
     let query = "
         INSERT INTO hookonce.ledger (event_id, handler, source) SELECT * FROM unnest($1::text[], $2::int[], $3::text[])
         ON CONFLICT DO NOTHING RETURNING event_id, handler, source";
-    keep_returned(db, query, jobs).await
+    ask(db, query, jobs)
 }
 
 /// Keeps the jobs whose event the handler has already taken into account.
@@ -29,27 +31,36 @@ pub async fn keep_handled(db: &mut PgConnection, jobs: &mut Vec<Job<'_>>) -> sql
     let query = "
         SELECT event_id, handler, source FROM unnest($1::text[], $2::int[], $3::text[]) AS asked (event_id, handler, source)
         JOIN hookonce.ledger USING (event_id, handler, source) WHERE outcome IN ('applied', 'stale')";
-    keep_returned(db, query, jobs).await.map(drop)
+    ask(db, query, jobs).await?.keep(jobs).map(drop)
 }
 
-/// Each returned key keeps one job, the first, even if the batch has the event twice.
-async fn keep_returned<'a>(
-    db: &mut PgConnection,
+/// The answer does not borrow the jobs, so that they can be worked on meanwhile.
+fn ask<'d>(
+    db: &'d mut PgConnection,
     query: &'static str,
-    jobs: &mut Vec<Job<'a>>,
-) -> sqlx::Result<Vec<Job<'a>>> {
-    if jobs.is_empty() {
-        return Ok(Vec::new());
-    }
+    jobs: &[Job<'_>],
+) -> impl Future<Output = sqlx::Result<Returned>> + use<'d> {
     let mut keys: Vec<_> = jobs.iter().map(key).collect();
     keys.sort_unstable();
     keys.dedup();
     let query =
         sqlx::query(query).bind(column(&keys, |it| it.0)).bind(column(&keys, |it| it.1)).bind(column(&keys, |it| it.2));
-    let rows = query.fetch_all(db).await?;
-    let mut returned = rows.iter().map(read_key).collect::<sqlx::Result<HashSet<_>>>()?;
-    let mut is_kept = jobs.iter().map(|job| returned.remove(&key(job))).collect::<Vec<_>>().into_iter();
-    Ok(jobs.extract_if(.., |_| is_kept.next() == Some(false)).collect())
+    let query = (!keys.is_empty()).then_some(query);
+    async move {
+        match query {
+            Some(query) => query.fetch_all(db).await.map(Returned),
+            None => Ok(Returned(Vec::new())),
+        }
+    }
+}
+
+impl Returned {
+    /// Each key keeps one job, the first, even if the batch has the event twice. Gives the other jobs.
+    pub fn keep<'a>(&self, jobs: &mut Vec<Job<'a>>) -> sqlx::Result<Vec<Job<'a>>> {
+        let mut returned = self.0.iter().map(read_key).collect::<sqlx::Result<HashSet<_>>>()?;
+        let mut is_kept = jobs.iter().map(|job| returned.remove(&key(job))).collect::<Vec<_>>().into_iter();
+        Ok(jobs.extract_if(.., |_| is_kept.next() == Some(false)).collect())
+    }
 }
 
 fn read_key(row: &PgRow) -> sqlx::Result<Key<'_>> {

@@ -49,7 +49,7 @@ impl Consumer {
     }
 
     fn default_batch_size() -> NonZeroU16 {
-        const { NonZeroU16::new(1000).unwrap() }
+        const { NonZeroU16::new(2000).unwrap() }
     }
 
     fn default_statement_timeout() -> Span {
