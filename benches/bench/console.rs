@@ -16,7 +16,7 @@ pub async fn on_a_large_database() -> Figures {
     let dead = (LIVE..LIVE + HELD).map(|number| work::body("broken", number, u64::MAX));
     let live = work::updates(0..LIVE);
     let records = work::publish(&rig, dead.chain(live)).await;
-    let _consumer = work::drain(&rig, records).await;
+    let _consumer = work::drain(&rig, 0..records).await;
     // The ledger outlives the log, so most of it has no record there.
     let older = format!(
         "INSERT INTO hookonce.ledger (handler, event_id, source)

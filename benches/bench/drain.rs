@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crate::rig::{Database, Rig};
-use crate::work::{self, ENTITIES, ON_CONFLICT, SCHEMA, UPSERT};
+use crate::work::{self, Drained, ENTITIES, ON_CONFLICT, SCHEMA, UPSERT};
 use crate::{Figures, distance, figures, floor, scaled};
 
 /// A log that several consumers drain in turn, each into a database of its own.
@@ -12,6 +12,13 @@ struct Backlog {
     events: u64,
     entities: u64,
     records: u64,
+}
+
+/// Rates are in deliveries a second.
+struct Measured {
+    rate: f64,
+    rate_with_start: f64,
+    peak_mib: f64,
 }
 
 impl Backlog {
@@ -26,16 +33,15 @@ impl Backlog {
         self.rig.db = Database::new(&format!("{SCHEMA}{schema}")).await;
     }
 
-    /// Deliveries a second, and the consumer's peak memory.
-    async fn drain(&mut self, handlers: &str) -> (f64, f64) {
+    async fn drain(&mut self, handlers: &str) -> Measured {
         work::configure(&mut self.rig, handlers);
-        let (seconds, consumer) = work::drain(&self.rig, self.records).await;
-        let peak = consumer.peak_mebibytes();
+        let Drained { consumer, seconds, rate } = work::drain(&self.rig, 0..self.records).await;
+        let peak_mib = consumer.peak_mebibytes();
         consumer.stop().await;
-        (self.records as f64 / seconds, peak)
+        Measured { rate, rate_with_start: self.records as f64 / seconds, peak_mib }
     }
 
-    async fn drain_and_check(&mut self, handlers: &str) -> (f64, f64) {
+    async fn drain_and_check(&mut self, handlers: &str) -> Measured {
         let measured = self.drain(handlers).await;
         work::check(&self.rig, "subscriptions", self.events, self.entities).await;
         measured
@@ -48,11 +54,6 @@ fn as_sql() -> String {
     UPSERT.replace(r#"upsert = { table = "subscriptions", key = "id" }"#, &format!("apply = 'latest'\nsql = '{sql}'"))
 }
 
-/// A new broker is slow until Java has compiled it, which would distort the first ratio.
-pub async fn warm_up() {
-    Backlog::of(50_000, ENTITIES).await.drain(UPSERT).await;
-}
-
 pub async fn beside_postgres_alone() -> Figures {
     let mut all = Figures::new();
     for (prefix, entities) in [("drain.5k", ENTITIES), ("drain.1m", 1_000_000)] {
@@ -60,8 +61,13 @@ pub async fn beside_postgres_alone() -> Figures {
         for (name, handlers, write) in [("upsert", UPSERT, floor::SET_BASED), ("sql", &as_sql(), floor::IN_A_LOOP)] {
             backlog.renew("").await;
             let (ours, theirs) =
-                (backlog.drain_and_check(handlers).await.0, floor::rate(write, backlog.events, entities).await);
-            let named = [("per_second", ours), ("pgbench_per_second", theirs), ("ratio_to_pgbench", ours / theirs)];
+                (backlog.drain_and_check(handlers).await, floor::rate(write, backlog.events, entities).await);
+            let named = [
+                ("per_second", ours.rate),
+                ("per_second_with_start", ours.rate_with_start),
+                ("pgbench_per_second", theirs),
+                ("ratio_to_pgbench", ours.rate / theirs),
+            ];
             all.extend(figures(&format!("{prefix}.{name}"), named));
         }
     }
@@ -70,7 +76,7 @@ pub async fn beside_postgres_alone() -> Figures {
 
 pub async fn in_hard_cases() -> Figures {
     let mut backlog = Backlog::of(scaled(300_000), ENTITIES).await;
-    let (plain, memory) = backlog.drain_and_check(UPSERT).await;
+    let Measured { rate: plain, peak_mib: memory, .. } = backlog.drain_and_check(UPSERT).await;
     let ledger = "SELECT pg_total_relation_size('hookonce.ledger') / count(*) FROM hookonce.ledger";
     let ledger_bytes = backlog.rig.db.rows(ledger).await[0].parse().unwrap();
 
@@ -78,19 +84,19 @@ pub async fn in_hard_cases() -> Figures {
     let (url, delay) = (reqwest::Url::parse(&backlog.rig.db.url).unwrap(), Duration::from_millis(2));
     let address = format!("127.0.0.1:{}", url.port().unwrap());
     let distant = url.as_str().replace(&address, &format!("127.0.0.1:{}", distance::add(address.clone(), delay)));
-    let far = backlog.drain_and_check(&format!("[consumers.team]\ndatabase = '{distant}'\n{UPSERT}")).await.0;
+    let far = backlog.drain_and_check(&format!("[consumers.team]\ndatabase = '{distant}'\n{UPSERT}")).await.rate;
 
     // Postgres refuses these, which costs more than a fault that shows before the transaction.
     backlog.renew("ALTER TABLE subscriptions ADD CHECK (quantity % 100 <> 7)").await;
-    let with_bad = backlog.drain(UPSERT).await.0;
+    let with_bad = backlog.drain(UPSERT).await.rate;
     assert_eq!(backlog.rig.db.rows("SELECT count(*) FROM hookonce.held").await, [(backlog.events / 100).to_string()]);
 
     backlog.renew("").await;
     work::configure(&mut backlog.rig, UPSERT);
     fill_ledger(&backlog.rig, scaled(10_000_000)).await;
-    let with_ledger = backlog.drain_and_check(UPSERT).await.0;
+    let with_ledger = backlog.drain_and_check(UPSERT).await.rate;
 
-    let small = Backlog::of(backlog.events / 10, ENTITIES).await.drain_and_check(UPSERT).await.1;
+    let small = Backlog::of(backlog.events / 10, ENTITIES).await.drain_and_check(UPSERT).await.peak_mib;
     let ratios = [("2_ms_away", far), ("1_percent_bad", with_bad), ("full_ledger", with_ledger)];
     let mut all = figures("hard.ratio", ratios.map(|(name, rate)| (name, rate / plain)));
     all.extend(figures("hard", [("plain_per_second", plain), ("ledger_bytes_per_event", ledger_bytes)]));

@@ -27,7 +27,7 @@ async fn drill(rig: &Rig) -> (f64, f64) {
 pub async fn beside_applying() -> Figures {
     let rig = work::rig(SCHEMA, UPSERT).await;
     work::publish(&rig, work::updates(0..EVENTS)).await;
-    let (once, _) = work::drain(&rig, EVENTS).await;
+    let once = work::drain(&rig, 0..EVENTS).await.seconds;
     let (seconds, peak) = drill(&rig).await;
     work::publish(&rig, work::updates(EVENTS..4 * EVENTS)).await;
     let (_, peak_of_more) = drill(&rig).await;
@@ -36,7 +36,7 @@ pub async fn beside_applying() -> Figures {
     fastrand::Rng::with_seed(1).shuffle(&mut shuffled);
     let rig = work::rig(SCHEMA, UPSERT).await;
     work::publish(&rig, work::updates(shuffled.into_iter())).await;
-    let (twice, _) = work::drain(&rig, 2 * EVENTS).await;
+    let twice = work::drain(&rig, 0..2 * EVENTS).await.seconds;
     work::check_rows(&rig, EVENTS).await;
     figures(
         "drill",

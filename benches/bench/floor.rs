@@ -7,7 +7,7 @@ use crate::rig::{Rig, services};
 use crate::work::{self, SCHEMA};
 
 /// New events in a transaction. With their repeats, that is a little more than in one of ours.
-const BATCH: u64 = 1000;
+const BATCH: u64 = 2000;
 
 const TABLES: &str = r#"
     CREATE TABLE seen (event text COLLATE "C" PRIMARY KEY, at timestamptz DEFAULT now());
@@ -36,6 +36,7 @@ pub const IN_A_LOOP: &str = "SELECT one_by_one(array_agg(entity), array_agg(vers
 
 /// Deliveries a second, on one connection.
 pub async fn rate(write: &str, events: u64, entities: u64) -> f64 {
+    let events = events.next_multiple_of(BATCH);
     let with_conflict = |sql: &str| sql.replace("{conflict}", work::ON_CONFLICT);
     let rig = Rig::new(&with_conflict(&format!("{SCHEMA}{TABLES}")), "").await;
     rig.write("script.sql", with_conflict(&SCRIPT.replace("{write}", write)));

@@ -1,7 +1,5 @@
 //! What held events cost the live ones. A machine's speed drifts by more than that, so the three cases take turns.
 
-use std::time::Instant;
-
 use crate::rig::Rig;
 use crate::work::{self, FAILING, SCHEMA, UPSERT};
 use crate::{Figures, figures};
@@ -33,22 +31,17 @@ impl Case {
         let rig = work::rig(SCHEMA, &format!("{UPSERT}{WAITING}{FAILING}")).await;
         // Numbers of their own, so that their IDs and rows are not those of the live events.
         work::publish(&rig, (EVENTS..EVENTS + held).map(|number| work::body(event_type, number, u64::MAX))).await;
-        work::drain(&rig, held).await.1.stop().await;
+        work::drain(&rig, 0..held).await.consumer.stop().await;
         Self { rig, held, records: held, seconds: 0.0 }
     }
 
-    /// The time counts from the first commit, since a start costs every case the same and would hide a difference.
     async fn take_turn(&mut self, turn: u64) {
         let (rig, numbers) = (&self.rig, work::with_repeats(turn * EVENTS_A_TURN..(turn + 1) * EVENTS_A_TURN));
         let added = work::publish(rig, work::updates(numbers)).await;
-        rig.db.run("CHECKPOINT").await;
-        let consumer = rig.spawn("consume");
-        work::until_read(rig, self.records + 1).await;
-        let began = Instant::now();
+        let drained = work::drain(rig, self.records..self.records + added).await;
         self.records += added;
-        work::until_read(rig, self.records).await;
-        self.seconds += began.elapsed().as_secs_f64();
-        consumer.stop().await;
+        self.seconds += added as f64 / drained.rate;
+        drained.consumer.stop().await;
     }
 }
 

@@ -1,6 +1,7 @@
 //! hookonce beside what it is compared with, in one run, on the same work. `scripts/bench` runs it.
 
 mod calls;
+mod chart;
 mod console;
 mod distance;
 mod drain;
@@ -18,6 +19,7 @@ mod usage;
 mod work;
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use clap::{Parser, ValueEnum};
@@ -37,6 +39,9 @@ struct Arguments {
     quick: bool,
     #[arg(long)]
     json: bool,
+    /// Draw the rates of `peers` and `drain` in this SVG file
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
     #[arg(long, hide = true)]
     serve_bare: Option<u16>,
     /// Cargo passes it.
@@ -79,7 +84,7 @@ async fn main() {
     let (suites, runs) =
         if ARGUMENTS.quick { (&Suite::value_variants()[..6], 1) } else { (Suite::value_variants(), 3) };
     let suites = if ARGUMENTS.suites.is_empty() { suites } else { &ARGUMENTS.suites };
-    drain::warm_up().await;
+    peers::warm_up_the_broker().await;
     let mut all: BTreeMap<String, Vec<f64>> = BTreeMap::new();
     for suite in suites.iter().flat_map(|suite| std::iter::repeat_n(suite, runs)) {
         let figures = match suite {
@@ -107,6 +112,9 @@ async fn main() {
             println!("{name:<48} {median:>10.2}   ({min:.2} to {max:.2})");
         }
         summary.insert(name, serde_json::json!({ "median": median, "min": min, "max": max }));
+    }
+    if let Some(path) = &ARGUMENTS.chart {
+        std::fs::write(path, chart::draw(&summary)).unwrap();
     }
     if ARGUMENTS.json {
         println!("{:#}", serde_json::Value::Object(summary));

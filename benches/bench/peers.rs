@@ -117,6 +117,12 @@ impl Running {
     }
 }
 
+/// A new broker is slow until Java has compiled it, which would distort the first ratio.
+pub async fn warm_up_the_broker() {
+    let running = Running::start(Kafka, Rig::new(SCHEMA, "").await).await;
+    Load::flat_out(scaled(40) as f64 + 10.0, ENTITIES).send(&running.url).await;
+}
+
 const SYSTEMS: [(System, &str); 5] = [
     (Kafka, "hookonce"),
     (BuiltIn, "built_in"),
@@ -138,7 +144,7 @@ pub async fn side_by_side() -> Figures {
             all.push((format!("{prefix}.{name}_per_second"), rate));
             match system {
                 Kafka => ours = rate,
-                BuiltIn => {}
+                BuiltIn => all.push((format!("{prefix}.built_in_mib"), running.processes[0].peak_mebibytes())),
                 _ => all.push((format!("{prefix}.ratio_to_{name}"), ours / rate)),
             }
             if system == Kafka {

@@ -109,24 +109,43 @@ pub async fn publish(rig: &Rig, mut bodies: impl Iterator<Item = String>) -> u64
     }
 }
 
-/// Seconds from the start of a consumer process until it has committed up to this many records.
-pub async fn drain(rig: &Rig, records: u64) -> (f64, Process) {
+pub struct Drained {
+    pub consumer: Process,
+    /// From the start of the process, most of a second of which goes to joining its group.
+    pub seconds: f64,
+    /// Records a second, from the first commit on.
+    pub rate: f64,
+}
+
+/// Starts a consumer, and waits until it has committed these records.
+pub async fn drain(rig: &Rig, records: Range<u64>) -> Drained {
     rig.db.run("CHECKPOINT").await;
-    let began = Instant::now();
-    let consumer = rig.spawn("consume");
-    until_read(rig, records).await;
-    (began.elapsed().as_secs_f64(), consumer)
+    let (began, consumer) = (Instant::now(), rig.spawn("consume"));
+    let first = until_read(rig, records.end.min(records.start + 1)).await;
+    let first_at = Instant::now();
+    until_read(rig, records.end).await;
+    let rate = (records.end - first) as f64 / first_at.elapsed().as_secs_f64();
+    Drained { consumer, seconds: began.elapsed().as_secs_f64(), rate }
 }
 
-pub async fn until_read(rig: &Rig, records: u64) {
-    until(rig, &format!("SELECT sum(next_offset) >= {records} FROM hookonce.positions")).await;
+/// Gives how many records had been read by then.
+pub async fn until_read(rig: &Rig, records: u64) -> u64 {
+    let query = format!("SELECT sum(next_offset) FROM hookonce.positions HAVING sum(next_offset) >= {records}");
+    first_row(rig, &query).await.parse().unwrap()
 }
 
-/// On one connection, which costs the measured processes next to nothing.
 pub async fn until(rig: &Rig, condition: &str) {
+    first_row(rig, &format!("SELECT true WHERE ({condition})")).await;
+}
+
+/// Asks until there is one, on one connection, which costs the measured processes next to nothing.
+async fn first_row(rig: &Rig, query: &str) -> String {
     let (mut db, began) = (PgConnection::connect(&rig.db.url).await.unwrap(), Instant::now());
-    while !database::rows(&mut db, condition).await.is_ok_and(|rows| rows == ["t"]) {
-        assert!(began.elapsed() < Duration::from_secs(600), "gave up waiting for: {condition}");
+    loop {
+        if let Some(row) = database::rows(&mut db, query).await.ok().and_then(|mut rows| rows.pop()) {
+            return row;
+        }
+        assert!(began.elapsed() < Duration::from_secs(600), "gave up waiting for: {query}");
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
 }
