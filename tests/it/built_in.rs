@@ -42,7 +42,9 @@ async fn many_writers_never_make_a_reader_skip() {
                     Event::new(Envelope::new(source, id, "t".to_owned(), time::now()), [], "{}".into())
                 };
                 let events: Vec<_> = (0..5).map(event).collect();
-                while publisher.publish(&events).await.is_err() {}
+                while let Err(error) = publisher.publish(&events).await {
+                    assert!(error.to_string().contains("time"), "writers take turns, and never collide: {error}");
+                }
             }
         })
     };
