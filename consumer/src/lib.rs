@@ -1,7 +1,8 @@
 //! From the log to one transaction. A consumer knows no provider: all that it needs is in the envelope.
 //!
-//! `worker` feeds batches to `engine`, which asks `route` and `plan` (both pure) what to do, has the generated
-//! function of `program` do it, and keeps the books in `store`. `call` empties the outbox, and `rust` runs code.
+//! `worker` starts a `session` after each fault. That takes batches from `feed` to `engine`, which asks `route` and
+//! `plan` (both pure) what to do, has the generated function of `program` do it, and keeps the books in `store`.
+//! `call` empties the outbox, and `rust` runs code.
 
 mod advice;
 mod call;

@@ -33,7 +33,7 @@ impl Cluster {
             ("enable.auto.commit", "false"),
             ("enable.auto.offset.store", "false"),
             ("auto.offset.reset", "earliest"), // The caller sees the jump in the offsets, and reports it.
-            ("queued.max.messages.kbytes", "8192"),
+            ("queued.max.messages.kbytes", "6144"),
             ("fetch.max.bytes", "1048576"), // Compressed, so several times as much in memory.
             ("fetch.queue.backoff.ms", "5"),
             // Live events come in one fetch each 15 ms, and so share a transaction.
