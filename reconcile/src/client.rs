@@ -6,6 +6,7 @@ use std::time::Duration;
 use hookonce_ingest::json::{at, text_at};
 use hookonce_schemas::time;
 use hookonce_schemas::value::Value;
+use hookonce_schemas::web::http_url;
 use reqwest::header::HeaderMap;
 use reqwest::{Method, RequestBuilder, Url, redirect};
 use tokio::sync::Mutex;
@@ -148,14 +149,13 @@ pub struct Client {
 
 impl Client {
     pub fn new(dialect: Dialect) -> Result<Self, String> {
-        let base = Url::parse(&dialect.url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let http = reqwest::Client::builder()
             .user_agent(concat!("hookonce/", env!("CARGO_PKG_VERSION")))
             .redirect(redirect::Policy::none())
             .timeout(TIMEOUT);
         Ok(Self {
             http: http.build().map_err(|error| error.to_string())?,
-            base: base.ok_or("api.url must start with https:// or http://")?,
+            base: http_url(&dialect.url).ok_or("api.url must start with https:// or http://")?,
             dialect,
             open_at: Mutex::new(Instant::now()),
             token: Mutex::default(),

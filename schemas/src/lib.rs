@@ -15,3 +15,4 @@ pub mod snapshot;
 pub mod template;
 pub mod time;
 pub mod value;
+pub mod web;

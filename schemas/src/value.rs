@@ -52,8 +52,4 @@ impl<'a> Value<'a> {
         let items: Vec<&serde_json::value::RawValue> = serde_json::from_str(raw).ok()?;
         Some(items.into_iter().map(|item| item.get()).collect())
     }
-
-    pub fn is_list_or_object(self) -> bool {
-        matches!(self, Self::Json(raw) if raw.starts_with(['[', '{']))
-    }
 }

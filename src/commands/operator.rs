@@ -4,6 +4,7 @@ use anyhow::Result;
 use hookonce_console::admin::{Admin, Caller, Operation, WrongCall};
 use hookonce_console::api::Client;
 use hookonce_schemas::config::Needs;
+use hookonce_schemas::web::http_url;
 use reqwest::Url;
 
 use super::Context;
@@ -17,10 +18,7 @@ pub struct Remote {
 }
 
 fn url(text: &str) -> Result<Url, &'static str> {
-    Url::parse(text)
-        .ok()
-        .filter(|url| matches!(url.scheme(), "http" | "https"))
-        .ok_or("it must start with https:// or http://")
+    http_url(text).ok_or("it must start with https:// or http://")
 }
 
 pub enum Operator {

@@ -11,6 +11,7 @@ use anyhow::Result;
 use hookonce_schemas::config::{Alerts, Mistakes};
 use hookonce_schemas::names::root_cause;
 use hookonce_schemas::time;
+use hookonce_schemas::web::http_url;
 use hookonce_telemetry::metrics::{HELD, LAG, POLL_AGE, TROUBLES};
 use reqwest::{Url, header, redirect};
 
@@ -37,8 +38,8 @@ impl Watch {
         let settings = admin.config().alerts.as_ref();
         let after = settings.map_or(Alerts::default_after(), |it| it.after).0;
         let receiver = settings.filter(|it| !it.url.expose().trim().is_empty()).map(|it| {
-            let url = Url::parse(it.url.expose()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-            let url = url.ok_or_else(|| Mistakes::one(&it.place, "alerts.url must start with https:// or http://"))?;
+            let url = http_url(it.url.expose())
+                .ok_or_else(|| Mistakes::one(&it.place, "alerts.url must start with https:// or http://"))?;
             anyhow::Ok((
                 reqwest::Client::builder().timeout(POST_TIMEOUT).redirect(redirect::Policy::none()).build()?,
                 url,

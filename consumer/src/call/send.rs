@@ -5,6 +5,7 @@ use hmac::{Hmac, KeyInit, Mac};
 use hookonce_schemas::config::{Destination, Mistakes};
 use hookonce_schemas::names::root_cause;
 use hookonce_schemas::time::{self, Time};
+use hookonce_schemas::web::http_url;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, Url, redirect};
 use sha2::Sha256;
@@ -26,8 +27,7 @@ pub struct Sender {
 impl Sender {
     pub fn new(name: &str, settings: &Destination) -> Result<Self, Mistakes> {
         let wrong = |why: &str| Mistakes::one(&settings.place, format!("destination \"{name}\": {why}"));
-        let url = settings.url.as_ref().and_then(|url| Url::parse(url.expose()).ok());
-        let url = url.filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = settings.url.as_ref().and_then(|url| http_url(url.expose()));
         let url = url.ok_or_else(|| wrong("give it a url that starts with https:// or http://"))?;
         let key = |secret: &str| {
             let bytes = BASE64_STANDARD.decode(secret.strip_prefix("whsec_").unwrap_or(secret)).ok()?;
