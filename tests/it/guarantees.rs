@@ -130,6 +130,28 @@ async fn once_through_kills_and_rebalances() {
     assert_eq!(other.rows(TALLY).await, ["20000|20000|200010000"]);
 }
 
+/// The backlog is slow enough to outlast the consumer's next look at its positions.
+#[tokio::test]
+async fn once_no_position_is_committed_ahead_of_its_effects_while_a_backlog_is_read_ahead() {
+    let rig = Rig::new(EFFECTS, APPEND).await;
+    rig.configure(&format!("{SHOP}[consumers.team]\nbatch_size = 20\n{}", lab::handler_sections("team", APPEND)));
+    let (_ingest, url) = rig.serve("ingest").await;
+    rig.start("consume").await.stop().await;
+    let watch = "CREATE TABLE leads (records bigint);
+        CREATE FUNCTION watch() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            INSERT INTO leads SELECT sum(next_offset) - (SELECT count(*) FROM effects) FROM hookonce.positions;
+            PERFORM pg_sleep(0.05);
+            RETURN NULL;
+        END $$;
+        CREATE TRIGGER watch AFTER UPDATE ON hookonce.positions EXECUTE FUNCTION watch()";
+    rig.db.run(watch).await;
+    deliver(&url, &numbered(1..=2000), 32).await;
+    let _consumer = rig.spawn("consume");
+    rig.settle().await;
+    assert_eq!(rig.db.rows("SELECT max(records) FROM leads").await, ["0"]);
+    assert_eq!(rig.db.rows(TALLY).await, ["2000|2000|2001000"]);
+}
+
 #[tokio::test]
 async fn once_for_twenty_deliveries_at_once_and_another_after_a_restart() {
     let api = Receiver::accepting().await;
