@@ -18,13 +18,13 @@ struct Entry {
     is_in_message: bool,
 }
 
-pub struct Ledger {
+pub struct Teller {
     entries: BTreeMap<(Kind, String), Entry>,
     after: Duration,
     console_url: Option<String>,
 }
 
-impl Ledger {
+impl Teller {
     pub fn new(after: Duration, console_url: Option<String>) -> Self {
         Self { entries: BTreeMap::new(), after, console_url }
     }
@@ -79,12 +79,12 @@ mod tests {
 
     #[test]
     fn a_trouble_is_told_once_it_lasts_again_if_it_grows_and_when_it_is_known_to_be_over() {
-        let (mut ledger, start) = (Ledger::new(Duration::from_secs(10), None), Instant::now());
+        let (mut teller, start) = (Teller::new(Duration::from_secs(10), None), Instant::now());
         let mut look = |second: u64, size: i64, is_known: bool| {
             let trouble = Trouble { kind: Kind::Dead, subject: "a".into(), text: format!("<{size}>"), size };
             let (now, unknown) =
                 (start + Duration::from_secs(second), Vec::from_iter((!is_known).then_some((Kind::Dead, Some("a")))));
-            ledger.look(Vec::from_iter((size > 0).then_some(trouble)), &unknown, now).inspect(|_| ledger.told(now))
+            teller.look(Vec::from_iter((size > 0).then_some(trouble)), &unknown, now).inspect(|_| teller.told(now))
         };
         for (second, size, is_known, expected) in [
             (0, 1, true, None),

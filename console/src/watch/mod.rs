@@ -18,7 +18,7 @@ use reqwest::{Url, header, redirect};
 pub use history::{History, Point};
 
 use crate::admin::{Admin, Status};
-use alerts::Ledger;
+use alerts::Teller;
 use troubles::{Kind, Trouble};
 
 const LOOK_EVERY: Duration = Duration::from_secs(5);
@@ -27,7 +27,7 @@ const POST_TIMEOUT: Duration = Duration::from_secs(10);
 pub struct Watch {
     admin: Admin,
     history: Arc<History>,
-    ledger: Ledger,
+    teller: Teller,
     every: Duration,
     receiver: Option<(reqwest::Client, Url)>,
 }
@@ -46,7 +46,7 @@ impl Watch {
             ))
         });
         let (receiver, every) = (receiver.transpose()?, LOOK_EVERY.min(after / 2));
-        Ok(Self { admin, history, ledger: Ledger::new(after, console_url), every, receiver })
+        Ok(Self { admin, history, teller: Teller::new(after, console_url), every, receiver })
     }
 
     pub async fn run(mut self) {
@@ -57,10 +57,10 @@ impl Watch {
             measure(&status, &troubles);
             let unknown: Vec<_> = troubles::unknown(&status).collect();
             // What could not be sent is not marked as told, and is sent with the next look.
-            if let Some(message) = self.ledger.look(troubles, &unknown, Instant::now())
+            if let Some(message) = self.teller.look(troubles, &unknown, Instant::now())
                 && self.post(&message).await
             {
-                self.ledger.told(Instant::now());
+                self.teller.told(Instant::now());
             }
             tokio::time::sleep(self.every).await;
         }
