@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use crate::rig::{Database, Rig};
 use crate::work::{self, Drained, ENTITIES, ON_CONFLICT, SCHEMA, UPSERT};
-use crate::{Figures, distance, figures, floor, scaled};
+use crate::{Figures, distance, figures, floor, memory, scaled};
 
 /// A log that several consumers drain in turn, each into a database of its own.
 struct Backlog {
@@ -76,7 +76,7 @@ pub async fn beside_postgres_alone() -> Figures {
 
 pub async fn in_hard_cases() -> Figures {
     let mut backlog = Backlog::of(scaled(300_000), ENTITIES).await;
-    let Measured { rate: plain, peak_mib: memory, .. } = backlog.drain_and_check(UPSERT).await;
+    let Measured { rate: plain, peak_mib, .. } = backlog.drain_and_check(UPSERT).await;
     let ledger = "SELECT pg_total_relation_size('hookonce.ledger') / count(*) FROM hookonce.ledger";
     let ledger_bytes = backlog.rig.db.rows(ledger).await[0].parse().unwrap();
 
@@ -96,11 +96,20 @@ pub async fn in_hard_cases() -> Figures {
     fill_ledger(&backlog.rig, scaled(10_000_000)).await;
     let with_ledger = backlog.drain_and_check(UPSERT).await.rate;
 
-    let small = Backlog::of(backlog.events / 10, ENTITIES).await.drain_and_check(UPSERT).await.peak_mib;
+    let mut small = Backlog::of(backlog.events / 10, ENTITIES).await;
+    let small_peak_mib = small.drain_and_check(UPSERT).await.peak_mib;
     let ratios = [("2_ms_away", far), ("1_percent_bad", with_bad), ("full_ledger", with_ledger)];
     let mut all = figures("hard.ratio", ratios.map(|(name, rate)| (name, rate / plain)));
     all.extend(figures("hard", [("plain_per_second", plain), ("ledger_bytes_per_event", ledger_bytes)]));
-    all.extend(figures("memory", [("consumer_mib", small), ("consumer_mib_with_ten_times_the_backlog", memory)]));
+    for (prefix, rig, consumer) in
+        [("memory", &mut small.rig, small_peak_mib), ("memory.ten_times_the_backlog", &mut backlog.rig, peak_mib)]
+    {
+        let [reconciler, console] = memory::of_reconciler_and_console(rig).await;
+        all.extend(figures(
+            prefix,
+            [("consumer_mib", consumer), ("reconciler_mib", reconciler), ("console_mib", console)],
+        ));
+    }
     all
 }
 

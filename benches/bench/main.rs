@@ -10,6 +10,7 @@ mod floor;
 mod held;
 mod ingest;
 mod load;
+mod memory;
 mod peers;
 #[path = "../../tests/it/rig/mod.rs"]
 #[allow(dead_code, unused_imports, unused_macros, reason = "the tests use the rest")]
