@@ -17,13 +17,23 @@ use crate::verdict::Verdict;
 
 /// Each call that ends well leaves a subtransaction, and past 64 of them the whole server slows down.
 pub const SUBTRANSACTIONS_MAX: usize = 60;
+/// Postgres does not say which row of a set it refused. Sets this small still save time, and are soon gone through.
+const SMALL_SET: usize = 16;
+
+/// Which upserts may still be written as sets. Each set that fails narrows it, so the search for a bad row ends.
+struct Joining {
+    size_max: usize,
+    /// The jobs of small sets that failed.
+    suspects: HashSet<usize>,
+}
 
 /// What an op in a call was for.
 #[derive(Clone, Copy)]
 enum Purpose<'a> {
     SkipIf,
     Expect,
-    WriteMany,
+    /// A set of this many.
+    WriteMany(usize),
     Effect(&'a Step<'a>),
     Other,
 }
@@ -58,7 +68,8 @@ pub async fn run<'a>(
     progress: &mut Progress<'a>,
 ) -> Result<Decided<'a>, Fault> {
     let mut decided: Decided = vec![None; plan.jobs.len()];
-    let (mut window, mut in_sets, mut subtransactions) = (usize::MAX, true, 0);
+    let (mut window, mut subtransactions) = (usize::MAX, 0);
+    let mut joining = Joining { size_max: usize::MAX, suspects: HashSet::new() };
     let mut doubted = HashSet::new();
     loop {
         let mut decisions = plan.ahead(progress, window);
@@ -70,7 +81,7 @@ pub async fn run<'a>(
         let alike = decisions.iter().position(|decision| code(plan, decision).is_some());
         decisions.truncate(alike.map_or(usize::MAX, |position| position.max(1)));
         let counts: Vec<_> =
-            sets(plan, &decisions, in_sets).into_iter().map(|count| (count, count.to_string())).collect();
+            sets(plan, &decisions, &joining).into_iter().map(|count| (count, count.to_string())).collect();
         let (call, mut purposes) = compose(program, plan, &decisions, &counts);
         let answer = match coded {
             Some((code, occasion)) => {
@@ -90,28 +101,31 @@ pub async fn run<'a>(
         // Sending all the rest again after each stop would be quadratic in a batch full of them.
         window = if stop.is_some() { (2 * done).max(32) } else { window.saturating_mul(2) };
 
-        let stopped_job = decisions.get(done).map(|decision| decision.job);
-        decisions.truncate(done);
+        let undone = decisions.split_off(done);
         let mut correction = None;
-        if let (Some((_, purpose)), Some(job)) = (stop, stopped_job) {
+        if let (Some((_, purpose)), Some(job)) = (stop, undone.first().map(|decision| decision.job)) {
             let verdict = match (purpose, &answer.failure) {
                 (Purpose::SkipIf, None) => Some(Verdict::Skipped),
                 (_, None) => {
                     correction = plan.rows.of_job[job].zip(answer.seen.into_iter().next());
                     None
                 }
-                (_, Some(failure)) => match classify(&failure.sqlstate, Some(&failure.constraint)) {
-                    Class::Crowded | Class::Outage | Class::Deployment => {
+                (_, Some(failure)) => match (classify(&failure.sqlstate, Some(&failure.constraint)), purpose) {
+                    (Class::Crowded | Class::Outage | Class::Deployment, _) => {
                         return Err(Fault::of_sqlstate(&failure.sqlstate, None, &failure.message));
                     }
-                    _ if matches!(purpose, Purpose::WriteMany) => {
-                        in_sets = false;
-                        window = usize::MAX;
+                    (_, Purpose::WriteMany(count)) if count > SMALL_SET => {
+                        (joining.size_max, window) = (SMALL_SET, usize::MAX);
                         None
                     }
-                    Class::Unclear { .. } if doubted.insert(job) => None,
-                    Class::Unclear { waits } => Some(blame(failure, purpose, waits)),
-                    class => Some(blame(failure, purpose, class == Class::Heals)),
+                    (_, Purpose::WriteMany(count)) => {
+                        let members = undone.iter().filter(|decision| !is_idle(plan, decision)).take(count);
+                        joining.suspects.extend(members.map(|decision| decision.job));
+                        None
+                    }
+                    (Class::Unclear { .. }, _) if doubted.insert(job) => None,
+                    (Class::Unclear { waits }, _) => Some(blame(failure, purpose, waits)),
+                    (class, _) => Some(blame(failure, purpose, class == Class::Heals)),
                 },
             };
             decisions.extend(verdict.map(|verdict| Decision::without_effect(job, verdict)));
@@ -156,12 +170,14 @@ fn is_idle(plan: &Plan<'_>, decision: &Decision<'_>) -> bool {
 
 /// Cuts the decisions that do something into runs, and gives the length of each. A run longer than one is
 /// upserts of one handler, to distinct keys, with nothing between them, so nothing is ever reordered.
-fn sets(plan: &Plan<'_>, decisions: &[Decision<'_>], in_sets: bool) -> Vec<usize> {
+fn sets(plan: &Plan<'_>, decisions: &[Decision<'_>], joining: &Joining) -> Vec<usize> {
     let (mut counts, mut open, mut keys) = (Vec::new(), None, HashSet::new());
     for decision in decisions.iter().filter(|decision| !is_idle(plan, decision)) {
-        let joins = joinable(plan, decision).filter(|_| in_sets);
+        let joins = joinable(plan, decision).filter(|_| !joining.suspects.contains(&decision.job));
         match (joins, counts.last_mut()) {
-            (Some((op, row)), Some(count)) if open == Some(op) && keys.insert(&row.id) => *count += 1,
+            (Some((op, row)), Some(count)) if open == Some(op) && *count < joining.size_max && keys.insert(&row.id) => {
+                *count += 1
+            }
             _ => {
                 open = joins.map(|(op, _)| op);
                 keys = joins.iter().map(|(_, row)| &row.id).collect();
@@ -195,7 +211,7 @@ fn compose<'c, 'a: 'c>(
         if let Some((op, _)) = joinable(plan, decision).filter(|_| *count > 1) {
             let rows =
                 run.iter().filter_map(|(_, decision)| joinable(plan, decision)).flat_map(|(_, row)| columns(row));
-            push(Purpose::WriteMany, op, &mut [Some(count_text.as_str())].into_iter().chain(rows));
+            push(Purpose::WriteMany(*count), op, &mut [Some(count_text.as_str())].into_iter().chain(rows));
             continue;
         }
         if let Some(step) = task.skip_if.as_ref().filter(|_| !plan.redo) {

@@ -404,3 +404,26 @@ async fn any_order_and_repetition_ends_in_the_same_rows() {
         }
     }
 }
+
+#[tokio::test]
+async fn one_bad_event_stops_nothing_in_a_large_set_of_upserts() {
+    let database = Database::new("").await;
+    let db = &mut PgConnection::connect(&database.url).await.unwrap();
+    let kind = Kind::Latest { deletes: false, waits_for_row: false };
+    let handlers = [Handler { kind, apply: None, once_per_key: false, skips_when_rich: false }];
+    for seed in seeds(12) {
+        let rng = &mut Rng::with_seed(seed);
+        let (bad_in_100, keys) = ([1, 5, 30, 100][seed as usize % 4], [50, 400, 100_000][seed as usize % 3]);
+        let event = |number| Event {
+            key: format!("k{}", rng.u32(..keys)),
+            value: if rng.u8(..100) < bad_in_100 { -1 } else { number as i64 },
+            ..Event::random(rng, number)
+        };
+        let (events, mut model): (Vec<_>, _) = ((0..400).map(event).collect(), Model::default());
+        events.iter().for_each(|event| model.deliver(&handlers, event));
+        reset(db, 1).await;
+        let records: Vec<_> = events.iter().map(Event::record).collect();
+        lab::engine(&database, &handlers[0].toml(0)).apply_all(&records, None, false).await.unwrap();
+        assert_eq!(dump(db, 1).await, model.dump(), "seed {seed}");
+    }
+}
