@@ -18,7 +18,10 @@ use super::{Context, only, status};
 use crate::print;
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
-const START_TIMEOUT: Duration = Duration::from_secs(5);
+/// A first `run` makes its Postgres, which on a busy disk takes many seconds.
+const START_TIMEOUT: Duration = Duration::from_secs(30);
+const SAY_WAITING_AFTER: Duration = Duration::from_secs(2);
+const TRY_EVERY: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -109,14 +112,17 @@ impl Arguments {
 
 /// Waits for a `run` that was started a moment ago.
 async fn deliver(request: RequestBuilder) -> reqwest::Result<Response> {
-    let deadline = Instant::now() + START_TIMEOUT;
+    let (began, mut has_said) = (Instant::now(), false);
     loop {
         let result = request.try_clone().expect("its body is in memory").send().await;
         let is_starting = result.as_ref().map_or_else(reqwest::Error::is_connect, |answer| answer.status() == 503);
-        if !is_starting || Instant::now() > deadline {
+        if !is_starting || began.elapsed() > START_TIMEOUT {
             return result;
         }
-        tokio::time::sleep(START_TIMEOUT / 50).await;
+        if began.elapsed() > SAY_WAITING_AFTER && !std::mem::replace(&mut has_said, true) {
+            print::note(format!("waiting up to {START_TIMEOUT:?} for ingest; is `hookonce run` up?"));
+        }
+        tokio::time::sleep(TRY_EVERY).await;
     }
 }
 

@@ -270,6 +270,17 @@ async fn the_tutorial_runs_as_written() {
 }
 
 #[tokio::test]
+async fn send_waits_for_a_run_that_is_slow_to_start_and_says_so() {
+    let (mut rig, address) = (newcomer().await, format!("127.0.0.1:{}", services::free_port()));
+    rig.cli("init").await.expect(0, &[]);
+    rig.set("INGEST_LISTEN", &address);
+    let send = rig.spawn("send");
+    send.logs("waiting up to 30s for ingest").await;
+    let _run = rig.start("run").await;
+    send.logs("stripe accepted 1 event").await;
+}
+
+#[tokio::test]
 async fn a_copy_of_a_running_project_starts_with_its_data() {
     let (rig, copy) = (newcomer().await, newcomer().await);
     rig.cli("init").await.expect(0, &[]);
