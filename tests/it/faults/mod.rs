@@ -84,10 +84,15 @@ async fn the_audit_sees_broken_dedup_and_changing_keys() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_audit_sees_a_broken_guard_and_good_events_that_are_dead() {
-    let sql = "{function} NEW.version := NULL; RETURN NEW; END $$;
-        CREATE TRIGGER forget BEFORE INSERT OR UPDATE ON hookonce.guards FOR EACH ROW EXECUTE FUNCTION sabotage()";
-    let refuse = "ALTER TABLE effects ADD CHECK (n <> 7) NOT VALID";
-    let counts = audit_after(sql, async |system| system.teams[1].db.run(refuse).await).await;
+    let sql = "{function} NEW.version := 1e24; RETURN NEW; END $$;
+        CREATE TRIGGER postdate BEFORE INSERT OR UPDATE ON hookonce.guards FOR EACH ROW EXECUTE FUNCTION sabotage()";
+    let counts = audit_after(sql, async |system| {
+        system.teams[1].db.run("ALTER TABLE effects ADD CHECK (n <> 7) NOT VALID").await;
+        // Only a later batch reads a stored guard.
+        system.teams[0].db.until("SELECT count(*) >= 5 FROM accounts", &["t"]).await;
+        system.provider.allow(300);
+    })
+    .await;
     assert!(counts.wrong_rows > 0 && counts.good_but_dead > 0 && counts.twice == 0, "{counts:?}");
 }
 
