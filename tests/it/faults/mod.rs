@@ -70,6 +70,12 @@ async fn audit_after(sql: &str, sabotage: impl AsyncFnOnce(&System)) -> Counts {
     system.heal_and_audit().await
 }
 
+/// Within a batch, repeats and order are settled in memory, where no trigger reaches.
+async fn send_more_in_later_batches(system: &System) {
+    system.teams[0].db.until("SELECT count(DISTINCT event) >= 1400 FROM effects", &["t"]).await;
+    system.provider.allow(1500);
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn the_audit_sees_broken_dedup_and_changing_keys() {
     let sql = "{function}
@@ -78,7 +84,7 @@ async fn the_audit_sees_broken_dedup_and_changing_keys() {
         END $$;
         CREATE TRIGGER forget BEFORE INSERT ON hookonce.ledger EXECUTE FUNCTION sabotage();
         CREATE TRIGGER rekey BEFORE INSERT ON hookonce.calls FOR EACH ROW EXECUTE FUNCTION sabotage()";
-    let counts = audit_after(sql, async |_| {}).await;
+    let counts = audit_after(sql, send_more_in_later_batches).await;
     assert!(counts.twice > 0 && counts.two_keys > 0, "{counts:?}");
 }
 
@@ -88,9 +94,7 @@ async fn the_audit_sees_a_broken_guard_and_good_events_that_are_dead() {
         CREATE TRIGGER postdate BEFORE INSERT OR UPDATE ON hookonce.guards FOR EACH ROW EXECUTE FUNCTION sabotage()";
     let counts = audit_after(sql, async |system| {
         system.teams[1].db.run("ALTER TABLE effects ADD CHECK (n <> 7) NOT VALID").await;
-        // Only a later batch reads a stored guard.
-        system.teams[0].db.until("SELECT count(*) >= 5 FROM accounts", &["t"]).await;
-        system.provider.allow(300);
+        send_more_in_later_batches(system).await;
     })
     .await;
     assert!(counts.wrong_rows > 0 && counts.good_but_dead > 0 && counts.twice == 0, "{counts:?}");
