@@ -6,7 +6,7 @@ use std::time::Duration;
 use hookonce_schemas::envelope::Event;
 
 use crate::built_in::{ID_PREFIX, Table};
-use crate::kafka::Cluster;
+use crate::kafka::{Cluster, InOrder};
 use crate::{Delivery, Error, Extent};
 
 /// `<the built-in log's ID>/<the offset there>`. No request can bring a header of this name.
@@ -59,7 +59,8 @@ async fn move_source(table: &Table, cluster: &Cluster, extent: &Extent) -> Resul
     let source = &*extent.partition.source;
     tracing::info!(source, records = extent.end - extent.oldest, "moving the built-in log to Kafka");
     cluster.ensure_topics(&[source.to_owned()]).await?;
-    let (publisher, mut reader) = (cluster.publisher()?, table.reader());
+    let mut publisher = InOrder::new(cluster.publisher()?, cluster.extents(&[source.to_owned()]).await?.len());
+    let mut reader = table.reader();
     reader.start(&extent.partition, extent.oldest);
     loop {
         let deliveries = reader.read(RECORDS_AT_ONCE, Duration::ZERO).await?;

@@ -225,6 +225,14 @@ impl Membership {
         }
     }
 
+    /// Why the log does not let it in. A process that owns nothing for that reason is not merely a spare one.
+    pub fn refusal(&self) -> Option<Error> {
+        match &self.0 {
+            Kafka(it) => it.refusal().map(Error::Kafka),
+            BuiltIn(_) => None,
+        }
+    }
+
     /// An error that only a new membership can mend.
     pub fn check(&self) -> Result<(), Error> {
         match &self.0 {

@@ -80,9 +80,9 @@ impl Feed {
             if let Some(needed) = correction(position, extent, cursor, reached.get(partition).copied()) {
                 moves.push(needed);
             } else if cursor.is_some() {
-                self.cursors.extend(
-                    before.remove_entry(partition).map(|(key, cursor)| (key, Cursor { busy: false, ..cursor })),
-                );
+                // Nobody waits for the log to take an offset, so it is shown again in case that failed.
+                let kept = before.remove_entry(partition);
+                self.cursors.extend(kept.map(|(key, cursor)| (key, Cursor { busy: false, unshown: true, ..cursor })));
             } else {
                 before.remove(partition);
                 let verifiable = position.fingerprint.is_some() && extent.oldest < position.next_offset;

@@ -121,6 +121,7 @@ impl Session<'_> {
 
     async fn align(&mut self) -> Result<(), Fault> {
         self.membership.check()?;
+        self.membership.refusal().map_or(Ok(()), Err)?;
         if self.clearance.receiver_count() > 0 {
             let began = Instant::now();
             self.notice_restore().await?;

@@ -1,6 +1,7 @@
 //! The one integration-test binary. Everything here runs on a real Kafka and a real Postgres.
 
 mod access;
+mod acknowledged;
 mod alerts;
 mod built_in;
 mod calls;

@@ -50,7 +50,7 @@ impl Cluster {
             ("heartbeat.interval.ms", "500"), // How soon the others hear of a change.
         ];
         let (sender, owned) = watch::channel(BTreeSet::new());
-        let seat = Seat { cluster: self.clone(), owned: sender };
+        let seat = Seat { cluster: self.clone(), owned: sender, refusal: watch::Sender::new(None) };
         let member: Arc<Client<BaseConsumer<Seat>>> = Arc::new(self.0.settings.create(&own, seat)?);
         let topics: Vec<_> = sources.iter().map(|source| self.topic(source)).collect();
         member.subscribe(&topics.iter().map(String::as_str).collect::<Vec<_>>())?;
@@ -81,6 +81,10 @@ impl Membership {
         self.owned.borrow().clone()
     }
 
+    pub fn refusal(&self) -> Option<String> {
+        self.member.context().refusal.borrow().clone()
+    }
+
     pub fn check(&self) -> Result<(), Error> {
         self.member.client().fatal_error().map_or(Ok(()), |(_, why)| Err(Error::Kafka(why)))
     }
@@ -105,10 +109,11 @@ impl Membership {
             let answer = member
                 .committed_offsets(cluster.list(partitions.iter().map(|it| (it, Offset::Invalid)))?, ASK_TIMEOUT)?;
             let shown = |it: &Partition| {
-                let entry = answer.find_partition(&cluster.topic(&it.source), it.number)?;
-                Some(Shown { next_offset: entry.offset().to_raw()?, origin: entry.metadata().parse().ok()? })
+                let entry = cluster.entry(&answer, it)?;
+                let offsets = entry.offset().to_raw().zip(entry.metadata().parse().ok());
+                Ok(offsets.map(|(next_offset, origin)| Shown { next_offset, origin }))
             };
-            Ok(partitions.iter().map(shown).collect())
+            partitions.iter().map(shown).collect()
         };
         self.cluster.blocking(ask).await
     }
@@ -125,6 +130,8 @@ impl Membership {
 struct Seat {
     cluster: Cluster,
     owned: watch::Sender<BTreeSet<Partition>>,
+    /// Until the next rebalance.
+    refusal: watch::Sender<Option<String>>,
 }
 
 impl Seat {
@@ -132,7 +139,7 @@ impl Seat {
         use RDKafkaErrorCode::{GroupAuthorizationFailed, InconsistentGroupProtocol, InvalidSessionTimeout};
         match error.rdkafka_error_code() {
             Some(GroupAuthorizationFailed | InconsistentGroupProtocol | InvalidSessionTimeout) => {
-                tracing::error!(%error, "cannot join the consumer group");
+                self.refusal.send_replace(Some(format!("cannot join the consumer group: {error}")));
             }
             _ => tracing::debug!(%error, "in the consumer group"),
         }
@@ -153,6 +160,7 @@ impl ConsumerContext for Seat {
     fn rebalance(&self, member: &BaseConsumer<Self>, change: RDKafkaRespErr, list: &mut TopicPartitionList) {
         let partitions =
             list.elements().into_iter().map(|entry| self.cluster.partition(entry.topic(), entry.partition()));
+        self.refusal.send_replace(None);
         // An empty list completes the rebalance and starts no fetch.
         let nothing = TopicPartitionList::new();
         let done = if change == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS {

@@ -14,7 +14,7 @@ use indexmap::IndexMap;
 use rdkafka::consumer::BaseConsumer;
 
 pub use membership::Membership;
-pub use publisher::Publisher;
+pub use publisher::{InOrder, Publisher};
 pub use reader::Reader;
 
 use crate::Error;

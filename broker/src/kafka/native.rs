@@ -76,7 +76,7 @@ unsafe fn read_description(event: *mut sys::rd_kafka_event_t) -> Result<Option<D
         let topics =
             sys::rd_kafka_DescribeTopics_result_topics(sys::rd_kafka_event_DescribeTopics_result(event), &mut count);
         if count == 0 {
-            return Ok(None);
+            return Err("the answer does not mention it".to_owned());
         }
         let error = sys::rd_kafka_TopicDescription_error(*topics);
         match sys::rd_kafka_error_code(error) {

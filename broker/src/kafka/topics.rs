@@ -9,6 +9,7 @@ use hookonce_schemas::time::Time;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
 use rdkafka::consumer::Consumer;
 use rdkafka::error::RDKafkaErrorCode;
+use rdkafka::topic_partition_list::TopicPartitionListElem;
 use rdkafka::{Offset, TopicPartitionList};
 
 use super::Cluster;
@@ -29,7 +30,20 @@ impl Cluster {
         for source in sources {
             if self.describe(source).await?.is_none() {
                 self.create_topic(source).await?;
+                self.await_topic(source).await?;
             }
+        }
+        Ok(())
+    }
+
+    /// The controller says yes before the brokers know, and a topic that they do not know looks like none.
+    async fn await_topic(&self, source: &str) -> Result<(), Error> {
+        let asked_at = Instant::now();
+        while self.describe(source).await?.is_none() {
+            if asked_at.elapsed() > ASK_TIMEOUT {
+                return Err(Error::Kafka(format!("the brokers do not show the new topic {} yet", self.topic(source))));
+            }
+            tokio::time::sleep(ELECTION_TIMEOUT / 20).await;
         }
         Ok(())
     }
@@ -73,6 +87,11 @@ impl Cluster {
             |name: &str, wanted: u128| text(name).and_then(|it| it.parse::<u128>().ok()).is_some_and(|it| it < wanted);
         let (wanted, copies) = (&self.0.sources[source], description.copies);
         let risks = [
+            // The crate drops the error of a topic whose settings are refused, and gives none.
+            (
+                settings.is_empty(),
+                "did not show its settings, so they were not checked: allow DescribeConfigs on it".to_owned(),
+            ),
             (copies == 1, "has one copy: a lost disk or a power cut loses acknowledged events".to_owned()),
             (
                 copies > 1 && below("min.insync.replicas", 2),
@@ -112,11 +131,7 @@ impl Cluster {
             let answer =
                 cluster.0.asker.offsets_for_times(asked, ASK_TIMEOUT).map_err(|error| cluster.explain(error))?;
             let offset_of = |partition: &Partition| {
-                let Some(entry) = answer.find_partition(&cluster.topic(&partition.source), partition.number) else {
-                    return Ok(None);
-                };
-                entry.error()?;
-                Ok(entry.offset().to_raw().filter(|offset| *offset >= 0))
+                Ok(cluster.entry(&answer, partition)?.offset().to_raw().filter(|offset| *offset >= 0))
             };
             partitions.iter().map(offset_of).collect()
         })
@@ -132,6 +147,18 @@ impl Cluster {
             list.add_partition(&self.topic(&partition.source), partition.number).set_offset(offset)?;
         }
         Ok(list)
+    }
+
+    /// A call about several partitions succeeds even where one of them failed.
+    pub(crate) fn entry<'a>(
+        &self,
+        answer: &'a TopicPartitionList,
+        partition: &Partition,
+    ) -> Result<TopicPartitionListElem<'a>, Error> {
+        let entry = answer.find_partition(&self.topic(&partition.source), partition.number);
+        let entry = entry.ok_or_else(|| Error::Kafka(format!("no answer about partition {partition}")))?;
+        entry.error()?;
+        Ok(entry)
     }
 
     pub(crate) fn partition(&self, topic: &str, number: i32) -> Partition {

@@ -3,6 +3,7 @@
 pub mod browser;
 pub mod database;
 mod kafka;
+pub mod kafka_proxy;
 pub mod lab;
 pub mod logs;
 mod process;
