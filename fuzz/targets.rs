@@ -2,8 +2,8 @@
 
 use std::sync::LazyLock;
 
-use hookonce_consumer::convert::Kind;
-use hookonce_consumer::sql;
+use hookonce_consumer::model::column::Kind;
+use hookonce_consumer::model::sql;
 use hookonce_ingest::{Request, Source};
 use hookonce_schemas::config::{self, Needs};
 use hookonce_schemas::envelope::{Event, Headers};

@@ -1,35 +1,29 @@
 //! From the log to one transaction. A consumer knows no provider: all that it needs is in the envelope.
 //!
-//! `worker` starts a `session` after each fault. That takes batches from `feed` to `engine`, which asks `route` and
-//! `plan` (both pure) what to do, has the generated function of `program` do it, and keeps the books in `store`.
-//! `call` empties the outbox, and `rust` runs code.
+//! A folder uses only those above it, and `tests/it/layers.rs` holds that:
+//!
+//! | Folder | Job |
+//! |---|---|
+//! | `error`, `model` | The words |
+//! | `decide`, `store` | Pure decisions; the only SQL on hookonce's own tables. Neither uses the other |
+//! | `effects` | The only code that touches the team's tables |
+//! | `engine`, `outbound` | One batch in one transaction; calls and fetch requests. Neither uses the other |
+//! | `worker`, `drill` | The loops that feed the engine |
 
-mod advice;
-mod call;
-mod carry_over;
-pub mod convert;
+mod decide;
 pub mod drill;
+mod effects;
 mod engine;
-mod fault;
-mod feed;
-mod hinter;
-mod observe;
-mod order;
-mod plan;
-mod program;
-mod route;
-mod run;
-pub mod rust;
-mod session;
-mod settle;
-pub mod sql;
+mod error;
+pub mod model;
+mod outbound;
 pub mod store;
-mod verdict;
 mod worker;
 
-pub use advice::advice;
-pub use call::Sender;
-pub use engine::{Batch, Committed, Engine, Role, Work};
-pub use fault::Fault;
-pub use verdict::Tally;
+pub use decide::advice::advice;
+pub use effects::rust;
+pub use engine::{Committed, Engine, Role};
+pub use error::Fault;
+pub use model::outcome::Tally;
+pub use outbound::Sender;
 pub use worker::Worker;

@@ -11,10 +11,10 @@ mod quirks;
 mod receive;
 mod request;
 mod schemes;
-mod seats;
 mod sending;
 mod server;
 mod signature;
+mod slots;
 mod source;
 
 pub use preset::names as providers;

@@ -27,9 +27,9 @@ use tokio_util::sync::CancellationToken;
 
 use crate::guard;
 use crate::request::{Reply, Request};
-use crate::seats::{GRACE, Seat};
 use crate::server::HEADER_BYTES_MAX;
 use crate::signature::Rejection;
+use crate::slots::{GRACE, Slot};
 use crate::source::Source;
 
 const TOPIC_CHECK_EVERY: Duration = Duration::from_secs(2);
@@ -153,7 +153,7 @@ impl Ingest {
         }
     }
 
-    async fn receive(&self, name: &str, mut request: Request, body: &mut Body, seat: &Seat) -> Result<Reply, Refusal> {
+    async fn receive(&self, name: &str, mut request: Request, body: &mut Body, slot: &Slot) -> Result<Reply, Refusal> {
         let source = self.sources.get(name).ok_or(Refusal::UnknownSource)?;
         source.admit(&request)?;
         // The server stops them only at up to twice this.
@@ -161,10 +161,10 @@ impl Ingest {
             return Err(Refusal::LongHeaders);
         }
         let reading =
-            tokio::time::timeout(self.settings.body_timeout.0, self.read(body, source.max_body_bytes(), seat));
+            tokio::time::timeout(self.settings.body_timeout.0, self.read(body, source.max_body_bytes(), slot));
         let _held;
         (request.body, _held) = reading.await.map_err(|_| Refusal::TooSlow)??;
-        seat.stop_waiting();
+        slot.stop_waiting();
         let _turn = self.publishing.try_acquire().map_err(|_| Refusal::Busy)?;
         let received = source.receive(&request, time::now())?;
         self.publisher.publish(&received.events).await?;
@@ -199,20 +199,20 @@ impl Ingest {
         &self,
         body: &mut Body,
         bytes_max: usize,
-        seat: &Seat,
+        slot: &Slot,
     ) -> Result<(Bytes, SemaphorePermit<'_>), Refusal> {
         if body.size_hint().lower() > bytes_max as u64 {
             return Err(Refusal::TooLarge(bytes_max));
         }
-        let (mut bytes, mut held) = (Vec::new(), self.hold(0, seat).await?);
+        let (mut bytes, mut held) = (Vec::new(), self.hold(0, slot).await?);
         while let Some(frame) = body.frame().await {
             let Ok(chunk) = frame.map_err(|_| Refusal::Broken)?.into_data() else { continue };
             if bytes.len() + chunk.len() > bytes_max {
                 return Err(Refusal::TooLarge(bytes_max));
             }
-            held.merge(self.hold(chunk.len(), seat).await?);
+            held.merge(self.hold(chunk.len(), slot).await?);
             if bytes.is_empty() && !body.is_end_stream() {
-                seat.await_rest_of_body();
+                slot.await_rest_of_body();
             }
             bytes.extend_from_slice(&chunk);
         }
@@ -220,13 +220,13 @@ impl Ingest {
     }
 
     /// Bytes that the log holds up are refused at once; those that a stalled sender holds are taken from it.
-    async fn hold(&self, count: usize, seat: &Seat) -> Result<SemaphorePermit<'_>, Refusal> {
+    async fn hold(&self, count: usize, slot: &Slot) -> Result<SemaphorePermit<'_>, Refusal> {
         let mut deadline = None;
         loop {
             if let Ok(permit) = self.in_flight.try_acquire_many(count as u32) {
                 return Ok(permit);
             }
-            if Instant::now() > *deadline.get_or_insert_with(|| Instant::now() + GRACE * 2) || !seat.free_bytes() {
+            if Instant::now() > *deadline.get_or_insert_with(|| Instant::now() + GRACE * 2) || !slot.free_bytes() {
                 return Err(Refusal::Busy);
             }
             tokio::time::sleep(GRACE / 100).await;
@@ -251,13 +251,13 @@ async fn answer(State(ingest): State<Arc<Ingest>>, request: axum::extract::Reque
     let label = if ingest.sources.contains_key(name) { name } else { "(unknown)" };
     let mut span = Span::root("receive", label, SpanKind::Server);
     request.traceparent = span.as_ref().map(Span::traceparent);
-    let seat = head.extensions.get::<Arc<Seat>>().expect("the server gives each request its seat");
-    let response = match ingest.receive(name, request, &mut body, seat).await {
+    let slot = head.extensions.get::<Arc<Slot>>().expect("the server gives each request its slot");
+    let response = match ingest.receive(name, request, &mut body, slot).await {
         Ok(reply) => (AppendHeaders(reply.headers), Body::from(reply.body)).into_response(),
         Err(refusal) => {
             span.iter_mut().for_each(|span| span.fail(&refusal));
             ingest.log_refusal(name, &refusal);
-            seat.await_request();
+            slot.await_request();
             refuse(refusal, &head, body).await
         }
     };

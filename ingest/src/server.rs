@@ -18,7 +18,7 @@ use tokio::sync::Semaphore;
 use tokio::task::unconstrained;
 use tokio_util::sync::CancellationToken;
 
-use crate::seats::{GRACE, Seats};
+use crate::slots::{GRACE, Slots};
 
 /// Past it, a new connection takes the place of the one that has waited longest for its sender.
 const CONNECTIONS_MAX: usize = 2560;
@@ -29,9 +29,9 @@ pub const HEADER_BYTES_MAX: usize = 16 << 10;
 /// Long enough for a request that is waiting on the broker.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Each request has its peer's `SocketAddr` and its `Arc<Seat>` as extensions.
+/// Each request has its peer's `SocketAddr` and its `Arc<Slot>` as extensions.
 pub async fn serve(listener: TcpListener, router: Router, header_timeout: Duration, stop: CancellationToken) {
-    let (room, seats) = (Arc::new(Semaphore::new(CONNECTIONS_MAX + CLOSING_MAX)), Arc::new(Seats::default()));
+    let (room, slots) = (Arc::new(Semaphore::new(CONNECTIONS_MAX + CLOSING_MAX)), Arc::new(Slots::default()));
     let graceful = GracefulShutdown::new();
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(header_timeout).max_buf_size(HEADER_BYTES_MAX);
@@ -39,7 +39,7 @@ pub async fn serve(listener: TcpListener, router: Router, header_timeout: Durati
         let accepted = listener.accept().await;
         loop {
             if room.available_permits() <= CLOSING_MAX {
-                seats.free_a_connection();
+                slots.free_a_connection();
             }
             if let Ok(permit) = tokio::time::timeout(GRACE / 20, room.clone().acquire_owned()).await {
                 return (permit, accepted);
@@ -51,15 +51,15 @@ pub async fn serve(listener: TcpListener, router: Router, header_timeout: Durati
         match accepted {
             Ok((stream, peer)) => {
                 let _ = stream.set_nodelay(true);
-                let (routes, seat) = (TowerToHyperService::new(router.clone()), Arc::new(seats.take()));
-                let (closed, room) = (seat.closed.clone(), room.clone());
+                let (routes, slot) = (TowerToHyperService::new(router.clone()), Arc::new(slots.take()));
+                let (closed, room) = (slot.closed.clone(), room.clone());
                 let service = service_fn(move |mut request: http::Request<Incoming>| {
                     request.extensions_mut().insert(peer);
-                    request.extensions_mut().insert(seat.clone());
-                    let (answer, seat, room) = (routes.call(request), seat.clone(), room.clone());
+                    request.extensions_mut().insert(slot.clone());
+                    let (answer, slot, room) = (routes.call(request), slot.clone(), room.clone());
                     async move {
                         let Ok(mut answer) = answer.await;
-                        seat.await_request();
+                        slot.await_request();
                         // Connections that are always busy would keep the others out for ever.
                         if room.available_permits() == 0 {
                             answer.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
@@ -76,7 +76,7 @@ pub async fn serve(listener: TcpListener, router: Router, header_timeout: Durati
             Err(error) => {
                 // Out of file descriptors, most likely. Trying again at once would spin.
                 tracing::warn!(%error, "cannot accept a connection");
-                seats.free_a_connection();
+                slots.free_a_connection();
                 tokio::time::sleep(GRACE / 20).await;
             }
         }

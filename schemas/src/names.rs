@@ -12,6 +12,11 @@ pub fn sha256_hex(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(Sha256::digest(bytes))
 }
 
+/// The first eight bytes of a hash, as Postgres's `bigint`.
+pub fn short_hash(hash: Sha256) -> i64 {
+    hash.finalize()[..8].iter().fold(0, |number, byte| number << 8 | i64::from(*byte))
+}
+
 /// The text itself where Postgres can index it; otherwise its start and its hash, so that it stays distinct.
 pub fn bounded(text: &str) -> Cow<'_, str> {
     if text.len() <= ID_BYTES_MAX && !text.contains('\0') {

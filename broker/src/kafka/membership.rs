@@ -1,4 +1,4 @@
-//! A process's seat in a consumer group: which partitions are its own, and the offsets that Kafka shows.
+//! A process's place in a consumer group: which partitions are its own, and the offsets that Kafka shows.
 //!
 //! The member fetches nothing. It polls on its own thread however long the database is away, so it is never
 //! evicted and no partition is ever paused. Correctness does not rest on it: two processes that both believe
@@ -24,7 +24,7 @@ const LEAVE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Membership {
     cluster: Cluster,
-    member: Arc<Client<BaseConsumer<Seat>>>,
+    member: Arc<Client<BaseConsumer<Member>>>,
     owned: watch::Receiver<BTreeSet<Partition>>,
     leaving: Leaving,
     left: oneshot::Receiver<()>,
@@ -50,8 +50,8 @@ impl Cluster {
             ("heartbeat.interval.ms", "500"), // How soon the others hear of a change.
         ];
         let (sender, owned) = watch::channel(BTreeSet::new());
-        let seat = Seat { cluster: self.clone(), owned: sender, refusal: watch::Sender::new(None) };
-        let member: Arc<Client<BaseConsumer<Seat>>> = Arc::new(self.0.settings.create(&own, seat)?);
+        let context = Member { cluster: self.clone(), owned: sender, refusal: watch::Sender::new(None) };
+        let member: Arc<Client<BaseConsumer<Member>>> = Arc::new(self.0.settings.create(&own, context)?);
         let topics: Vec<_> = sources.iter().map(|source| self.topic(source)).collect();
         member.subscribe(&topics.iter().map(String::as_str).collect::<Vec<_>>())?;
 
@@ -127,14 +127,14 @@ impl Membership {
     }
 }
 
-struct Seat {
+struct Member {
     cluster: Cluster,
     owned: watch::Sender<BTreeSet<Partition>>,
     /// Until the next rebalance.
     refusal: watch::Sender<Option<String>>,
 }
 
-impl Seat {
+impl Member {
     fn hear(&self, error: &KafkaError) {
         use RDKafkaErrorCode::{GroupAuthorizationFailed, InconsistentGroupProtocol, InvalidSessionTimeout};
         match error.rdkafka_error_code() {
@@ -146,7 +146,7 @@ impl Seat {
     }
 }
 
-impl ClientContext for Seat {
+impl ClientContext for Member {
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
         tracing::debug!(facility, "librdkafka: {message}");
     }
@@ -156,7 +156,7 @@ impl ClientContext for Seat {
     }
 }
 
-impl ConsumerContext for Seat {
+impl ConsumerContext for Member {
     fn rebalance(&self, member: &BaseConsumer<Self>, change: RDKafkaRespErr, list: &mut TopicPartitionList) {
         let partitions =
             list.elements().into_iter().map(|entry| self.cluster.partition(entry.topic(), entry.partition()));

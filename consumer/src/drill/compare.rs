@@ -9,7 +9,7 @@ use sqlx::{AssertSqlSafe, PgConnection};
 use tokio::try_join;
 
 use super::tables::Table;
-use crate::sql::identifier;
+use crate::model::sql::identifier;
 
 const ROWS_SHOWN_MAX: usize = 5;
 

@@ -7,8 +7,9 @@ use super::compare::Difference;
 use super::history::History;
 use super::order::Order;
 use super::tables::CALLS;
-use crate::program::{Handler, Program};
-use crate::route::{self, Task};
+use crate::decide::route;
+use crate::model::job::Task;
+use crate::model::program::{Handler, Program};
 
 /// The last ones decide how a row ends.
 const EVENTS_SHOWN_MAX: usize = 12;

@@ -23,7 +23,7 @@ type Entry = [u8; 24];
 pub struct Recorder {
     data: BufWriter<File>,
     size: u64,
-    lanes: HashMap<Option<Partition>, BufWriter<File>>,
+    dispatchers: HashMap<Option<Partition>, BufWriter<File>>,
 }
 
 pub struct History {
@@ -34,7 +34,7 @@ pub struct History {
 
 impl Recorder {
     pub fn new() -> io::Result<Self> {
-        Ok(Self { data: BufWriter::new(tempfile::tempfile()?), size: 0, lanes: HashMap::new() })
+        Ok(Self { data: BufWriter::new(tempfile::tempfile()?), size: 0, dispatchers: HashMap::new() })
     }
 
     /// The events of one partition, or of none, keep the order that they are pushed in.
@@ -46,38 +46,42 @@ impl Recorder {
             record.put_slice(part);
         }
         self.data.write_all(&record)?;
-        let lane = match self.lanes.entry(partition) {
-            std::collections::hash_map::Entry::Occupied(lane) => lane.into_mut(),
-            std::collections::hash_map::Entry::Vacant(lane) => lane.insert(BufWriter::new(tempfile::tempfile()?)),
+        let dispatcher = match self.dispatchers.entry(partition) {
+            std::collections::hash_map::Entry::Occupied(dispatcher) => dispatcher.into_mut(),
+            std::collections::hash_map::Entry::Vacant(dispatcher) => {
+                dispatcher.insert(BufWriter::new(tempfile::tempfile()?))
+            }
         };
         let received_at = event.envelope.received_at.timestamp_micros().max(0) as u64;
-        lane.write_all([received_at, self.size, record.len() as u64].map(u64::to_be_bytes).as_flattened())?;
+        dispatcher.write_all([received_at, self.size, record.len() as u64].map(u64::to_be_bytes).as_flattened())?;
         self.size += record.len() as u64;
         Ok(())
     }
 
     /// Merges the partitions by time of receipt, so that one stretch of the log always gives one history.
     pub fn finish(self) -> io::Result<History> {
-        let mut lanes = Vec::new();
-        for (_, lane) in self.lanes.into_iter().collect::<std::collections::BTreeMap<_, _>>() {
-            let mut file = lane.into_inner()?;
+        let mut dispatchers = Vec::new();
+        for (_, dispatcher) in self.dispatchers.into_iter().collect::<std::collections::BTreeMap<_, _>>() {
+            let mut file = dispatcher.into_inner()?;
             file.rewind()?;
-            lanes.push(BufReader::new(file));
+            dispatchers.push(BufReader::new(file));
         }
         let (mut index, mut len) = (BufWriter::new(tempfile::tempfile()?), 0);
-        let (mut heads, mut to_read) = (BinaryHeap::new(), Vec::from_iter(0..lanes.len()));
+        let (mut heads, mut to_read) = (BinaryHeap::new(), Vec::from_iter(0..dispatchers.len()));
         loop {
-            for lane in to_read.drain(..) {
+            for dispatcher in to_read.drain(..) {
                 let mut entry = Entry::default();
-                match lanes[lane].read_exact(&mut entry) {
+                match dispatchers[dispatcher].read_exact(&mut entry) {
                     Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {}
-                    read => read.map(|()| heads.push(std::cmp::Reverse(((&entry[..]).get_u64(), lane, entry))))?,
+                    read => {
+                        read.map(|()| heads.push(std::cmp::Reverse(((&entry[..]).get_u64(), dispatcher, entry))))?
+                    }
                 }
             }
-            let Some(std::cmp::Reverse((_, lane, entry))) = heads.pop() else { break };
+            let Some(std::cmp::Reverse((_, dispatcher, entry))) = heads.pop() else { break };
             index.write_all(&entry)?;
             len += 1;
-            to_read.push(lane);
+            to_read.push(dispatcher);
         }
         Ok(History { data: self.data.into_inner()?, index: index.into_inner()?, len })
     }

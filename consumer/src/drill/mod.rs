@@ -25,11 +25,12 @@ pub use compare::{Difference, RowPair};
 pub use history::{History, Recorder};
 pub use tables::LeftOut;
 
+use crate::effects::migrate::{self, Migration};
 use crate::engine::{Engine, Role};
-use crate::fault::Fault;
-use crate::store::migrate::{self, Migration};
-use crate::store::{self, UNREADABLE, execute, held};
-use crate::verdict::Tally;
+use crate::error::Fault;
+use crate::model::outcome::Tally;
+use crate::model::program::UNREADABLE;
+use crate::store::{self, held, migrations};
 use order::Order;
 use scratch::Scratch;
 use tables::Table;
@@ -165,7 +166,7 @@ impl Drill<'_> {
         for (name, settings) in &self.consumers {
             migrate::all(&mut db, name, &migrate::read(settings)?).await?;
         }
-        execute(&mut db, "ALTER TABLE hookonce.ledger SET UNLOGGED; ALTER TABLE hookonce.guards SET UNLOGGED").await?;
+        migrations::stop_logging(&mut db).await?;
         if let Some(setup) = setup {
             setup.run(&mut db).await?;
         }
@@ -201,11 +202,8 @@ impl Drill<'_> {
             .iter()
             .filter(|(name, it)| it.applied == 0 && **it != Tally::default() && !name.ends_with(UNREADABLE))
         {
-            let query = "SELECT error FROM hookonce.held JOIN hookonce.handlers h ON h.id = handler WHERE consumer || '.' || name = $1 ORDER BY held.id LIMIT 1";
-            idle_handlers.push(Idle {
-                handler: handler.clone(),
-                example_error: sqlx::query_scalar(query).bind(handler).fetch_optional(&mut db).await?,
-            });
+            idle_handlers
+                .push(Idle { handler: handler.clone(), example_error: held::first_error(&mut db, handler).await? });
         }
         Ok(Report {
             consumers: self.consumers.iter().map(|(name, _)| name.clone()).collect(),
@@ -229,7 +227,7 @@ impl Drill<'_> {
         for table in tables {
             differences.extend(compare::table(table, db, &mut other, order.map_or("live", Order::name)).await?);
         }
-        let programs: Vec<_> = first.engines.iter().filter_map(Engine::program).collect();
+        let programs: Vec<_> = first.engines.iter().filter_map(Engine::program).map(|it| &**it).collect();
         explain::add_events(&mut differences, &programs, &self.history, order).map_err(spool_fault)?;
         Ok(differences)
     }
@@ -266,7 +264,7 @@ async fn deliver(
 
 /// Whether that got any of them further.
 async fn try_all_waiting(engines: &mut [Engine], db: &mut PgConnection) -> Result<bool, Fault> {
-    execute(db, held::MAKE_ALL_DUE).await?;
+    held::wake_all(db).await?;
     let mut further = false;
     for engine in engines {
         while held::any_woken(db, engine.name()).await? {

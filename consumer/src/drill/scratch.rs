@@ -2,13 +2,14 @@
 
 use std::process::Command;
 
+use hookonce_database::execute;
 use hookonce_schemas::config::{Consumer, Mistakes};
 use percent_encoding::percent_decode_str;
 use sqlx::postgres::PgConnectOptions;
 
-use crate::fault::Fault;
-use crate::sql;
-use crate::store::{self, execute};
+use crate::error::Fault;
+use crate::model::sql;
+use crate::store;
 
 pub struct Scratch {
     server: PgConnectOptions,

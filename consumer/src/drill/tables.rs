@@ -7,7 +7,7 @@ use hookonce_schemas::time::Time;
 use serde::Serialize;
 use sqlx::{AssertSqlSafe, PgConnection};
 
-use crate::sql::{identifier, literal};
+use crate::model::sql::{identifier, literal};
 
 pub const CALLS: &str = "hookonce.calls";
 

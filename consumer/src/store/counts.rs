@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use sqlx::{FromRow, PgConnection, Row};
 
-use crate::verdict::Tally;
+use crate::model::outcome::Tally;
 
 pub async fn add(db: &mut PgConnection, tallies: &BTreeMap<i32, Tally>, with_duplicates: bool) -> sqlx::Result<()> {
     if tallies.is_empty() {

@@ -8,24 +8,13 @@ use sqlx::postgres::PgRow;
 use sqlx::{PgConnection, Row};
 
 use super::{Query, column};
-use crate::plan::Key;
-use crate::program::Program;
-use crate::route::Job;
-use crate::verdict::{Hold, Verdict};
+use crate::model::job::{Held, Job, Key};
+use crate::model::outcome::{Hold, Outcome};
+use crate::model::program::Program;
 
 /// A waiting event is tried again after a quarter of its age, within these bounds.
 const RETRY_AFTER_MIN: Duration = Duration::from_secs(1);
 const RETRY_AFTER_MAX: Duration = Duration::from_secs(300);
-
-pub(crate) struct Held {
-    pub id: i64,
-    pub handler: i32,
-    pub waits: bool,
-    /// It is tried when an event of its entity is applied.
-    pub wakes: bool,
-    pub age: Duration,
-    pub event: Event,
-}
 
 /// The event in a row of `hookonce.held`, as it was in the log.
 pub fn event(row: &PgRow) -> sqlx::Result<Event> {
@@ -79,24 +68,28 @@ pub(crate) async fn lock_due(db: &mut PgConnection, handlers: &[i32], count_max:
     sqlx::query(query).bind(handlers).bind(count_max as i64).fetch_all(db).await?.iter().map(read).collect()
 }
 
-/// The events that wait on these locked guards. One that another process is trying now is passed over: that
-/// process needs the guard too, so it will see what this one did.
-pub(crate) async fn lock_waiting(db: &mut PgConnection, guards: &[Key<'_>], except: &[i64]) -> sqlx::Result<Vec<Held>> {
-    if guards.is_empty() {
+/// The events that wait on these locked entities. One that another process is trying now is passed over: that
+/// process needs the entity's version too, so it will see what this one did.
+pub(crate) async fn lock_waiting(
+    db: &mut PgConnection,
+    entities: &[Key<'_>],
+    except: &[i64],
+) -> sqlx::Result<Vec<Held>> {
+    if entities.is_empty() {
         return Ok(Vec::new());
     }
     let query = load!(
-        "SELECT waiting.* FROM unnest($1::text[], $2::int[]) AS guard (entity, handler), LATERAL (
+        "SELECT waiting.* FROM unnest($1::text[], $2::int[]) AS wanted (entity, handler), LATERAL (
             SELECT * FROM hookonce.held
-            WHERE wakes_with = guard.entity AND handler = guard.handler AND id <> ALL($3) LIMIT 1000 FOR UPDATE SKIP LOCKED) waiting"
+            WHERE wakes_with = wanted.entity AND handler = wanted.handler AND id <> ALL($3) LIMIT 1000 FOR UPDATE SKIP LOCKED) waiting"
     );
-    let query = sqlx::query(query).bind(column(guards, |it| it.0)).bind(column(guards, |it| it.1)).bind(except);
+    let query = sqlx::query(query).bind(column(entities, |it| it.0)).bind(column(entities, |it| it.1)).bind(except);
     query.fetch_all(db).await?.iter().map(read).collect()
 }
 
 /// `epoch` puts them before those that only their timer woke, and tells `status --wait` to wait for them.
-pub(crate) async fn make_due(db: &mut PgConnection, handlers: &[i32], entities: &[&str]) -> sqlx::Result<()> {
-    if entities.is_empty() {
+pub(crate) async fn wake_waiting(db: &mut PgConnection, handlers: &[i32], entities: &[&str]) -> sqlx::Result<()> {
+    if handlers.is_empty() || entities.is_empty() {
         return Ok(());
     }
     // One entity at a time: given the list, a planner whose statistics predate a flood would scan the table.
@@ -121,11 +114,11 @@ struct Entry<'a> {
 pub(crate) async fn store(
     db: &mut PgConnection,
     program: &Program,
-    verdicts: &[(&Job<'_>, Verdict)],
+    outcomes: &[(&Job<'_>, Outcome)],
 ) -> sqlx::Result<()> {
     let (mut new, mut still, mut gone) = (Vec::new(), Vec::new(), Vec::new());
-    for (job, verdict) in verdicts {
-        let Verdict::Held(hold) = verdict else {
+    for (job, outcome) in outcomes {
+        let Outcome::Held(hold) = outcome else {
             gone.extend(job.held.map(|held| held.id));
             continue;
         };
@@ -135,7 +128,7 @@ pub(crate) async fn store(
         let entry = Entry {
             job,
             hold,
-            state: verdict.outcome(),
+            state: outcome.name(),
             wakes_with: entity.filter(|_| hold.waits || hold.overdue),
             due_in_seconds: hold
                 .waits
@@ -203,8 +196,18 @@ async fn insert(db: &mut PgConnection, new: &[Entry<'_>]) -> sqlx::Result<()> {
 }
 
 /// For the drill, which cannot wait for timers.
-pub(crate) const MAKE_ALL_DUE: &str =
-    "UPDATE hookonce.held SET due_at = 'epoch' WHERE wakes_with IS NOT NULL OR state = 'waiting'";
+pub(crate) async fn wake_all(db: &mut PgConnection) -> sqlx::Result<()> {
+    let query = "UPDATE hookonce.held SET due_at = 'epoch' WHERE wakes_with IS NOT NULL OR state = 'waiting'";
+    sqlx::query(query).execute(db).await.map(drop)
+}
+
+/// Of the first event that is held by this `consumer.handler`.
+pub(crate) async fn first_error(db: &mut PgConnection, handler: &str) -> sqlx::Result<Option<String>> {
+    let query = "
+        SELECT error FROM hookonce.held JOIN hookonce.handlers ON handlers.id = handler
+        WHERE consumer || '.' || name = $1 ORDER BY held.id LIMIT 1";
+    sqlx::query_scalar(query).bind(handler).fetch_optional(db).await
+}
 
 /// Whether any event that was woken, or that an operator asked for, has yet to be tried.
 pub async fn any_woken(db: &mut PgConnection, consumer: &str) -> sqlx::Result<bool> {

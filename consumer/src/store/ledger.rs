@@ -6,8 +6,8 @@ use sqlx::postgres::PgRow;
 use sqlx::{PgConnection, Row};
 
 use super::column;
-use crate::route::Job;
-use crate::verdict::Verdict;
+use crate::model::job::Job;
+use crate::model::outcome::Outcome;
 
 type Key<'a> = (&'a str, i32, &'a str);
 
@@ -19,7 +19,10 @@ fn key<'j>(job: &'j Job<'_>) -> Key<'j> {
 pub struct Returned(Vec<PgRow>);
 
 /// Gives the jobs that are new. If another transaction holds one of the rows, this waits for its outcome.
-pub fn claim<'d>(db: &'d mut PgConnection, jobs: &[Job<'_>]) -> impl Future<Output = sqlx::Result<Returned>> + use<'d> {
+pub fn insert<'d>(
+    db: &'d mut PgConnection,
+    jobs: &[Job<'_>],
+) -> impl Future<Output = sqlx::Result<Returned>> + use<'d> {
     let query = "
         INSERT INTO hookonce.ledger (event_id, handler, source) SELECT * FROM unnest($1::text[], $2::int[], $3::text[])
         ON CONFLICT DO NOTHING RETURNING event_id, handler, source";
@@ -67,11 +70,11 @@ fn read_key(row: &PgRow) -> sqlx::Result<Key<'_>> {
     Ok((row.try_get(0)?, row.try_get(1)?, row.try_get(2)?))
 }
 
-/// A claim says "applied". This writes down where it turned out otherwise, or has changed since.
-pub async fn correct(db: &mut PgConnection, verdicts: &[(&Job<'_>, Verdict)]) -> sqlx::Result<()> {
+/// A new row says "applied". This writes down where it turned out otherwise, or has changed since.
+pub async fn correct(db: &mut PgConnection, outcomes: &[(&Job<'_>, Outcome)]) -> sqlx::Result<()> {
     let stored = |job: &Job| job.held.map_or("applied", |held| if held.waits { "waiting" } else { "dead" });
-    let changed = verdicts.iter().filter(|(job, verdict)| verdict.outcome() != stored(job));
-    let rows: Vec<_> = changed.map(|(job, verdict)| (key(job), verdict.outcome())).collect();
+    let changed = outcomes.iter().filter(|(job, outcome)| outcome.name() != stored(job));
+    let rows: Vec<_> = changed.map(|(job, outcome)| (key(job), outcome.name())).collect();
     if rows.is_empty() {
         return Ok(());
     }

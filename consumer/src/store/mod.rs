@@ -1,32 +1,29 @@
-//! The `hookonce` schema in a consumer's database, a file for each table. No decisions are made here.
+//! The only SQL on the `hookonce` schema in a consumer's database, a file for each table. No decisions are made here.
 //!
-//! Rows are locked in one order (ledger, guards, claims, the team's own, calls, counts, positions), each table in the
+//! Rows are locked in one order (ledger, entity versions, once keys, the team's own, calls, counts, positions), each table in the
 //! order of its key, and held rows are never waited for. So two processes seldom deadlock.
 
-pub(crate) mod basis;
-pub(crate) mod claims;
 pub(crate) mod counts;
-pub(crate) mod guards;
 pub mod held;
 pub(crate) mod hints;
+pub(crate) mod key_definitions;
 pub(crate) mod ledger;
-pub(crate) mod migrate;
+pub(crate) mod migrations;
+pub(crate) mod once_keys;
 pub mod outbox;
 pub mod positions;
 pub(crate) mod registry;
+pub(crate) mod versions;
 
 use std::time::Duration;
 
 use hookonce_schemas::config::{Consumer, Mistakes};
-use sha2::{Digest, Sha256};
 use sqlx::postgres::PgConnectOptions;
 use sqlx::{AssertSqlSafe, PgConnection, Row};
 
-pub(crate) use hookonce_database::execute;
 pub use hookonce_database::{connect, parse_url};
-pub use registry::UNREADABLE;
 
-use crate::sql::literal;
+use crate::model::sql::literal;
 
 type Query = sqlx::query::Query<'static, sqlx::Postgres, sqlx::postgres::PgArguments>;
 
@@ -60,11 +57,6 @@ pub(crate) async fn begin(
     );
     let rows = sqlx::raw_sql(AssertSqlSafe(sql)).fetch_all(db).await?;
     rows.first().map_or(Ok(None), |row| row.try_get(0))
-}
-
-/// The first eight bytes of a hash, as a `bigint`.
-pub(crate) fn short_hash(hash: Sha256) -> i64 {
-    hash.finalize()[..8].iter().fold(0, |number, byte| number << 8 | i64::from(*byte))
 }
 
 /// One column of some rows, to bind as an array.

@@ -11,34 +11,14 @@ use sqlx::postgres::PgRow;
 use sqlx::{AssertSqlSafe, PgConnection, Row};
 
 use super::column;
-use crate::call::request::Request;
-use crate::call::{Ending, Outcome};
+use crate::model::call::{CallOutcome, ENQUEUE_ARGUMENTS, Ending, Lease, Leased, Request};
 
 /// How long a killed dispatcher keeps its calls.
 pub(crate) const LEASE: Duration = Duration::from_secs(6);
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Lease {
-    pub id: i64,
-    /// Random, so that it matches nothing once another process has taken over, or after a restore.
-    pub token: i64,
-}
-
-pub struct Leased {
-    pub(crate) lease: Lease,
-    pub(crate) handler: i32,
-    pub(crate) key: String,
-    pub(crate) request: Request,
-    pub(crate) fields: Option<String>,
-    /// With this one.
-    pub(crate) attempts: i32,
-    pub(crate) key_left: Duration,
-    /// No earlier attempt may have arrived.
-    pub(crate) is_first: bool,
-    pub(crate) replaying: bool,
-    pub(crate) on_failure_ran: bool,
-    pub(crate) status: Option<u16>,
-    pub(crate) response: Option<String>,
+/// The expression that enqueues a call. `argument` is given each number, from one.
+pub(crate) fn enqueue(argument: impl Fn(usize) -> String) -> String {
+    format!("hookonce.enqueue({})", (1..=ENQUEUE_ARGUMENTS).map(argument).collect::<Vec<_>>().join(", "))
 }
 
 /// The ID of each destination, made if it is new.
@@ -84,7 +64,7 @@ pub(crate) async fn lock(db: &mut PgConnection, destination: i32) -> sqlx::Resul
         SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_hashjoin = off;
         SET LOCAL enable_mergejoin = off"
     );
-    super::execute(db, query).await
+    hookonce_database::execute(db, query).await
 }
 
 fn with_leases(query: &'static str, leases: &[Lease]) -> super::Query {
@@ -105,9 +85,13 @@ pub(crate) async fn renew(db: &mut PgConnection, leases: &[Lease]) -> sqlx::Resu
 }
 
 /// Records how attempts ended. Their leases must be `still_held`.
-pub(crate) async fn finish(db: &mut PgConnection, destination: i32, ended: &[(Leased, Outcome)]) -> sqlx::Result<()> {
+pub(crate) async fn finish(
+    db: &mut PgConnection,
+    destination: i32,
+    ended: &[(Leased, CallOutcome)],
+) -> sqlx::Result<()> {
     let (sent, failed): (Vec<_>, Vec<_>) = ended.iter().partition(|(_, outcome)| outcome.ending == Ending::Sent);
-    let status = |(_, outcome): &&(Leased, Outcome)| outcome.status.map(|status| status as i16);
+    let status = |(_, outcome): &&(Leased, CallOutcome)| outcome.status.map(|status| status as i16);
     if !sent.is_empty() {
         let query = "
             WITH gone AS (DELETE FROM hookonce.outbox WHERE id = ANY($2)),

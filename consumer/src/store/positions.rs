@@ -1,41 +1,13 @@
 //! How far a consumer has read in each partition, and what the log lost before that.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
-use hookonce_broker::Partition;
+use hookonce_broker::{Former, Partition};
 use sqlx::{PgConnection, Row};
 
 use super::column;
-use crate::carry_over::Carried;
-use crate::fault::Fault;
-
-/// Under it stands the position in a built-in log that has been moved to Kafka.
-pub const FORMER_PARTITION: i32 = -1;
-
-#[derive(Debug, Clone, PartialEq, sqlx::FromRow)]
-pub struct Position {
-    pub topic_id: String,
-    pub next_offset: i64,
-    pub fingerprint: Option<i64>,
-    pub origin: i64,
-}
-
-#[derive(Debug, Clone)]
-pub struct Move {
-    pub partition: Partition,
-    pub from: Position,
-    pub to: Position,
-    pub losses: Vec<Loss>,
-}
-
-#[derive(Debug, Clone)]
-pub enum Loss {
-    /// These offsets were deleted before they were read.
-    Deleted(Range<i64>),
-    /// The log is not the one that was being read, so what it lost is unknown.
-    Replaced,
-}
+use crate::error::Fault;
+use crate::model::position::{FORMER_PARTITION, Loss, Move, Position};
 
 pub async fn read(db: &mut PgConnection, consumer: &str) -> sqlx::Result<BTreeMap<Partition, Position>> {
     let query = "SELECT source, partition, topic_id, next_offset, fingerprint, origin FROM hookonce.positions WHERE consumer = $1";
@@ -65,7 +37,12 @@ pub(crate) async fn create(db: &mut PgConnection, consumer: &str, new: &[(Partit
         .map(drop)
 }
 
-pub(crate) async fn set_aside(db: &mut PgConnection, consumer: &str, carried: &Carried) -> sqlx::Result<()> {
+pub(crate) async fn set_aside(
+    db: &mut PgConnection,
+    consumer: &str,
+    source: &str,
+    former: &Former,
+) -> sqlx::Result<()> {
     let query = "
         WITH former AS (DELETE FROM hookonce.positions WHERE (consumer, source, partition, topic_id) = ($1, $2, 0, $3) RETURNING *),
         gap AS (
@@ -75,8 +52,13 @@ pub(crate) async fn set_aside(db: &mut PgConnection, consumer: &str, carried: &C
         INSERT INTO hookonce.positions (consumer, source, partition, topic_id, next_offset, origin)
         SELECT $1, $2, $5, topic_id, next_offset, origin FROM former
         ON CONFLICT (consumer, source, partition) DO UPDATE SET topic_id = excluded.topic_id, next_offset = excluded.next_offset";
-    let query = sqlx::query(query).bind(consumer).bind(&carried.source).bind(&carried.former.topic_id);
-    query.bind(carried.former.first_moved).bind(FORMER_PARTITION).execute(db).await.map(drop)
+    let query = sqlx::query(query).bind(consumer).bind(source).bind(&former.topic_id);
+    query.bind(former.first_moved).bind(FORMER_PARTITION).execute(db).await.map(drop)
+}
+
+/// For a person to run, once a built-in log is gone for good.
+pub(crate) fn forgetting(topic_id: &str) -> String {
+    format!("DELETE FROM hookonce.positions WHERE topic_id = '{topic_id}'")
 }
 
 /// Fails unless every position is where the batch began. That fences a process that has lost its partition,

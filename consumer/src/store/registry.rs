@@ -1,38 +1,14 @@
 //! Which handlers a consumer has had, and which generation of them is the live one.
 
 use std::cmp::Ordering;
-use std::collections::BTreeMap;
 
-use hookonce_schemas::config::{Consumer, Handler, Mistakes};
+use hookonce_schemas::config::{Consumer, Mistakes};
 use hookonce_schemas::names::sha256_hex;
 use sqlx::PgConnection;
 
-use super::basis;
-use crate::fault::Fault;
-
-/// The handler under which events that no handler can read are held. No config can name one so.
-pub const UNREADABLE: &str = "(unreadable)";
-
-#[derive(Debug, Clone)]
-pub struct Identity {
-    pub id: i32,
-    /// What it was called before any rename. Keys that leave the database derive from this.
-    pub first_name: String,
-}
-
-impl Identity {
-    pub fn once_scope<'a>(&'a self, spec: &'a Handler) -> &'a str {
-        spec.once_scope.as_deref().unwrap_or(&self.first_name)
-    }
-}
-
-pub struct Registration {
-    pub consumer: String,
-    /// In the config's order.
-    pub handlers: Vec<Identity>,
-    pub unreadable: i32,
-    pub destinations: BTreeMap<String, i32>,
-}
+use super::{key_definitions, outbox};
+use crate::error::Fault;
+use crate::model::program::{Identity, Registration, UNREADABLE};
 
 #[derive(sqlx::FromRow)]
 struct Known {
@@ -111,7 +87,7 @@ pub async fn identify(db: &mut PgConnection, consumer: &str, settings: &Consumer
                 "another handler had this name before and keeps its ledger; choose a new name".to_owned(),
             ));
         }
-        basis::check(db, name, spec, &identity).await?;
+        key_definitions::check(db, name, spec, &identity).await?;
         handlers.push(identity);
     }
     let gone = known.iter().find(|it| it.live && handlers.iter().all(|handler| handler.id != it.id));
@@ -128,7 +104,7 @@ pub async fn identify(db: &mut PgConnection, consumer: &str, settings: &Consumer
         None => create(db, consumer, vec![UNREADABLE.to_owned()]).await?.id,
     };
     let names: Vec<_> = settings.destinations.keys().map(String::as_str).collect();
-    let destinations = super::outbox::register(db, consumer, &names).await?.into_iter().collect();
+    let destinations = outbox::register(db, consumer, &names).await?.into_iter().collect();
     Ok(Registration { consumer: consumer.to_owned(), handlers, unreadable, destinations })
 }
 

@@ -1,0 +1,60 @@
+//! A call on its way into the outbox: its key, and the values of its row. Pure.
+
+use hookonce_schemas::envelope::TRACEPARENT;
+use hookonce_schemas::names::{join, sha256_hex};
+use hookonce_schemas::time;
+
+use crate::model::call::{ENQUEUE_ARGUMENTS, Request};
+use crate::model::column::Argument;
+use crate::model::job::{Occasion, sampled};
+
+/// Stripe's limit, which is the highest among the providers.
+const KEY_BYTES_MAX: usize = 255;
+
+impl Occasion<'_> {
+    /// A version 8 UUID. It rests on nothing that a database hands out, so it is the same after a restore.
+    /// `number` tells apart the calls of one occasion.
+    pub fn derived_key(self, number: usize) -> String {
+        let (handler, envelope) = (self.handler, &self.event.envelope);
+        let scope = envelope.scope();
+        let [kind, name, source, value] = match self.once_key {
+            Some(once_key) => ["once", handler.once_scope(), "", once_key],
+            None => ["event", &handler.identity.first_name, &scope, &envelope.id],
+        };
+        let hex = sha256_hex(join(&[&handler.consumer, kind, name, source, value, &number.to_string()]));
+        format!("{}-{}-8{}-8{}-{}", &hex[..8], &hex[8..12], &hex[12..15], &hex[15..18], &hex[18..30])
+    }
+
+    pub fn arguments(
+        self,
+        destination: i32,
+        key: String,
+        mut request: Request,
+        fields: Option<String>,
+    ) -> Result<Vec<Argument>, String> {
+        request.check()?;
+        let traceparent = sampled(self.event);
+        request.headers.extend(traceparent.map(|it| (TRACEPARENT.to_owned(), super::request::token(it))));
+        if !(1..=KEY_BYTES_MAX).contains(&key.len()) {
+            return Err(format!("the call's key is empty or over {KEY_BYTES_MAX} bytes"));
+        }
+        let envelope = &self.event.envelope;
+        let arguments: [Argument; ENQUEUE_ARGUMENTS] = [
+            Some(destination.to_string()),
+            Some(self.handler.identity.id.to_string()),
+            Some(envelope.source.clone()),
+            Some(envelope.id.clone()),
+            Some(envelope.event_type.clone()),
+            self.entity.map(str::to_owned),
+            Some(time::format(envelope.received_at)),
+            Some(key),
+            Some(request.digest().to_string()),
+            Some(request.method),
+            Some(request.path),
+            Some(serde_json::json!(request.headers).to_string()),
+            Some(request.body),
+            fields,
+        ];
+        Ok(arguments.into())
+    }
+}

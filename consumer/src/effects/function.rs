@@ -1,0 +1,144 @@
+//! The generated function, which runs a whole batch's steps in one round trip.
+//!
+//! Each statement of each handler is an *op*. A call gives a list of ops and, in one flat list, their
+//! arguments. The function has a single exception block, so a call costs one subtransaction however many
+//! events it holds. When an op fails, the jobs before it are run again outside that block, and stay done.
+
+use std::sync::Arc;
+
+use hookonce_database::execute;
+use hookonce_schemas::names::sha256_hex;
+use sqlx::{AssertSqlSafe, PgConnection};
+
+use super::catalog::Type;
+use crate::error::Failure;
+use crate::model::program::{Op, Program};
+
+/// For an op's code. It ends the call and keeps what was done, so it must come before its job's writes.
+pub const HALT: &str = "hk_stopped_at := hk_step; RETURN;";
+
+/// The variable that holds an op's argument, from one. The prefix keeps clear of the team's column names.
+pub fn variable(number: usize) -> String {
+    format!("hk_{number}")
+}
+
+#[derive(Default)]
+pub struct Builder {
+    branches: Vec<String>,
+}
+
+impl Builder {
+    /// An op that takes one argument of each type. Its code may use `hk_count`, `hk_row`, `hk_text` and `hk_seen`.
+    pub(super) fn add(&mut self, types: &[Type], code: &str) -> Op {
+        let declare = |(index, it): (usize, &Type)| {
+            format!("{} {1} := hk_args[hk_used + {2}]::{1}; ", variable(index + 1), it.sql, index + 1)
+        };
+        let declarations: String = types.iter().enumerate().map(declare).collect();
+        self.add_bare(&format!("DECLARE {declarations}BEGIN\n{code}\nEND; hk_used := hk_used + {};", types.len()))
+    }
+
+    /// An op that reads `hk_args` itself, and moves `hk_used` past what it took.
+    pub(super) fn add_bare(&mut self, code: &str) -> Op {
+        let op = self.branches.len() as Op + 1;
+        self.branches.push(format!("WHEN {op} THEN {code}"));
+        op
+    }
+
+    /// Named by its hash, so that processes with different handlers never disturb each other.
+    pub async fn install(self, db: &mut PgConnection) -> sqlx::Result<Arc<str>> {
+        let steps = format!(
+            "FOR hk_index IN 1 .. cardinality(hk_ops) LOOP hk_step := hk_index;\nCASE hk_ops[hk_index]\n{}\nEND CASE; END LOOP;",
+            self.branches.join("\n")
+        );
+        let hash = &sha256_hex(definition("", "", &steps) + RECOVERY)[..24];
+        let (plain, catching) = (format!("hookonce.run_{hash}"), format!("hookonce.try_{hash}"));
+        if !sqlx::query_scalar("SELECT to_regproc($1) IS NOT NULL").bind(&catching).fetch_one(&mut *db).await? {
+            execute(db, definition(&plain, hash, &steps)).await?;
+            execute(db, definition(&catching, hash, &format!("{steps}\n{}", RECOVERY.replace("{plain}", &plain))))
+                .await?;
+        }
+        Ok(format!("SELECT * FROM {catching}($1, $2, $3)").into())
+    }
+}
+
+fn definition(name: &str, tag: &str, body: &str) -> String {
+    format!(
+        "CREATE FUNCTION {name}(hk_ops int[], hk_args text[], hk_job_starts int[], OUT hk_stopped_at int,
+            OUT hk_seen text[], OUT hk_sqlstate text, OUT hk_message text, OUT hk_detail text, OUT hk_constraint text)
+        LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $hk{tag}$
+        DECLARE hk_used int := 0; hk_step int := 1; hk_count bigint; hk_row record; hk_text text;
+        BEGIN\n{body}\nEND $hk{tag}$"
+    )
+}
+
+/// Variables survive an exception, so `hk_step` still names the op that failed.
+const RECOVERY: &str = "EXCEPTION WHEN OTHERS OR query_canceled OR assert_failure THEN
+    GET STACKED DIAGNOSTICS hk_sqlstate = RETURNED_SQLSTATE, hk_message = MESSAGE_TEXT,
+        hk_detail = PG_EXCEPTION_DETAIL, hk_constraint = CONSTRAINT_NAME;
+    hk_stopped_at := hk_step;
+    IF left(hk_sqlstate, 2) = '40' THEN RAISE; END IF;
+    SELECT * INTO hk_row FROM {plain}(hk_ops[1 : hk_job_starts[hk_step] - 1], hk_args, NULL);
+    IF hk_row.hk_stopped_at IS NOT NULL THEN
+        RAISE EXCEPTION 'a row changed while the batch was repeated' USING ERRCODE = '40001';
+    END IF;";
+
+/// The ops and arguments of one call.
+#[derive(Default)]
+pub struct Call<'a> {
+    ops: Vec<Op>,
+    arguments: Vec<Option<&'a str>>,
+    /// For each op, the first op of its job, from one.
+    job_starts: Vec<i32>,
+    job_start: i32,
+}
+
+impl<'a> Call<'a> {
+    pub fn len(&self) -> usize {
+        self.ops.len()
+    }
+
+    pub fn begin_job(&mut self) {
+        self.job_start = self.ops.len() as i32 + 1;
+    }
+
+    pub fn push(&mut self, op: Op, arguments: impl IntoIterator<Item = Option<&'a str>>) {
+        self.ops.push(op);
+        self.job_starts.push(self.job_start);
+        self.arguments.extend(arguments);
+    }
+}
+
+#[derive(Default)]
+pub struct Answer {
+    /// The op that halted or failed, from zero. All jobs before its own are done.
+    pub stopped_at: Option<usize>,
+    /// What the ops that read the user's rows found.
+    pub seen: Vec<Option<String>>,
+    pub failure: Option<Failure>,
+}
+
+pub async fn call(db: &mut PgConnection, program: &Program, call: &Call<'_>) -> sqlx::Result<Answer> {
+    if call.ops.is_empty() {
+        return Ok(Answer::default());
+    }
+    type Text = Option<String>;
+    let query = sqlx::query_as(AssertSqlSafe(program.function.clone()))
+        .bind(&call.ops)
+        .bind(&call.arguments)
+        .bind(&call.job_starts);
+    let (stopped_at, seen, sqlstate, message, detail, constraint): (
+        Option<i32>,
+        Option<Vec<Text>>,
+        Text,
+        Text,
+        Text,
+        Text,
+    ) = query.fetch_one(db).await?;
+    let failure = sqlstate.map(|sqlstate| Failure {
+        sqlstate,
+        message: message.unwrap_or_default(),
+        detail: detail.unwrap_or_default(),
+        constraint: constraint.unwrap_or_default(),
+    });
+    Ok(Answer { stopped_at: stopped_at.map(|step| step as usize - 1), seen: seen.unwrap_or_default(), failure })
+}

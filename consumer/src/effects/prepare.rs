@@ -1,0 +1,101 @@
+//! Fits a consumer's handlers to its database as it is now, and compiles them into one server-side function.
+
+use hookonce_database::execute;
+use hookonce_schemas::config::{self, Mistakes};
+use hookonce_schemas::extract::Extractor;
+use hookonce_schemas::selector::Selector;
+use sqlx::PgConnection;
+
+use super::function::Builder;
+use super::rust::Code;
+use super::unfit::Unfit;
+use super::{ask, call, catalog, sql, upsert};
+use crate::error::Fault;
+use crate::model::machine::Machine;
+use crate::model::program::{Handler, Identity, Program, Registration};
+
+/// Runs inside a transaction, and reports every handler that does not fit.
+pub async fn program(
+    db: &mut PgConnection,
+    consumer: &config::Consumer,
+    registration: &Registration,
+) -> Result<Program, Fault> {
+    let (mut builder, mut handlers) = (Builder::default(), Vec::new());
+    let (mut mistakes, mut lasting) = (Vec::new(), false);
+    for ((name, spec), identity) in consumer.handlers.iter().zip(&registration.handlers) {
+        execute(db, "SAVEPOINT handler").await?;
+        match handler(db, &mut builder, name, spec, identity, registration).await {
+            Ok(handler) => handlers.push(handler),
+            Err(unfit) => {
+                mistakes.push(unfit.mistake(&spec.place, &format!("handler \"{name}\""), &mut lasting)?);
+                execute(db, "ROLLBACK TO handler").await?;
+            }
+        }
+    }
+    for (source, ask) in &consumer.ask {
+        execute(db, "SAVEPOINT ask").await?;
+        let tried = async { Ok(execute(db, ask::query(&ask.sql, 0).map_err(Unfit::Config)?).await?) };
+        if let Err(unfit) = tried.await {
+            mistakes.push(Unfit::mistake(unfit, &consumer.place, &format!("ask.{source}"), &mut lasting)?);
+            execute(db, "ROLLBACK TO ask").await?;
+        }
+    }
+    // The next preparation must see the types of that day, not of this one.
+    sqlx::Connection::clear_cached_statements(db).await?;
+    if !mistakes.is_empty() {
+        return Err(if lasting { Mistakes(mistakes).into() } else { Fault::Unfit(Mistakes(mistakes)) });
+    }
+    let check_deferred = catalog::has_deferred_constraints(db)
+        .await?
+        .then(|| builder.add(&[], "SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED;"));
+    let function = builder.install(db).await.map_err(|error| match Unfit::from(error) {
+        Unfit::Config(why) => {
+            Mistakes::one(&consumer.place, format!("the handlers' SQL cannot run in a function: {why}")).into()
+        }
+        Unfit::ForNow(why) => Fault::Outage(why),
+        Unfit::Fault(fault) => fault,
+    })?;
+    let paths = consumer.handlers.values().flat_map(config::Handler::selectors).flat_map(Selector::body_paths);
+    Ok(Program {
+        handlers,
+        unreadable: registration.unreadable,
+        destinations: registration.destinations.clone(),
+        extractor: Extractor::new(paths),
+        function,
+        check_deferred,
+    })
+}
+
+async fn handler(
+    db: &mut PgConnection,
+    builder: &mut Builder,
+    name: &str,
+    spec: &config::Handler,
+    identity: &Identity,
+    registration: &Registration,
+) -> Result<Handler, Unfit> {
+    if let (Some(wanted), None) = (&spec.rust, Code::of(spec)) {
+        let why = format!("this program has no Rust handler \"{wanted}\"; run the one that adds it with App::handler");
+        return Err(Unfit::Config(why));
+    }
+    let call = match &spec.call {
+        Some(call) => Some(call::prepare(db, builder, spec, call, registration.destinations[&call.to]).await?),
+        None => None,
+    };
+    let upsert = match &spec.upsert {
+        Some(upsert) => Some(upsert::prepare(db, builder, spec, upsert).await.map_err(|why| why.within("upsert"))?),
+        None => None,
+    };
+    Ok(Handler {
+        consumer: registration.consumer.clone(),
+        name: name.to_owned(),
+        identity: identity.clone(),
+        spec: spec.clone(),
+        machine: spec.states.as_ref().map(Machine::new),
+        items: Extractor::new(spec.fields.values().flat_map(Selector::item_paths)),
+        upsert,
+        skip_if: sql::prepare_skip_if(db, builder, spec).await.map_err(|why| why.within("skip_if"))?,
+        sql: sql::prepare_effects(db, builder, spec.sql.as_deref(), &spec.fields, spec.on_no_rows).await?,
+        call,
+    })
+}

@@ -1,0 +1,61 @@
+//! What a batch tells whoever gave it.
+
+use std::collections::{BTreeMap, HashMap};
+
+use crate::model::job::{Job, sampled};
+use crate::model::outcome::{Outcome, Tally};
+use crate::model::position::Move;
+use crate::model::program::{Program, UNREADABLE};
+
+/// Proof of a commit: the only thing that positions can be taken from.
+#[derive(Debug, Default)]
+pub struct Committed {
+    /// By handler.
+    pub tallies: BTreeMap<String, Tally>,
+    /// For a redo, which stores no dead letters: the ID and the error of each event that failed.
+    pub failures: Vec<(String, String)>,
+    /// What each handler made of the events whose trace is sampled, by their `traceparent`.
+    pub(crate) traced: HashMap<String, Vec<String>>,
+    pub(super) moves: Vec<Move>,
+    /// By handler and cause: how many, and the ID of the first.
+    dead_letters: BTreeMap<(String, String), (usize, String)>,
+}
+
+impl Committed {
+    pub(crate) fn into_moves(self) -> Vec<Move> {
+        self.moves
+    }
+
+    pub(super) fn log_dead_letters(&self, consumer: &str) {
+        for ((handler, cause), (count, first_event)) in &self.dead_letters {
+            tracing::warn!(consumer, handler, count, first_event, cause, "dead letters");
+        }
+    }
+
+    pub fn absorb(&mut self, other: Self) {
+        other.tallies.into_iter().for_each(|(name, tally)| *self.tallies.entry(name).or_default() += tally);
+        self.failures.extend(other.failures);
+    }
+}
+
+pub fn of(program: &Program, outcomes: &[(&Job, Outcome)], tallies: BTreeMap<i32, Tally>, redo: bool) -> Committed {
+    let name = |id| program.handler(id).map_or(UNREADABLE, |handler| &handler.name);
+    let tallies = tallies.into_iter().map(|(id, tally)| (name(id).to_owned(), tally)).collect();
+    let mut committed = Committed { tallies, ..Committed::default() };
+    for (job, outcome) in outcomes {
+        let (handler, event_id) = (|| name(job.handler_id), &job.event.envelope.id);
+        if let Some(traceparent) = sampled(job.event) {
+            let traced = format!("{} {}", handler(), outcome.name());
+            committed.traced.entry(traceparent.to_owned()).or_default().push(traced);
+        }
+        match outcome {
+            Outcome::Held(hold) if redo => committed.failures.push((event_id.clone(), hold.error.clone())),
+            Outcome::Held(hold) if !hold.waits => {
+                let alike = committed.dead_letters.entry((handler().to_owned(), hold.cause.clone()));
+                alike.or_insert_with(|| (0, event_id.clone())).0 += 1;
+            }
+            _ => {}
+        }
+    }
+    committed
+}

@@ -1,0 +1,108 @@
+//! One event in one handler, with all that its effects need.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use hookonce_schemas::envelope::{Event, TRACEPARENT};
+
+use super::column::Argument;
+use super::outcome::Outcome;
+use super::program::{Handler, Statement};
+use super::version::Version;
+
+/// One event in one handler.
+pub struct Job<'a> {
+    pub event: &'a Event,
+    pub handler_id: i32,
+    /// What the event's ID is unique within.
+    pub scope: Cow<'a, str>,
+    /// The stored row, if this is another try.
+    pub held: Option<&'a Held>,
+    /// Or the outcome, if the event alone decides it.
+    pub task: Result<Task<'a>, Outcome>,
+    /// Until then `task` means nothing.
+    pub is_routed: bool,
+}
+
+pub struct Task<'a> {
+    pub handler: &'a Handler,
+    /// What is ordered, and what a waiting event wakes with.
+    pub entity: Option<String>,
+    /// Only for a handler that orders, and then with an entity.
+    pub version: Option<Version>,
+    pub row: Option<Row>,
+    /// The transitions that fit the event.
+    pub transitions: Vec<usize>,
+    /// The joined `once_per` values.
+    pub once_key: Option<String>,
+    pub skip_if: Option<Step<'a>>,
+    pub effects: Vec<Step<'a>>,
+}
+
+pub struct Row {
+    /// The key, joined.
+    pub id: String,
+    pub key: Vec<Argument>,
+    /// `None` deletes the row.
+    pub rest: Option<Vec<Argument>>,
+}
+
+pub struct Step<'a> {
+    pub statement: &'a Statement,
+    pub arguments: Vec<Argument>,
+    /// Its `for_each` item, from one.
+    pub item: Option<usize>,
+}
+
+/// A waiting event or a dead letter, as it is stored.
+pub struct Held {
+    pub id: i64,
+    pub handler: i32,
+    pub waits: bool,
+    /// It is tried when an event of its entity is applied.
+    pub wakes: bool,
+    pub age: Duration,
+    pub event: Event,
+}
+
+/// One event in one handler, as the cause of calls.
+#[derive(Clone, Copy)]
+pub struct Occasion<'a> {
+    pub handler: &'a Handler,
+    pub event: &'a Event,
+    pub entity: Option<&'a str>,
+    /// The joined `once_per` values.
+    pub once_key: Option<&'a str>,
+}
+
+/// An entity, or the ID of one of the team's rows, and the handler.
+pub type Key<'a> = (&'a str, i32);
+/// The `once_per` values, and their scope.
+pub type OnceKey<'a> = (&'a str, &'a str);
+
+impl Job<'_> {
+    pub fn versioned_entity(&self) -> Option<Key<'_>> {
+        let task = self.task.as_ref().ok().filter(|task| task.version.is_some())?;
+        Some((task.entity.as_deref()?, self.handler_id))
+    }
+
+    pub fn version(&self) -> Option<&Version> {
+        self.task.as_ref().ok()?.version.as_ref()
+    }
+
+    pub fn read_row(&self) -> Option<Key<'_>> {
+        let task = self.task.as_ref().ok()?;
+        task.handler.upsert.as_ref()?.reads.as_ref()?;
+        Some((&task.row.as_ref()?.id, self.handler_id))
+    }
+
+    pub fn once_key(&self) -> Option<OnceKey<'_>> {
+        let task = self.task.as_ref().ok()?;
+        Some((task.once_key.as_deref()?, task.handler.once_scope()))
+    }
+}
+
+/// The event's `traceparent`, if its trace is sampled.
+pub fn sampled(event: &Event) -> Option<&str> {
+    event.headers.text(TRACEPARENT).filter(|it| hookonce_telemetry::is_sampled(it))
+}

@@ -1,0 +1,97 @@
+//! What can become of one event in one handler.
+
+use hookonce_schemas::names::printable;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+const ERROR_BYTES_MAX: usize = 2000;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Outcome {
+    Applied,
+    Stale,
+    Skipped,
+    Held(Box<Hold>),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Hold {
+    /// Waiting, as opposed to dead.
+    pub waits: bool,
+    /// Dead only because it waited too long, so it still wakes with its entity.
+    pub overdue: bool,
+    /// The same for like failures, and free of payload, so that it can be grouped by and logged.
+    pub cause: String,
+    /// The cause with this event's particulars.
+    pub error: String,
+}
+
+impl Outcome {
+    pub fn held(waits: bool, cause: &str, error: &str) -> Self {
+        let storable = |text: &str| printable(&text[..text.floor_char_boundary(ERROR_BYTES_MAX)]).into_owned();
+        Self::Held(Box::new(Hold { waits, overdue: false, cause: storable(cause), error: storable(error) }))
+    }
+
+    pub fn dead(cause: &str) -> Self {
+        Self::held(false, cause, cause)
+    }
+
+    pub fn waiting(cause: &str) -> Self {
+        Self::held(true, cause, cause)
+    }
+
+    pub fn waits(&self) -> bool {
+        matches!(self, Self::Held(hold) if hold.waits)
+    }
+
+    /// As the `hookonce.outcome` type spells it.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Applied => "applied",
+            Self::Stale => "stale",
+            Self::Skipped => "skipped",
+            Self::Held(hold) if hold.waits => "waiting",
+            Self::Held(_) => "dead",
+        }
+    }
+}
+
+/// How many of each, for one handler.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema, sqlx::FromRow)]
+pub struct Tally {
+    pub applied: i64,
+    pub stale: i64,
+    pub skipped: i64,
+    pub duplicates: i64,
+    /// Events that only their ID ordered against another with different values.
+    pub ties: i64,
+    /// Events that no webhook had brought before the reconciler did.
+    pub reconciled: i64,
+    pub waiting: i64,
+    pub dead: i64,
+}
+
+impl Tally {
+    pub(crate) fn count(&mut self, outcome: &Outcome) {
+        *match outcome {
+            Outcome::Applied => &mut self.applied,
+            Outcome::Stale => &mut self.stale,
+            Outcome::Skipped => &mut self.skipped,
+            Outcome::Held(hold) if hold.waits => &mut self.waiting,
+            Outcome::Held(_) => &mut self.dead,
+        } += 1;
+    }
+}
+
+impl std::ops::AddAssign for Tally {
+    fn add_assign(&mut self, other: Self) {
+        self.applied += other.applied;
+        self.stale += other.stale;
+        self.skipped += other.skipped;
+        self.duplicates += other.duplicates;
+        self.ties += other.ties;
+        self.reconciled += other.reconciled;
+        self.waiting += other.waiting;
+        self.dead += other.dead;
+    }
+}

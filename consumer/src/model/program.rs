@@ -1,0 +1,136 @@
+//! A consumer's handlers, fitted to its database as it is now. Each of their statements is an *op* of one
+//! generated function, which `effects` makes and calls.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use hookonce_schemas::config;
+use hookonce_schemas::extract::Extractor;
+use hookonce_schemas::selector::Selector;
+
+use super::column::Kind;
+use super::machine::Machine;
+
+pub type Op = i32;
+
+/// The handler under which events that no handler can read are held. No config can name one so.
+pub const UNREADABLE: &str = "(unreadable)";
+
+#[derive(Debug, Clone)]
+pub struct Identity {
+    pub id: i32,
+    /// What it was called before any rename. Keys that leave the database derive from this.
+    pub first_name: String,
+}
+
+impl Identity {
+    pub fn once_scope<'a>(&'a self, spec: &'a config::Handler) -> &'a str {
+        spec.once_scope.as_deref().unwrap_or(&self.first_name)
+    }
+}
+
+pub struct Registration {
+    pub consumer: String,
+    /// In the config's order.
+    pub handlers: Vec<Identity>,
+    pub unreadable: i32,
+    pub destinations: BTreeMap<String, i32>,
+}
+
+pub struct Program {
+    pub handlers: Vec<Handler>,
+    /// The handler ID under which unreadable events are held.
+    pub unreadable: i32,
+    /// Their IDs, by name.
+    pub destinations: BTreeMap<String, i32>,
+    /// Every body path of every handler.
+    pub extractor: Extractor,
+    /// The statement that calls the generated function.
+    pub function: Arc<str>,
+    /// Only if the database has deferred constraints, which would otherwise fail at COMMIT and name no event.
+    pub check_deferred: Option<Op>,
+}
+
+pub struct Handler {
+    pub consumer: String,
+    pub name: String,
+    pub identity: Identity,
+    pub spec: config::Handler,
+    pub machine: Option<Machine>,
+    /// The paths into a `for_each` item.
+    pub items: Extractor,
+    pub upsert: Option<Upsert>,
+    pub skip_if: Option<Statement>,
+    pub sql: Vec<Statement>,
+    pub call: Option<Outbound>,
+}
+
+/// A field on its way into a column or a parameter.
+pub struct Input {
+    pub field: String,
+    pub selector: Selector,
+    pub kind: Kind,
+    /// The type, as a message names it.
+    pub shown: String,
+}
+
+pub struct Statement {
+    pub op: Op,
+    pub inputs: Vec<Input>,
+}
+
+pub struct Upsert {
+    pub key: Vec<Input>,
+    pub rest: Vec<Input>,
+    pub insert: Op,
+    pub update: Op,
+    /// Updates before it inserts, since Postgres checks NOT NULL on a row before it looks for a conflict.
+    pub write: Op,
+    /// Many rows of distinct keys in one statement; its first argument is their number. Only where nothing
+    /// in the table could tell that from one by one.
+    pub write_many: Option<Op>,
+    pub delete: Op,
+    /// For a handler whose decisions depend on the user's row.
+    pub reads: Option<Reads>,
+}
+
+/// A row reads as NULL if it is absent; otherwise as its state, its adopted version, or the empty text.
+pub struct Reads {
+    /// Reads the row, so that a plan can be made.
+    pub peek: Op,
+    /// Locks the row, and halts unless it still reads as the last argument.
+    pub expect: Op,
+}
+
+pub struct Outbound {
+    pub destination: i32,
+    pub enqueue: Statement,
+    pub follow_up: FollowUp,
+}
+
+pub struct FollowUp {
+    pub on_success: Vec<Statement>,
+    pub on_failure: Vec<Statement>,
+}
+
+impl FollowUp {
+    pub fn needs_response(&self) -> bool {
+        self.on_success.iter().flat_map(|it| &it.inputs).any(|input| input.field == config::Call::RESPONSE)
+    }
+}
+
+impl Program {
+    pub fn handler(&self, id: i32) -> Option<&Handler> {
+        self.handlers.iter().find(|handler| handler.identity.id == id)
+    }
+
+    pub fn handler_ids(&self) -> Vec<i32> {
+        self.handlers.iter().map(|handler| handler.identity.id).chain([self.unreadable]).collect()
+    }
+}
+
+impl Handler {
+    pub fn once_scope(&self) -> &str {
+        self.identity.once_scope(&self.spec)
+    }
+}

@@ -1,0 +1,197 @@
+//! One destination's dispatcher in one process, on a connection of its own. Each turn is one short transaction
+//! that records the attempts that have ended and leases the next. None is open while a request is awaited.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use hookonce_database::execute;
+use hookonce_schemas::config::{Consumer, Mistakes};
+use hookonce_schemas::health::Health;
+use sqlx::PgConnection;
+use sqlx::postgres::PgConnectOptions;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use super::attempt::{attempt, rewrite};
+use super::permit::Permit;
+use super::send::Sender;
+use crate::effects::follow_up;
+use crate::error::Fault;
+use crate::model::call::{CallOutcome, Ending, Lease, Leased};
+use crate::model::program::Program;
+use crate::store::{self, outbox};
+
+/// How soon a call that another process enqueued, or an operator replayed, is seen.
+const LOOK_EVERY: Duration = Duration::from_millis(200);
+const LOOK_AFTER_MIN: Duration = Duration::from_millis(5);
+/// Attempts that end within this of each other share a turn.
+const LINGER: Duration = Duration::from_millis(3);
+const RENEW_EVERY: Duration = Duration::from_secs(outbox::LEASE.as_secs() / 3);
+const PAUSE_AFTER_FAULT: Duration = Duration::from_secs(1);
+const WINDOW_MAX: usize = 10_000;
+
+pub struct Dispatcher {
+    consumer: String,
+    name: String,
+    sender: Arc<Sender>,
+    database: PgConnectOptions,
+    statement_timeout: Duration,
+    permit: watch::Receiver<Option<Permit>>,
+    attempts: JoinSet<(Leased, CallOutcome)>,
+    /// Of the attempts under way, and of those in `ended`.
+    leases: HashSet<Lease>,
+    /// Not yet recorded.
+    ended: Vec<(Leased, CallOutcome)>,
+    renewed_at: Instant,
+    /// How many more due calls to look at than there is room for. It grows while calls are being parked.
+    lookahead: usize,
+}
+
+impl Dispatcher {
+    pub fn new(
+        consumer: &str,
+        settings: &Consumer,
+        name: &str,
+        permit: watch::Receiver<Option<Permit>>,
+    ) -> Result<Self, Mistakes> {
+        Ok(Self {
+            consumer: consumer.to_owned(),
+            name: name.to_owned(),
+            sender: Arc::new(Sender::new(name, &settings.destinations[name])?),
+            database: store::options(settings)?,
+            statement_timeout: settings.statement_timeout.0,
+            permit,
+            attempts: JoinSet::new(),
+            leases: HashSet::new(),
+            ended: Vec::new(),
+            renewed_at: Instant::now(),
+            lookahead: 0,
+        })
+    }
+
+    /// After `stop` it leases no more, and ends when all that is under way has been recorded.
+    pub async fn run(mut self, stop: CancellationToken) {
+        let health = Health::starting(format!("destination {}.{}", self.consumer, self.name));
+        while let Err(fault) = self.dispatch(&health, &stop).await {
+            health.failing(fault);
+            if stop.run_until_cancelled(tokio::time::sleep(PAUSE_AFTER_FAULT)).await.is_none() {
+                return;
+            }
+        }
+    }
+
+    async fn dispatch(&mut self, health: &Health, stop: &CancellationToken) -> Result<(), Fault> {
+        let mut db = store::connect(&self.database).await?;
+        let connected_at = Instant::now();
+        // The server's own time-outs come first. This one is for a server that has vanished.
+        let deadline = self.statement_timeout * 4 + Duration::from_secs(10);
+        while !(stop.is_cancelled() && self.leases.is_empty()) {
+            let (permit, mut rest) = (self.permit.borrow_and_update().clone(), LOOK_EVERY);
+            if let Some(permit) = permit {
+                // A restore breaks connections, so a new one waits for a new check.
+                let may_lease = permit.checked_at > connected_at && !stop.is_cancelled();
+                let looked = tokio::time::timeout(deadline, self.look(&mut db, &permit, may_lease)).await;
+                match looked.map_err(|_| Fault::Outage("Postgres: no answer in time".to_owned()))? {
+                    Err(Fault::Crowded(_)) => execute(&mut db, "ROLLBACK").await?,
+                    result => rest = result?,
+                }
+                health.ready();
+            }
+            tokio::select! {
+                Some(Ok(ended)) = self.attempts.join_next() => self.ended.push(ended),
+                Ok(()) = self.permit.changed() => {}
+                () = tokio::time::sleep(rest) => {}
+            }
+            let until = tokio::time::Instant::now() + if self.ended.is_empty() { Duration::ZERO } else { LINGER };
+            while let Ok(Some(Ok(ended))) = tokio::time::timeout_at(until, self.attempts.join_next()).await {
+                self.ended.push(ended);
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes a turn if there is anything to do. Gives how long to rest, unless something happens.
+    async fn look(&mut self, db: &mut PgConnection, permit: &Permit, may_lease: bool) -> Result<Duration, Fault> {
+        let destination = permit.program.destinations[&self.name];
+        if self.ended.is_empty() && !self.needs_renewing() {
+            let due = if may_lease && self.room() > 0 { outbox::next_due(db, destination).await? } else { None };
+            if due != Some(Duration::ZERO) {
+                return Ok(due.unwrap_or(LOOK_EVERY).clamp(LOOK_AFTER_MIN, LOOK_EVERY));
+            }
+        }
+        let got_on = self.turn(db, permit, destination, may_lease).await?;
+        // Otherwise other processes have all the room, or a row of the team's is locked.
+        Ok(if got_on { Duration::ZERO } else { LOOK_EVERY })
+    }
+
+    fn room(&self) -> usize {
+        usize::from(self.sender.settings.concurrency.get()).saturating_sub(self.leases.len())
+    }
+
+    fn needs_renewing(&self) -> bool {
+        !self.leases.is_empty() && self.renewed_at.elapsed() >= RENEW_EVERY
+    }
+
+    /// Whether it recorded, leased or parked anything.
+    async fn turn(
+        &mut self,
+        db: &mut PgConnection,
+        permit: &Permit,
+        destination: i32,
+        may_lease: bool,
+    ) -> Result<bool, Fault> {
+        let (program, began) = (&permit.program, Instant::now());
+        let is_current = store::begin(db, &self.consumer, self.statement_timeout, true).await? == permit.generation;
+        outbox::lock(db, destination).await?;
+        let renews = self.needs_renewing();
+        if renews {
+            outbox::renew(db, &Vec::from_iter(self.leases.iter().copied())).await?;
+        }
+        let recorded = self.record(db, program, destination).await?;
+        let room = self.room() + recorded;
+        let (mut leased, parked) = match may_lease && is_current && room > 0 {
+            true => outbox::lease(db, destination, &self.sender.settings, room, room + self.lookahead).await?,
+            false => (Vec::new(), 0),
+        };
+        for leased in leased.iter_mut().filter(|leased| leased.replaying) {
+            if rewrite(program, leased) {
+                outbox::rewrite(db, leased).await?;
+            }
+        }
+        execute(db, "COMMIT").await?;
+
+        self.lookahead = (parked * 2).min(WINDOW_MAX);
+        for (leased, outcome) in self.ended.drain(..recorded) {
+            self.leases.remove(&leased.lease);
+            if matches!(outcome.ending, Ending::Failed | Ending::Held) {
+                tracing::warn!(consumer = self.consumer, destination = self.name, cause = outcome.cause, "a dead call");
+            }
+        }
+        if renews || self.leases.is_empty() {
+            self.renewed_at = began;
+        }
+        let got_on = recorded + parked + leased.len() > 0;
+        for leased in leased {
+            self.leases.insert(leased.lease);
+            self.attempts.spawn(attempt(self.sender.clone(), program.clone(), leased, began));
+        }
+        Ok(got_on)
+    }
+
+    /// Gives how many of `ended` it wrote down. One whose lease was lost is forgotten: its new holder repeats it.
+    async fn record(&mut self, db: &mut PgConnection, program: &Program, destination: i32) -> Result<usize, Fault> {
+        if self.ended.is_empty() {
+            return Ok(0);
+        }
+        let held = outbox::still_held(db, &store::column(&self.ended, |it| it.0.lease)).await?;
+        let held: HashSet<_> = held.into_iter().collect();
+        for (lost, _) in self.ended.extract_if(.., |(leased, _)| !held.contains(&leased.lease)) {
+            self.leases.remove(&lost.lease);
+        }
+        let done = follow_up::run(db, program, &mut self.ended).await?;
+        outbox::finish(db, destination, &self.ended[..done]).await?;
+        Ok(done)
+    }
+}

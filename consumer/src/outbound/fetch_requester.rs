@@ -1,0 +1,110 @@
+//! Tells the reconciler what to fetch: the ties that the engine met, and the IDs that `ask` queries list. It has
+//! a connection of its own, so a slow query delays no event.
+
+use std::convert::Infallible;
+use std::time::{Duration, Instant};
+
+use hookonce_broker::{Log, Publisher};
+use hookonce_database::{execute, within};
+use hookonce_schemas::config::{Consumer, Mistakes};
+use hookonce_schemas::envelope::{Envelope, Event, Via};
+use hookonce_schemas::health::Health;
+use hookonce_schemas::names::bounded;
+use hookonce_schemas::snapshot::hints_of;
+use hookonce_schemas::time;
+use sqlx::PgConnection;
+use sqlx::postgres::PgConnectOptions;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use super::permit::Permit;
+use crate::effects::ask;
+use crate::error::Fault;
+use crate::store::{self, hints};
+
+const LOOK_EVERY: Duration = Duration::from_millis(250);
+const PAUSE_AFTER_FAULT: Duration = Duration::from_secs(1);
+const TURN_EVERY: Duration = Duration::from_secs(1);
+/// Of one query, each time.
+pub const IDS_MAX: usize = 10_000;
+
+pub struct FetchRequester {
+    consumer: String,
+    settings: Consumer,
+    database: PgConnectOptions,
+    log: Log,
+}
+
+impl FetchRequester {
+    pub fn new(consumer: &str, settings: &Consumer, log: Log) -> Result<Self, Mistakes> {
+        Ok(Self { consumer: consumer.to_owned(), settings: settings.clone(), database: store::options(settings)?, log })
+    }
+
+    /// Begins once the worker has prepared the database.
+    pub async fn run(self, mut permit: watch::Receiver<Option<Permit>>, stop: CancellationToken) {
+        let health = Health::starting(format!("hints of {}", self.consumer));
+        let work = async {
+            while permit.wait_for(Option::is_some).await.is_ok() {
+                let Err(fault) = self.relay(&health).await;
+                health.failing(fault);
+                tokio::time::sleep(PAUSE_AFTER_FAULT).await;
+            }
+        };
+        stop.run_until_cancelled(work).await;
+    }
+
+    async fn relay(&self, health: &Health) -> Result<Infallible, Fault> {
+        self.log.ensure_topics(&Vec::from_iter(self.settings.fetchable.iter().map(|it| hints_of(it)))).await?;
+        let (mut db, publisher) = (store::connect(&self.database).await?, self.log.publisher()?);
+        let (timeout, mut turn_at) = (self.settings.statement_timeout.0, Instant::now());
+        loop {
+            if Instant::now() >= turn_at {
+                self.ask(&mut db, &publisher).await?;
+                turn_at = Instant::now() + TURN_EVERY;
+            }
+            let mut count = 0;
+            if within(timeout, hints::any(&mut db, &self.consumer)).await? {
+                within(timeout, store::begin(&mut db, &self.consumer, timeout, true)).await?;
+                let hints = within(timeout, hints::take(&mut db, &self.consumer)).await?;
+                publisher.publish(&hints).await?;
+                within(timeout, execute(&mut db, "COMMIT")).await?;
+                count = hints.len();
+            }
+            health.ready();
+            if count == 0 {
+                tokio::time::sleep(LOOK_EVERY).await;
+            }
+        }
+    }
+
+    async fn ask(&self, db: &mut PgConnection, publisher: &Publisher) -> Result<(), Fault> {
+        let timeout = self.settings.statement_timeout.0;
+        for (source, ask) in &self.settings.ask {
+            let query = ask::query(&ask.sql, IDS_MAX).map_err(Fault::Outage)?;
+            let listing = async {
+                if !hints::take_turn(db, &self.consumer, source, ask.every.0).await? {
+                    return Ok(Vec::new());
+                }
+                store::begin(db, &self.consumer, timeout, true).await?;
+                let ids = ask::list(db, query).await?;
+                execute(db, "COMMIT").await.map(|()| ids)
+            };
+            let ids = within(timeout * 2, listing).await?;
+            if ids.len() == IDS_MAX {
+                tracing::warn!(
+                    consumer = self.consumer,
+                    source,
+                    "the ask query lists over {IDS_MAX} IDs; the rest are left out"
+                );
+            }
+            let hint = |id: &String| {
+                let id = bounded(id).into_owned();
+                let envelope =
+                    Envelope { entity: Some(id.clone()), ..Envelope::new(source, id, "ask".to_owned(), time::now()) };
+                Event::new(envelope, [], "{}".into()).to_hint(Via::Ask, &[])
+            };
+            publisher.publish(&Vec::from_iter(ids.iter().map(hint))).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,64 @@
+//! What a handler's once keys and entity versions were made from. Under a config that makes them otherwise they would no
+//! longer match: an effect would run again, or every event be stale. So such a change must be announced.
+
+use hookonce_schemas::config::{Handler, Mistakes};
+use sqlx::PgConnection;
+
+use crate::error::Fault;
+use crate::model::program::Identity;
+
+/// Each is worded for `changed_from`, and stored so.
+#[derive(sqlx::FromRow)]
+struct KeyDefinitions {
+    of_claims: Option<String>,
+    of_guards: Option<String>,
+}
+
+impl KeyDefinitions {
+    fn of(spec: &Handler, identity: &Identity) -> Self {
+        let scope = identity.once_scope(spec);
+        let entity = match (&spec.entity, &spec.upsert) {
+            (Some(parts), _) => parts.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "),
+            (None, Some(upsert)) => upsert.key.join(", "),
+            (None, None) => "@entity".to_owned(),
+        };
+        let version = spec.version.as_ref().map_or("@time".to_owned(), ToString::to_string);
+        Self {
+            of_claims: spec.once_per.as_ref().map(|fields| format!("once per {} in scope {scope}", fields.join(", "))),
+            of_guards: spec.is_ordered().then(|| format!("each {entity} ordered by {version}")),
+        }
+    }
+}
+
+pub async fn check(db: &mut PgConnection, name: &str, spec: &Handler, identity: &Identity) -> Result<(), Fault> {
+    let query = sqlx::query_as("SELECT of_claims, of_guards FROM hookonce.handlers WHERE id = $1").bind(identity.id);
+    let (stored, wanted): (KeyDefinitions, _) = (query.fetch_one(&mut *db).await?, KeyDefinitions::of(spec, identity));
+    for (was, is, harm) in [
+        (&stored.of_claims, &wanted.of_claims, "What it has done once could be done again"),
+        (&stored.of_guards, &wanted.of_guards, "Until `replay --redo`, new events could be stale and old ones win"),
+    ] {
+        let (Some(was), Some(is)) = (was, is) else { continue };
+        if was != is && !spec.changed_from.contains(was) && has_applied(db, identity.id).await? {
+            let quoted = serde_json::Value::from(was.as_str());
+            let why = format!(
+                "handler \"{name}\" was {was}, and is now {is}. {harm}. Change it back, or accept that with changed_from = {quoted}"
+            );
+            return Err(Mistakes::one(&spec.place, why).into());
+        }
+    }
+    Ok(())
+}
+
+async fn has_applied(db: &mut PgConnection, handler: i32) -> sqlx::Result<bool> {
+    let query = "SELECT EXISTS (SELECT FROM hookonce.ledger WHERE handler = $1 AND outcome = 'applied')";
+    sqlx::query_scalar(query).bind(handler).fetch_one(db).await
+}
+
+/// One that is dropped stays on record, as its rows do.
+pub async fn store(db: &mut PgConnection, spec: &Handler, identity: &Identity) -> sqlx::Result<()> {
+    let query = "
+        UPDATE hookonce.handlers SET of_claims = coalesce($2, of_claims), of_guards = coalesce($3, of_guards)
+        WHERE id = $1 AND (of_claims, of_guards) IS DISTINCT FROM (coalesce($2, of_claims), coalesce($3, of_guards))";
+    let KeyDefinitions { of_claims, of_guards } = KeyDefinitions::of(spec, identity);
+    sqlx::query(query).bind(identity.id).bind(of_claims).bind(of_guards).execute(db).await.map(drop)
+}

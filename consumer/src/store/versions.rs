@@ -1,0 +1,111 @@
+//! Each entity's version, which is that of the last event applied to it, in the table `guards`.
+
+use hookonce_schemas::envelope::Rank;
+use sqlx::postgres::PgRow;
+use sqlx::{PgConnection, Row};
+
+use super::{Query, column};
+use crate::model::job::Key;
+use crate::model::version::Version;
+
+/// A key, and the version that it is to have.
+type Entry<'a> = (Key<'a>, Option<&'a Version>);
+
+#[derive(Clone)]
+pub enum Locked {
+    Found(Option<Version>),
+    /// Made in this transaction. No event has been applied, though its row says that the likely one has.
+    New,
+}
+
+impl Locked {
+    pub fn last(&self) -> Option<&Version> {
+        if let Self::Found(version) = self { version.as_ref() } else { None }
+    }
+}
+
+macro_rules! insert {
+    ($on_conflict:literal) => {
+        concat!(
+            "INSERT INTO hookonce.guards (entity, handler, version, rank, tie, event_id, digest, sequence)
+            SELECT * FROM unnest($1::text[], $2::int[], $3::text[]::numeric[], $4::smallint[], $5::text[], $6::text[],
+                $7::bigint[], $8::text[]::numeric[])
+            ON CONFLICT (entity, handler) ",
+            $on_conflict
+        )
+    };
+}
+
+/// Locks the versions of these sorted keys. One that is new is created with the version that it will likely end with,
+/// which saves writing it twice.
+pub async fn lock(db: &mut PgConnection, likely: &[Entry<'_>]) -> sqlx::Result<Vec<Locked>> {
+    let find = "
+        SELECT found.* FROM unnest($1::text[], $2::int[]) AS wanted (entity, handler), LATERAL (
+            SELECT entity, handler, version::text, rank, tie, event_id, digest, sequence::text FROM hookonce.guards
+            WHERE (entity, handler) = (wanted.entity, wanted.handler) FOR NO KEY UPDATE) found";
+    let mut locked = vec![None; likely.len()];
+    // Another transaction may create one between the first two statements.
+    for creates in [false, true, false] {
+        let wanted: Vec<_> = likely.iter().zip(&locked).filter(|(_, it)| it.is_none()).map(|(it, _)| *it).collect();
+        let query = match creates {
+            _ if wanted.is_empty() => break,
+            true => with_versions(insert!("DO NOTHING RETURNING entity, handler"), &wanted),
+            false => with_keys(find, &wanted),
+        };
+        for row in query.fetch_all(&mut *db).await? {
+            let key: Key = (row.try_get(0)?, row.try_get(1)?);
+            if let Ok(slot) = likely.binary_search_by_key(&key, |it| it.0) {
+                locked[slot] = Some(if creates { Locked::New } else { Locked::Found(version(&row)?) });
+            }
+        }
+    }
+    locked.into_iter().collect::<Option<_>>().ok_or(sqlx::Error::RowNotFound)
+}
+
+/// Writes the rows that do not yet hold what they `end` with. The other two are what `lock` took and gave.
+pub async fn store(
+    db: &mut PgConnection,
+    likely: &[Entry<'_>],
+    locked: &[Locked],
+    end: &[Option<&Version>],
+) -> sqlx::Result<()> {
+    let changed = likely.iter().zip(locked).zip(end).filter_map(|(((key, likely), locked), end)| {
+        let written = if matches!(locked, Locked::New) { *likely } else { locked.last() };
+        (written != *end).then_some((*key, *end))
+    });
+    let changed: Vec<_> = changed.collect();
+    if changed.is_empty() {
+        return Ok(());
+    }
+    let query = insert!(
+        "DO UPDATE SET (version, rank, tie, event_id, digest, sequence) =
+            (excluded.version, excluded.rank, excluded.tie, excluded.event_id, excluded.digest, excluded.sequence)"
+    );
+    with_versions(query, &changed).execute(db).await.map(drop)
+}
+
+fn with_keys(query: &'static str, entries: &[Entry<'_>]) -> Query {
+    sqlx::query(query).bind(column(entries, |(key, _)| key.0)).bind(column(entries, |(key, _)| key.1))
+}
+
+fn with_versions(query: &'static str, entries: &[Entry<'_>]) -> Query {
+    with_keys(query, entries)
+        .bind(column(entries, |(_, version)| version.map(|it| it.number.to_string())))
+        .bind(column(entries, |(_, version)| version.map(|it| it.rank as i16)))
+        .bind(column(entries, |(_, version)| version.and_then(|it| it.tie.as_deref())))
+        .bind(column(entries, |(_, version)| version.map(|it| it.event_id.as_str())))
+        .bind(column(entries, |(_, version)| version.map(|it| it.digest)))
+        .bind(column(entries, |(_, version)| version.and_then(|it| it.sequence).map(|it| it.to_string())))
+}
+
+fn version(row: &PgRow) -> sqlx::Result<Option<Version>> {
+    let Some(version) = row.try_get::<Option<&str>, _>(2)? else { return Ok(None) };
+    Ok(Some(Version {
+        number: version.parse().map_err(sqlx::Error::decode)?,
+        rank: Rank::ALL.get(row.try_get::<i16, _>(3)? as usize).copied().unwrap_or_default(),
+        tie: row.try_get(4)?,
+        sequence: row.try_get::<Option<&str>, _>(7)?.and_then(|text| text.parse().ok()),
+        event_id: row.try_get(5)?,
+        digest: row.try_get(6)?,
+    }))
+}

@@ -1,0 +1,158 @@
+//! One consumer in one process. Whatever goes wrong, it forgets what it had read and starts a new session from the
+//! stored positions.
+
+mod feed;
+mod log_move;
+mod observe;
+mod session;
+
+use std::time::Duration;
+
+use hookonce_broker::{Log, Membership};
+use hookonce_schemas::config::{Consumer, Mistakes, Start};
+use hookonce_schemas::health::Health;
+use sqlx::postgres::PgConnectOptions;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use crate::engine::{Engine, Role};
+use crate::error::Fault;
+use crate::outbound::{Dispatcher, FetchRequester, Permit};
+use crate::store::{self, registry};
+use feed::Feed;
+use session::{Session, TICK};
+
+const PAUSE_AFTER_FAULT: Duration = Duration::from_secs(1);
+/// Then a batch in flight is given up, and rolls back.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub struct Worker {
+    name: String,
+    sources: Vec<String>,
+    start: Start,
+    database: PgConnectOptions,
+    log: Log,
+    engine: Engine,
+    health: Health,
+    membership: Option<Membership>,
+    dispatchers: Vec<Dispatcher>,
+    fetch_requester: Option<FetchRequester>,
+    permit: watch::Sender<Option<Permit>>,
+}
+
+impl Worker {
+    pub fn new(name: &str, settings: &Consumer, log: Log, health: Health) -> Result<Self, Mistakes> {
+        let permit = watch::Sender::new(None);
+        let dispatchers =
+            settings.destinations.keys().map(|it| Dispatcher::new(name, settings, it, permit.subscribe()));
+        Ok(Self {
+            dispatchers: dispatchers.collect::<Result<_, _>>()?,
+            fetch_requester: (!settings.fetchable.is_empty())
+                .then(|| FetchRequester::new(name, settings, log.clone()))
+                .transpose()?,
+            permit,
+            name: name.to_owned(),
+            sources: settings.sources(),
+            start: settings.start,
+            database: store::options(settings)?,
+            log,
+            engine: Engine::new(name, settings, Role::Live)?,
+            health,
+            membership: None,
+        })
+    }
+
+    /// Runs until `stop`. It fails only if its config turns out to be wrong before it has ever started.
+    pub async fn run(mut self, stop: CancellationToken) -> Result<(), Mistakes> {
+        let drained = async {
+            stop.cancelled().await;
+            tokio::time::sleep(DRAIN_TIMEOUT).await;
+        };
+        let mut helpers: JoinSet<()> =
+            self.dispatchers.drain(..).map(|dispatcher| dispatcher.run(stop.clone())).collect();
+        if let Some(fetch_requester) = self.fetch_requester.take() {
+            helpers.spawn(fetch_requester.run(self.permit.subscribe(), stop.clone()));
+        }
+        let working = async {
+            let helpers = async {
+                helpers.join_all().await;
+                Ok(())
+            };
+            tokio::try_join!(self.persist(&stop), helpers).map(drop)
+        };
+        let result = tokio::select! {
+            result = working => result,
+            () = drained => Ok(()),
+        };
+        self.leave().await;
+        result
+    }
+
+    async fn persist(&mut self, stop: &CancellationToken) -> Result<(), Mistakes> {
+        let mut has_started = false;
+        while !stop.is_cancelled() {
+            let ended = match self.engine.prepare().await {
+                Err(Fault::Mistake(mistakes)) if !has_started => return Err(mistakes),
+                Err(fault) => Err(fault),
+                Ok(()) => {
+                    has_started = true;
+                    self.consume(stop).await
+                }
+            };
+            match ended {
+                Ok(()) => break,
+                Err(Fault::Moved) => {
+                    tracing::info!(consumer = self.name, "{}", Fault::Moved);
+                    tokio::time::sleep(TICK).await;
+                    continue;
+                }
+                Err(Fault::Superseded) => {
+                    self.health.failing(Fault::Superseded);
+                    self.leave().await;
+                }
+                Err(fault) => {
+                    self.health.failing(&fault);
+                    let leave_word = async {
+                        registry::set_trouble(
+                            &mut store::connect(&self.database).await?,
+                            &self.name,
+                            Some(&fault.to_string()),
+                        )
+                        .await
+                    };
+                    // The database may be what is wrong.
+                    let _ = tokio::time::timeout(PAUSE_AFTER_FAULT, leave_word).await;
+                }
+            }
+            stop.run_until_cancelled(tokio::time::sleep(PAUSE_AFTER_FAULT)).await;
+        }
+        Ok(())
+    }
+
+    async fn leave(&mut self) {
+        if let Some(membership) = self.membership.take() {
+            membership.leave().await;
+        }
+    }
+
+    async fn consume(&mut self, stop: &CancellationToken) -> Result<(), Fault> {
+        self.log.ensure_topics(&self.sources).await?;
+        let membership = match self.membership.take().filter(|membership| membership.check().is_ok()) {
+            Some(membership) => membership,
+            None => self.log.join(&self.name, &self.sources)?,
+        };
+        let mut session = Session {
+            feed: Feed::new(self.log.reader(&self.name)?),
+            membership: self.membership.insert(membership),
+            name: &self.name,
+            sources: &self.sources,
+            start: self.start,
+            log: &self.log,
+            engine: &mut self.engine,
+            health: &self.health,
+            permit: &self.permit,
+        };
+        session.run(stop).await
+    }
+}

@@ -1,0 +1,210 @@
+//! A worker between two faults: read, apply, and only then show the offset.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use hookonce_broker::{Extent, Log, Membership, Partition, Shown};
+use hookonce_schemas::config::Start;
+use hookonce_schemas::envelope::Event;
+use hookonce_schemas::health::Health;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use super::feed::{Feed, Origin, Read};
+use super::{log_move, observe};
+use crate::engine::{Batch, Engine, Work};
+use crate::error::Fault;
+use crate::model::position::Position;
+use crate::outbound::Permit;
+use crate::store::{positions, registry};
+
+/// How long a read waits for a record, and so how soon everything else is looked at.
+pub const TICK: Duration = Duration::from_millis(200);
+/// How soon a restored database or a replaced topic is noticed while nothing arrives.
+const ALIGN_EVERY: Duration = Duration::from_secs(3);
+/// While live events queue, retries rest this many times as long as they worked.
+const RETRY_REST_FACTOR: u32 = 30;
+/// A backlog has short reads too, between two fetches. It is over when they have been short for this long.
+const BACKLOG_OVER_AFTER: Duration = Duration::from_millis(500);
+/// Behind a slower one, reading ahead gains little and would delay a rebalance.
+const QUICK_BATCH: Duration = Duration::from_millis(500);
+
+pub struct Session<'w> {
+    pub name: &'w str,
+    pub sources: &'w [String],
+    pub start: Start,
+    pub log: &'w Log,
+    pub engine: &'w mut Engine,
+    pub health: &'w Health,
+    pub permit: &'w watch::Sender<Option<Permit>>,
+    pub membership: &'w mut Membership,
+    pub feed: Feed,
+}
+
+impl Session<'_> {
+    pub async fn run(&mut self, stop: &CancellationToken) -> Result<(), Fault> {
+        let now = Instant::now();
+        let (mut align_at, mut retry_at, mut rested_at, mut show_at) = (now, now, now, now);
+        let (mut queuing_until, mut must_align, mut was_quick, mut ahead) = (now, false, false, Read::default());
+        while !stop.is_cancelled() {
+            must_align |= self.membership.has_changed() || self.feed.needs_aligning() || Instant::now() >= align_at;
+            // Aligning needs all that was read to be applied.
+            if must_align && ahead.0.is_empty() {
+                self.align().await?;
+                must_align = false;
+                align_at = Instant::now() + ALIGN_EVERY;
+            }
+            let wait = retry_at.max(rested_at.min(queuing_until)).saturating_duration_since(Instant::now()).min(TICK);
+            let (mut events, origins) =
+                if ahead.0.is_empty() { self.feed.read(self.engine.batch_size(), wait).await? } else { ahead };
+            let queuing = events.len() * 2 >= self.engine.batch_size();
+            let began = Instant::now();
+            ahead = self.apply(&mut events, &origins, queuing && was_quick && !must_align).await?;
+            was_quick = began.elapsed() < QUICK_BATCH;
+
+            let now = Instant::now();
+            if queuing {
+                queuing_until = now + BACKLOG_OVER_AFTER;
+            }
+            if now >= retry_at.max(rested_at.min(queuing_until)) {
+                let retried = self.engine.retry().await?.inspect(|committed| observe::count(self.name, committed));
+                let retried = retried.is_some_and(|committed| !committed.tallies.is_empty());
+                if retried {
+                    self.wake_dispatchers();
+                }
+                retry_at = if retried { now } else { now + TICK };
+                rested_at = now + now.elapsed() * RETRY_REST_FACTOR;
+            }
+            if now >= show_at {
+                self.membership.commit(self.feed.unshown());
+                show_at = now + TICK;
+            }
+        }
+        self.membership.commit(self.feed.unshown());
+        Ok(())
+    }
+
+    /// With `read_ahead`, the next events are decoded while Postgres works on these, and given back.
+    async fn apply(&mut self, events: &mut [Event], origins: &[Origin], mut read_ahead: bool) -> Result<Read, Fault> {
+        let mut ahead = Read::default();
+        let jumped = origins.iter().any(Origin::follows_a_jump);
+        let extents = if jumped { self.log.extents(self.sources).await? } else { Vec::new() };
+        let (mut done, mut spans) = (0, observe::begin(self.name, events));
+        while done < events.len() {
+            let began = Instant::now();
+            let part = done..events.len().min(done + self.engine.batch_size());
+            let moves = self.feed.moves(&events[part.clone()], &origins[part.clone()], &extents);
+            let count_max = self.engine.batch_size();
+            let reading = async {
+                if std::mem::take(&mut read_ahead) {
+                    ahead = self.feed.read(count_max, Duration::ZERO).await?;
+                }
+                Ok::<_, Fault>(())
+            };
+            let applying = self.engine.apply(Batch { work: Work::Events(&events[part.clone()]), moves: &moves });
+            let (applied, read) = tokio::join!(biased; applying, reading);
+            read?;
+            match applied {
+                Err(Fault::Crowded(why)) => tracing::debug!(consumer = self.name, why, "trying a smaller batch"),
+                result => {
+                    let committed = result?;
+                    observe::commit(self.name, &events[part.clone()], &mut spans[part.clone()], began, &committed);
+                    self.feed.advance(self.name, committed);
+                    self.wake_dispatchers();
+                    self.ready().await?;
+                    done = part.end;
+                }
+            }
+        }
+        Ok(ahead)
+    }
+
+    async fn align(&mut self) -> Result<(), Fault> {
+        self.membership.check()?;
+        self.membership.refusal().map_or(Ok(()), Err)?;
+        if self.permit.receiver_count() > 0 {
+            let began = Instant::now();
+            self.notice_restore().await?;
+            let (program, generation) = (self.engine.program().cloned(), self.engine.generation());
+            self.permit.send_replace(program.map(|program| Permit { program, generation, checked_at: began }));
+        }
+        loop {
+            let name = self.name;
+            let stored = self.engine.ask(async |db| positions::read(db, name).await).await?;
+            let extents = self.log.extents(self.sources).await?;
+            if let Some((source, former)) = log_move::pending(self.log, &stored, &extents)? {
+                self.engine.ask(async |db| positions::set_aside(db, name, &source, &former).await).await?;
+                continue;
+            }
+            let new = self.first_positions(&stored, &extents).await?;
+            if !new.is_empty() {
+                self.engine.ask(async |db| positions::create(db, name, &new).await).await?;
+                continue;
+            }
+            let moves = self.feed.align(&self.membership.owned(), &stored, &extents)?;
+            // Even with no moves: an idle process must also learn that it has been superseded.
+            let committed = self.engine.apply(Batch { work: Work::Events(&[]), moves: &moves }).await?;
+            self.feed.advance(name, committed);
+            if moves.is_empty() {
+                self.engine.ask(async |db| registry::note_alive(db, name).await).await?;
+                // With events to handle, only a commit shows that the trouble is over.
+                return if self.feed.has_read(&extents) { self.ready().await } else { Ok(()) };
+            }
+        }
+    }
+
+    fn wake_dispatchers(&self) {
+        self.permit.send_modify(|_| ());
+    }
+
+    /// An offset is shown only after its commit, so one that is ahead of the database proves that commits were
+    /// lost. This must go on record before any call is rebuilt, and before the offset is shown anew.
+    async fn notice_restore(&mut self) -> Result<(), Fault> {
+        let (name, extents) = (self.name, self.log.extents(self.sources).await?);
+        let partitions: Vec<_> = extents.into_iter().map(|extent| extent.partition).collect();
+        let shown = self.membership.shown(&partitions).await?;
+        let stored = self.engine.ask(async |db| positions::read(db, name).await).await?;
+        let is_ahead = |(partition, shown): (&Partition, &Option<Shown>)| {
+            shown.is_some_and(|it| it.next_offset > stored.get(partition).map_or(it.origin, |it| it.next_offset))
+        };
+        if partitions.iter().zip(&shown).any(is_ahead) {
+            tracing::warn!(consumer = name, "the database has lost commits; they are made again from the log");
+            self.engine.ask(async |db| registry::note_restore(db, name).await).await?;
+        }
+        Ok(())
+    }
+
+    /// For every partition that has none, owned or not, so that `start = "now"` means one moment for all.
+    async fn first_positions(
+        &self,
+        stored: &BTreeMap<Partition, Position>,
+        extents: &[Extent],
+    ) -> Result<Vec<(Partition, Position)>, Fault> {
+        let lacking: Vec<_> = extents.iter().filter(|extent| !stored.contains_key(&extent.partition)).collect();
+        let partitions: Vec<_> = lacking.iter().map(|extent| extent.partition.clone()).collect();
+        let origins = match self.start {
+            Start::Now if !lacking.is_empty() => self.membership.shown(&partitions).await?,
+            _ => vec![None; lacking.len()],
+        };
+        let positions = lacking.into_iter().zip(origins).map(|(extent, remembered)| {
+            // A partition that was added later holds only new events.
+            let is_new_source = stored.keys().all(|partition| partition.source != extent.partition.source);
+            let origin = remembered.map(|it| it.origin).unwrap_or(if self.start == Start::Now && is_new_source {
+                extent.end
+            } else {
+                extent.oldest
+            });
+            Position { topic_id: extent.topic_id.to_string(), next_offset: origin, fingerprint: None, origin }
+        });
+        Ok(partitions.into_iter().zip(positions).collect())
+    }
+
+    async fn ready(&mut self) -> Result<(), Fault> {
+        if self.health.trouble().is_some() {
+            let name = self.name;
+            self.engine.ask(async |db| registry::set_trouble(db, name, None).await).await?;
+            self.health.ready();
+        }
+        Ok(())
+    }
+}
