@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::error::Error;
 
-use hookonce_consumer::store::{self, outbox};
+use hookonce_consumer::store::{self, dead_letters, outbox};
 use hookonce_consumer::{Engine, Role};
+use hookonce_database::Link;
 use hookonce_ingest::{Request, Source};
 use hookonce_schemas::config::Config;
 use hookonce_schemas::names::suggest;
 use hookonce_schemas::time;
-use sqlx::PgConnection;
 
 pub(crate) type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
@@ -20,7 +20,7 @@ pub struct Trial {
     consumer: String,
     config: Config,
     engine: Engine,
-    db: PgConnection,
+    link: Link,
 }
 
 /// What became of a delivery in one handler.
@@ -60,8 +60,8 @@ impl Trial {
         let settings = &config.consumers[consumer];
         let mut engine = Engine::new(consumer, settings, Role::Scratch)?;
         engine.prepare().await?;
-        let db = store::connect(&store::options(settings)?).await?;
-        Ok(Self { consumer: consumer.to_owned(), config, engine, db })
+        let link = store::link(settings)?;
+        Ok(Self { consumer: consumer.to_owned(), config, engine, link })
     }
 
     /// Applies one event, and gives its outcome for each handler that took it.
@@ -83,7 +83,10 @@ impl Trial {
 
         let mut outcomes = BTreeMap::new();
         for (handler, tally) in handlers {
-            let held = store::held::state_and_error(&mut self.db, &self.consumer, &handler, &ids).await?;
+            let held = self
+                .link
+                .ask(async |db| dead_letters::state_and_error(db, &self.consumer, &handler, &ids).await)
+                .await?;
             let outcome = match held {
                 _ if tally.duplicates > 0 => Outcome::Duplicate,
                 Some((state, error)) if state == "waiting" => Outcome::Waiting(error),
@@ -99,7 +102,7 @@ impl Trial {
 
     /// The calls that would be sent, oldest first.
     pub async fn calls(&mut self) -> Result<Vec<Enqueued>> {
-        let rows = outbox::all(&mut self.db, &self.consumer).await?;
+        let rows = self.link.ask(async |db| outbox::all(db, &self.consumer).await).await?;
         Ok(rows.into_iter().map(|(destination, key, path, body)| Enqueued { destination, key, path, body }).collect())
     }
 }

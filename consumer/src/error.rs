@@ -89,6 +89,12 @@ impl From<sqlx::Error> for Fault {
     }
 }
 
+impl hookonce_database::Failure for Fault {
+    fn spares_the_connection(&self) -> bool {
+        matches!(self, Self::Crowded(_))
+    }
+}
+
 impl From<hookonce_broker::Error> for Fault {
     fn from(error: hookonce_broker::Error) -> Self {
         Self::Outage(error.to_string())

@@ -1,14 +1,11 @@
 //! Connecting to Postgres, and migrating the schema `hookonce`, in which each role keeps tables of its own.
 
-use std::time::Duration;
+mod link;
 
 use sqlx::postgres::PgConnectOptions;
 use sqlx::{AssertSqlSafe, ConnectOptions, PgConnection};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-
-/// Opens a transaction that a frozen process cannot keep for long.
-pub const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '10s'";
+pub use link::{Failure, Link};
 
 /// Selected in a transaction, it makes the commit wait for the disk. Stronger settings stay as they are.
 pub const DURABLE: &str =
@@ -18,15 +15,6 @@ pub fn parse_url(url: &str) -> Result<PgConnectOptions, String> {
     let options: PgConnectOptions = url.parse().map_err(|error| format!("the database URL is wrong: {error}"))?;
     // Poolers refuse extra_float_digits, and a logged statement could hold a payload.
     Ok(options.application_name("hookonce").extra_float_digits(None).disable_statement_logging())
-}
-
-pub async fn connect(options: &PgConnectOptions) -> sqlx::Result<PgConnection> {
-    within(CONNECT_TIMEOUT, options.connect()).await
-}
-
-/// For a server that has vanished, whose own time-outs never come.
-pub async fn within<T>(timeout: Duration, work: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {
-    tokio::time::timeout(timeout, work).await.map_err(|_| std::io::Error::from(std::io::ErrorKind::TimedOut))?
 }
 
 /// Runs SQL that has no parameters: ours, or the team's from its config. Never text from an event.

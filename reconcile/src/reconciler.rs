@@ -81,7 +81,7 @@ impl Reconciler {
         };
         let _: Option<Infallible> = stop.run_until_cancelled(work).await;
         let release = async { Store::open(&self.database, self.source.name()).await?.release(self.holder).await };
-        let _ = hookonce_database::within(PAUSE, release).await;
+        let _ = tokio::time::timeout(PAUSE, release).await;
     }
 
     /// One poll of every stream, from `since` or else from its cursor, and then the hints that are waiting.
@@ -99,8 +99,7 @@ impl Reconciler {
             report = work => report?,
             Err(error) = self.keep_lease(&store, true) => return Err(error),
         };
-        // The connection may have been left in the middle of a renewal.
-        Store::open(&self.database, self.source.name()).await?.release(self.holder).await?;
+        store.release(self.holder).await?;
         Ok(report)
     }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use hookonce_broker::Extent;
-use hookonce_database::{self as database, BEGIN, execute};
+use hookonce_database::{self as database, Link};
 use hookonce_schemas::time::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -49,18 +49,16 @@ pub async fn cursors(db: &mut PgConnection, source: &str) -> sqlx::Result<Vec<Cu
 
 pub(crate) struct Store {
     source: String,
-    db: Mutex<PgConnection>,
+    link: Mutex<Link>,
 }
 
 type Query = sqlx::query::Query<'static, sqlx::Postgres, PgArguments>;
 
 impl Store {
     pub async fn open(options: &PgConnectOptions, source: &str) -> sqlx::Result<Self> {
-        let mut db = database::connect(options).await?;
-        execute(&mut db, BEGIN).await?;
-        database::migrate(&mut db, "reconcile", &MIGRATIONS).await?;
-        execute(&mut db, "COMMIT").await?;
-        Ok(Self { source: source.to_owned(), db: Mutex::new(db) })
+        let mut link = Link::new(options.clone()).with_patience(ANSWER_TIMEOUT);
+        link.transact("", async |db| database::migrate(db, "reconcile", &MIGRATIONS).await).await?;
+        Ok(Self { source: source.to_owned(), link: Mutex::new(link) })
     }
 
     /// `$1` is the source.
@@ -69,7 +67,7 @@ impl Store {
     }
 
     async fn rows(&self, query: Query) -> sqlx::Result<Vec<PgRow>> {
-        database::within(ANSWER_TIMEOUT, async { query.fetch_all(&mut *self.db.lock().await).await }).await
+        self.link.lock().await.ask(async |db| query.fetch_all(db).await).await
     }
 
     /// Takes or renews the lease. Whether that worked.

@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use hookonce_console::admin::{Since, Window, WrongCall};
 use hookonce_consumer::drill::{self, Difference, History, Meter, Options, Recorder, Report};
-use hookonce_consumer::store::parse_url;
+use hookonce_database::parse_url;
 use hookonce_schemas::config::{Config, Consumer, Needs, to_text};
 use hookonce_schemas::envelope::Envelope;
 use hookonce_schemas::export;

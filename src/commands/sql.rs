@@ -1,12 +1,14 @@
 //! `sql`: a look into a consumer's database, for those who have no client at hand.
 
+use std::time::Duration;
+
 use anyhow::{Result, anyhow};
 use futures_util::TryStreamExt;
 use hookonce_consumer::store;
 use hookonce_schemas::config::{Needs, Which};
 use serde_json::{Map, Value};
 use sqlx::postgres::PgRow;
-use sqlx::{AssertSqlSafe, Column, Either, Row};
+use sqlx::{AssertSqlSafe, Column, Either, PgConnection, Row};
 
 use super::{Context, only};
 use crate::print;
@@ -29,20 +31,24 @@ impl Arguments {
     pub async fn run(self, context: &Context) -> Result<()> {
         let config = context.load(&Needs { offline: true, ..Needs::consumers(Which::named_or_all(self.consumer)) })?;
         let name = only("--consumer", config.consumers.keys().cloned())?;
-        let told = |error: sqlx::Error| match error.as_database_error() {
-            Some(error) => anyhow!("Postgres: {}", error.message()),
-            None => anyhow!("Postgres: {error}"),
-        };
-        let mut db = store::connect(&store::options(&config.consumers[&name])?).await.map_err(told)?;
-        let (mut answers, mut rows) = (sqlx::raw_sql(AssertSqlSafe(self.sql)).fetch_many(&mut db), Vec::new());
-        while let Some(answer) = answers.try_next().await.map_err(told)? {
-            match answer {
-                Either::Right(row) if rows.len() < ROWS_MAX => rows.push(row),
-                Either::Right(_) => {}
-                Either::Left(done) => show(&std::mem::take(&mut rows), done.rows_affected(), self.json)?,
+        let run = async |db: &mut PgConnection| {
+            let (mut answers, mut rows) = (sqlx::raw_sql(AssertSqlSafe(self.sql)).fetch_many(db), Vec::new());
+            while let Some(answer) = answers.try_next().await? {
+                match answer {
+                    Either::Right(row) if rows.len() < ROWS_MAX => rows.push(row),
+                    Either::Right(_) => {}
+                    Either::Left(done) => show(&std::mem::take(&mut rows), done.rows_affected(), self.json)?,
+                }
             }
-        }
-        Ok(())
+            anyhow::Ok(())
+        };
+        // A person is watching, and can interrupt.
+        let result = store::link(&config.consumers[&name])?.with_patience(Duration::MAX).ask(run).await;
+        result.map_err(|error| match error.downcast_ref::<sqlx::Error>() {
+            Some(sqlx::Error::Database(error)) => anyhow!("Postgres: {}", error.message()),
+            Some(error) => anyhow!("Postgres: {error}"),
+            None => error,
+        })
     }
 }
 

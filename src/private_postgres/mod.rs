@@ -143,7 +143,7 @@ impl PrivatePostgres {
                 self.spawn("postgres", ["-D".to_owned(), self.path("data")].into_iter().chain(settings))?;
                 has_tried = true;
             }
-            if !self.has_ended() && hookonce_database::connect(&options).await.is_ok() {
+            if !self.has_ended() && hookonce_database::Link::new(options.clone()).connect().await.is_ok() {
                 return Ok(());
             }
             tokio::time::sleep(LOOK_EVERY).await;

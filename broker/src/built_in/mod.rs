@@ -6,9 +6,8 @@ mod publisher;
 mod reader;
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use hookonce_database::{self as database, BEGIN, execute, within};
+use hookonce_database::{self as database, Link};
 use hookonce_schemas::config::Source;
 use hookonce_schemas::time::Time;
 use indexmap::IndexMap;
@@ -23,7 +22,6 @@ pub use reader::Reader;
 use crate::{Error, Extent, Partition};
 
 const MIGRATIONS: [&str; 1] = [include_str!("../../migrations/001_log.sql")];
-const ANSWER_TIMEOUT: Duration = Duration::from_secs(20);
 /// No ID of a Kafka topic has a colon.
 pub const ID_PREFIX: &str = "built-in:";
 
@@ -41,38 +39,20 @@ struct Shared {
     holder: i64,
 }
 
-/// A connection that is made when needed, and closed by any error or cancellation, which rolls back.
-struct Link {
-    options: PgConnectOptions,
-    db: Option<PgConnection>,
-}
-
-impl Link {
-    async fn ask<T>(&mut self, ask: impl AsyncFnOnce(&mut PgConnection) -> sqlx::Result<T>) -> Result<T, Error> {
-        let mut db = match self.db.take() {
-            Some(db) => db,
-            None => database::connect(&self.options).await?,
-        };
-        let answer = within(ANSWER_TIMEOUT, ask(&mut db)).await?;
-        self.db = Some(db);
-        Ok(answer)
-    }
-}
-
 impl Table {
     pub fn open(url: &str, sources: IndexMap<String, Source>) -> Result<Self, String> {
         let options = database::parse_url(url)?;
-        let asker = Mutex::new(Link { options: options.clone(), db: None });
+        let asker = Mutex::new(Link::new(options.clone()));
         let (written, holder) = (watch::Sender::new(()), fastrand::i64(..));
         Ok(Self(Arc::new(Shared { options, sources, asker, written, holder })))
     }
 
     fn link(&self) -> Link {
-        Link { options: self.0.options.clone(), db: None }
+        Link::new(self.0.options.clone())
     }
 
     pub(crate) async fn ask<T>(&self, ask: impl AsyncFnOnce(&mut PgConnection) -> sqlx::Result<T>) -> Result<T, Error> {
-        self.0.asker.lock().await.ask(ask).await
+        Ok(self.0.asker.lock().await.ask(ask).await?)
     }
 
     pub fn names(&self) -> Vec<String> {
@@ -86,18 +66,16 @@ impl Table {
     /// For a source that is there already, it stores today's retention.
     async fn create(&self, sources: &[String]) -> Result<(), Error> {
         let seconds: Vec<_> = sources.iter().map(|name| self.0.sources[name].retention.0.as_secs_f64()).collect();
-        self.ask(async |db| {
-            execute(db, BEGIN).await?;
+        let create = async |db: &mut PgConnection| {
             database::migrate(db, "log", &MIGRATIONS).await?;
             // At most a thousand years, which a timestamp can still go back by.
             let query = "
                 INSERT INTO hookonce.log_sources (source, retention)
                 SELECT source, least(seconds, 3e10) * interval '1s' FROM unnest($1::text[], $2::float8[]) AS new (source, seconds)
                 ORDER BY source COLLATE \"C\" ON CONFLICT (source) DO UPDATE SET retention = excluded.retention";
-            sqlx::query(query).bind(sources).bind(seconds).execute(&mut *db).await?;
-            execute(db, "COMMIT").await
-        })
-        .await
+            sqlx::query(query).bind(sources).bind(seconds).execute(db).await.map(drop)
+        };
+        Ok(self.0.asker.lock().await.transact("", create).await?)
     }
 
     pub async fn extents(&self, sources: &[String]) -> Result<Vec<Extent>, Error> {

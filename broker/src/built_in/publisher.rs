@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hookonce_database::{BEGIN, DURABLE, execute};
+use hookonce_database::DURABLE;
 use hookonce_schemas::envelope::{Event, Headers};
 use hookonce_schemas::time::Time;
 use sqlx::PgConnection;
@@ -29,7 +29,7 @@ impl Table {
     }
 
     async fn write(self, mut queue: mpsc::Receiver<Parcel>) {
-        let mut link = self.link();
+        let (mut link, settings) = (self.link(), format!("SET LOCAL lock_timeout = '3s'; SELECT {DURABLE}"));
         while let Some(first) = queue.recv().await {
             let (mut parcels, mut bytes, mut next) = (Vec::new(), 0, Some(first));
             while let Some(parcel) = next {
@@ -40,12 +40,13 @@ impl Table {
                 }
                 next = (bytes < READ_BYTES_MAX).then(|| queue.try_recv().ok()).flatten();
             }
-            let was_open = link.db.is_some();
-            let mut result = link.ask(async |db| append(db, &parcels).await).await;
+            let was_open = link.is_open();
+            let mut result = link.transact(&settings, async |db| append(db, &parcels).await).await;
             // The server may have closed an idle connection, and GitHub does not send again.
             if result.is_err() && was_open {
-                result = link.ask(async |db| append(db, &parcels).await).await;
+                result = link.transact(&settings, async |db| append(db, &parcels).await).await;
             }
+            let result = result.map_err(Error::from);
             self.0.written.send_replace(());
             parcels.into_iter().for_each(|parcel| drop(parcel.receipt.send(result.clone())));
         }
@@ -73,7 +74,6 @@ async fn append(db: &mut PgConnection, parcels: &[Parcel]) -> sqlx::Result<()> {
     for event in parcels.iter().flat_map(|parcel| &parcel.events) {
         by_source.entry(&event.envelope.source).or_default().push(event);
     }
-    execute(db, format!("{BEGIN}; SET LOCAL lock_timeout = '3s'; SELECT {DURABLE}")).await?;
     for (source, events) in by_source {
         let head =
             sqlx::query_as("SELECT next_offset, latest_at FROM hookonce.log_sources WHERE source = $1 FOR UPDATE");
@@ -99,7 +99,7 @@ async fn append(db: &mut PgConnection, parcels: &[Parcel]) -> sqlx::Result<()> {
             .execute(&mut *db)
             .await?;
     }
-    execute(db, "COMMIT").await
+    Ok(())
 }
 
 fn pack(headers: &Headers) -> Vec<u8> {

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use hookonce_database::{BEGIN, execute};
+use hookonce_database::Link;
 use hookonce_schemas::envelope::{Event, Headers};
 use hookonce_schemas::time::Time;
 use tokio::sync::watch;
 
-use super::{Link, Table, partition, sources};
+use super::{Table, partition, sources};
 use crate::{Delivery, Error, Partition, READ_BYTES_MAX};
 
 pub struct Reader {
@@ -64,15 +64,9 @@ impl Reader {
         let (partitions, starts): (Vec<_>, Vec<_>) = self.positions().into_iter().unzip();
         let query = sqlx::query_as(query).bind(sources(&partitions)).bind(starts);
         let query = query.bind(count_max as i64).bind(READ_BYTES_MAX as i64);
-        let rows: Vec<Row> = self
-            .link
-            .ask(async |db| {
-                // A plan that was made while the table was empty would scan it for ever.
-                execute(db, format!("{BEGIN}; SET LOCAL enable_seqscan = off; SET LOCAL jit = off")).await?;
-                let rows = query.fetch_all(&mut *db).await?;
-                execute(db, "COMMIT").await.map(|()| rows)
-            })
-            .await?;
+        // A plan that was made while the table was empty would scan it for ever.
+        let settings = "SET LOCAL enable_seqscan = off; SET LOCAL jit = off";
+        let rows: Vec<Row> = self.link.transact(settings, async |db| query.fetch_all(db).await).await?;
         let delivery = |(source, offset, stored_at, key, headers, body): Row| {
             self.next.insert(partition(&source), offset + 1);
             let event = Event::from_record(&source, key.map(Into::into), unpack(&headers), body.into(), stored_at);

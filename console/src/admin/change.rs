@@ -2,16 +2,14 @@
 //! consumer tries them, under the lock that makes a second replay harmless.
 
 use anyhow::Result;
-use hookonce_schemas::time::Time;
+use hookonce_consumer::model::filter::Filter;
+use hookonce_consumer::store::actions::{self, Deed, Record};
+use hookonce_consumer::store::{calls, dead_letters, entries};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use sqlx::{Connection, FromRow, PgConnection, Row};
+use sqlx::PgConnection;
 
-use super::held::with_chosen;
-use super::{Admin, Filter, Team, WrongCall, calls};
-
-/// A record names this many of the events that a change touched.
-const IDS_RECORDED_MAX: usize = 1000;
+use super::{Admin, Team, WrongCall};
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -55,26 +53,6 @@ pub struct Changed {
     pub need_force: usize,
 }
 
-#[derive(Debug, Serialize, Deserialize, JsonSchema, FromRow)]
-pub struct Record {
-    pub done_at: Time,
-    pub consumer: String,
-    pub actor: String,
-    pub action: String,
-    pub selection: String,
-    pub count: i64,
-    pub event_ids: Vec<String>,
-}
-
-/// A change as it goes on record.
-pub(super) struct Deed<'a> {
-    pub actor: Option<&'a str>,
-    pub action: &'a str,
-    pub selection: String,
-    pub count: usize,
-    pub event_ids: &'a [String],
-}
-
 impl Admin {
     pub(super) async fn change(&self, change: &Change, actor: Option<&str>) -> Result<Vec<Changed>> {
         if !change.all && !change.filter.narrows() {
@@ -89,13 +67,11 @@ impl Admin {
         // Every database is reached first, so that one that is away does not leave the change half made.
         let mut reached = Vec::new();
         for team in self.teams(&change.filter.consumers)? {
-            reached.extend(team.connect().await?.map(|db| (team, db)));
+            reached.extend(team.connect().await?.map(|link| (team, link)));
         }
         let mut all = Vec::new();
-        for (team, db) in &mut reached {
-            let mut transaction = db.begin().await?;
-            all.push(team.change(&mut transaction, change, actor).await?);
-            transaction.commit().await?;
+        for (team, link) in &mut reached {
+            all.push(link.transact("", async |db| team.change(db, change, actor).await).await?);
         }
         Ok(all)
     }
@@ -104,9 +80,8 @@ impl Admin {
     pub(super) async fn records(&self, consumers: &[String], count_max: u32) -> Result<Vec<Record>> {
         let mut records: Vec<Record> = Vec::new();
         for team in self.teams(consumers)? {
-            let Some(mut db) = team.connect().await? else { continue };
-            let query = sqlx::query_as("SELECT * FROM hookonce.actions WHERE consumer = $1 ORDER BY id DESC LIMIT $2");
-            records.extend(query.bind(team.name).bind(i64::from(count_max)).fetch_all(&mut db).await?);
+            let Some(mut link) = team.connect().await? else { continue };
+            records.extend(link.ask(async |db| actions::newest(db, team.name, count_max).await).await?);
         }
         records.sort_by_key(|record| std::cmp::Reverse(record.done_at));
         records.truncate(count_max as usize);
@@ -116,20 +91,12 @@ impl Admin {
 
 impl Team<'_> {
     async fn change(self, db: &mut PgConnection, change: &Change, actor: Option<&str>) -> sqlx::Result<Changed> {
-        let query =
-            with_chosen!("SELECT id, handler_id IN (SELECT id FROM hookonce.current_handlers) FROM chosen ORDER BY id");
-        let pair = |row: sqlx::postgres::PgRow| Ok((row.try_get::<i64, _>(0)?, row.try_get::<bool, _>(1)?));
-        let chosen = change.filter.query(query, self).try_map(pair).fetch_all(&mut *db).await?;
+        let chosen = entries::choose(db, self.name, &change.filter).await?;
         let possible = chosen.iter().filter(|(_, has_handler)| *has_handler || change.action == Action::Discard);
         let ids: Vec<_> = possible.map(|(id, _)| *id).collect();
         let orphaned = chosen.len() - ids.len();
-        // A row that the consumer is trying now is waited for, and may be gone by then.
-        let query = sqlx::query_as::<_, (i64, String)>(
-            "SELECT id, event_id FROM hookonce.held WHERE id = ANY($1) ORDER BY id FOR UPDATE",
-        );
-        let (held_ids, mut event_ids): (Vec<i64>, Vec<String>) =
-            query.bind(&ids).fetch_all(&mut *db).await?.into_iter().unzip();
-        let mut locked = self.lock_calls(db, &ids).await?;
+        let (held_ids, mut event_ids): (Vec<_>, Vec<_>) = dead_letters::lock(db, &ids).await?.into_iter().unzip();
+        let mut locked = calls::lock(db, self.name, &ids).await?;
         let is_careful = change.action == Action::Replay && !change.force;
         let need_force = locked.extract_if(.., |call| call.is_risky && is_careful).count();
         let call_ids: Vec<_> = locked.iter().map(|call| call.id).collect();
@@ -141,50 +108,19 @@ impl Team<'_> {
         let action = match change.action {
             Action::Replay => {
                 let Change { rate, force, .. } = *change;
-                make_due(db, &held_ids, rate).await?;
+                dead_letters::make_due(db, &held_ids, rate).await?;
                 calls::make_due(db, &call_ids, rate, force).await?;
                 if force { "replay --force" } else { "replay" }
             }
             Action::Discard => {
-                discard(db, &held_ids).await?;
+                dead_letters::discard(db, &held_ids).await?;
                 calls::discard(db, &call_ids).await?;
                 "discard"
             }
         };
         let selection = if change.filter.narrows() { change.filter.words().join(" ") } else { "--all".to_owned() };
-        self.record(db, Deed { actor, action, selection, count: changed.count, event_ids: &event_ids }).await?;
+        actions::add(db, self.name, Deed { actor, action, selection, count: changed.count, event_ids: &event_ids })
+            .await?;
         Ok(changed)
     }
-
-    pub(super) async fn record(self, db: &mut PgConnection, deed: Deed<'_>) -> sqlx::Result<()> {
-        let query = "
-            INSERT INTO hookonce.actions (consumer, actor, action, selection, count, event_ids)
-            VALUES ($1, coalesce($2, session_user), $3, $4, $5, $6)";
-        let query = sqlx::query(query)
-            .bind(self.name)
-            .bind(deed.actor)
-            .bind(deed.action)
-            .bind(deed.selection)
-            .bind(deed.count as i64);
-        query.bind(&deed.event_ids[..deed.event_ids.len().min(IDS_RECORDED_MAX)]).execute(db).await.map(drop)
-    }
-}
-
-async fn make_due(db: &mut PgConnection, ids: &[i64], rate: Option<f64>) -> sqlx::Result<()> {
-    let query = "
-        UPDATE hookonce.held SET replaying = true, due_at = now() + coalesce((turn - 1) / $2, 0) * interval '1s'
-        FROM unnest($1::bigint[]) WITH ORDINALITY AS asked (id, turn) WHERE held.id = asked.id";
-    sqlx::query(query).bind(ids).bind(rate).execute(db).await.map(drop)
-}
-
-/// The ledger row stays, so the event is still a duplicate when it comes again.
-async fn discard(db: &mut PgConnection, ids: &[i64]) -> sqlx::Result<()> {
-    let query = "
-        WITH gone AS (DELETE FROM hookonce.held WHERE id = ANY($1) RETURNING event_id, handler, source),
-        marked AS (
-            UPDATE hookonce.ledger SET outcome = 'discarded', decided_at = now() FROM gone
-            WHERE (ledger.event_id, ledger.handler, ledger.source) = (gone.event_id, gone.handler, gone.source))
-        INSERT INTO hookonce.counts AS total (handler, shard, discarded) SELECT handler, -1, count(*) FROM gone GROUP BY handler
-        ON CONFLICT (handler, shard) DO UPDATE SET discarded = total.discarded + excluded.discarded";
-    sqlx::query(query).bind(ids).execute(db).await.map(drop)
 }

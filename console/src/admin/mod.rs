@@ -1,6 +1,5 @@
 //! One implementation of each operation, over the log and the teams' databases.
 
-mod calls;
 mod change;
 mod held;
 mod operation;
@@ -9,20 +8,29 @@ mod status;
 mod trace;
 mod window;
 
+use std::time::Duration;
+
 use anyhow::{Result, anyhow};
 use hookonce_broker::Log;
-use hookonce_consumer::store;
+use hookonce_consumer::store::{self, registry};
+use hookonce_database::Link;
 use hookonce_schemas::config::{Config, Consumer};
 use hookonce_schemas::names::suggest;
-use sqlx::PgConnection;
 
-pub use change::{Action, Change, Changed, Record};
-pub use held::{Cause, Detail, Entry, Filter, Page, State};
+pub use change::{Action, Change, Changed};
+pub use held::Page;
+pub use hookonce_consumer::model::filter::{Filter, State};
+pub use hookonce_consumer::store::actions::Record;
+pub use hookonce_consumer::store::counts::HandlerStatus;
+pub use hookonce_consumer::store::entries::{Cause, Detail, Entry};
 pub use operation::{Caller, GetStatus, GetTrace, ListCauses, ListHeld, ListRecords, Operation, ShowHeld};
 pub use replay::{Replay, Replayed};
-pub use status::{ConsumerStatus, HandlerStatus, SourceStatus, Status};
+pub use status::{ConsumerStatus, SourceStatus, Status};
 pub use trace::Trace;
 pub use window::{Since, Window};
+
+/// For one question, which may be about a million held events.
+const PATIENCE: Duration = Duration::from_secs(60);
 
 /// The request cannot be right, whatever the state of the system.
 #[derive(Debug, thiserror::Error)]
@@ -86,13 +94,9 @@ struct Team<'a> {
 
 impl Team<'_> {
     /// `None` if no consumer has ever started in its database.
-    async fn connect(self) -> Result<Option<PgConnection>> {
-        let options = store::options(self.settings)?;
-        let open = async {
-            let mut db = store::connect(&options).await?;
-            let started = hookonce_database::has_table(&mut db, "held").await?;
-            Ok::<_, sqlx::Error>(started.then_some(db))
-        };
-        open.await.map_err(|error| anyhow!("the database of {}: {error}", self.name))
+    async fn connect(self) -> Result<Option<Link>> {
+        let mut link = store::link(self.settings)?.with_patience(PATIENCE);
+        let has_started = link.ask(registry::exists).await;
+        Ok(has_started.map_err(|error| anyhow!("the database of {}: {error}", self.name))?.then_some(link))
     }
 }

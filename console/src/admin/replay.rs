@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use hookonce_consumer::store::actions::{self, Deed};
 use hookonce_consumer::{Committed, Engine, Role, Tally};
 use hookonce_schemas::names::suggest;
 use hookonce_schemas::time::{self, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::change::Deed;
 use super::{Admin, Caller, Since, Team, Window, WrongCall};
 
 const FAILURES_KEPT_MAX: usize = 20;
@@ -100,12 +100,12 @@ impl Team<'_> {
     }
 
     async fn record_replay(self, replay: &Replay, records: u64, actor: Option<&str>) -> Result<()> {
-        let Some(mut db) = self.connect().await? else { return Ok(()) };
+        let Some(mut link) = self.connect().await? else { return Ok(()) };
         let mut selection = format!("--since {}", replay.since.map_or("start".to_owned(), time::format));
         selection.extend(replay.until.map(|until| format!(" --until {}", time::format(until))));
         selection.extend(replay.handler.iter().map(|name| format!(" --handler {name}")));
         let action = if replay.redo { "redo" } else { "replay-log" };
         let deed = Deed { actor, action, selection, count: records as usize, event_ids: &[] };
-        Ok(self.record(&mut db, deed).await?)
+        Ok(link.ask(async |db| actions::add(db, self.name, deed).await).await?)
     }
 }

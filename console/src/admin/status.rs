@@ -6,16 +6,17 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use futures_util::future::join_all;
 use hookonce_broker::Extent;
-use hookonce_consumer::model::program::UNREADABLE;
-use hookonce_consumer::store::{held, outbox, positions};
-use hookonce_database::within;
+use hookonce_consumer::store::calls::{self, DestinationStatus};
+use hookonce_consumer::store::counts::{self, HandlerStatus};
+use hookonce_consumer::store::positions::{self, Gap};
+use hookonce_consumer::store::{dead_letters, outbox, registry};
+use hookonce_database::Link;
 use hookonce_reconcile::store::{Cursor, cursors};
-use hookonce_schemas::time::{self, Time};
+use hookonce_schemas::time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sqlx::PgConnection;
 
-use super::calls::DestinationStatus;
 use super::{Admin, Team};
 
 const LOOK_EVERY: Duration = Duration::from_millis(50);
@@ -77,30 +78,6 @@ impl ConsumerStatus {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize, JsonSchema, sqlx::FromRow)]
-pub struct HandlerStatus {
-    pub name: String,
-    pub applied: i64,
-    pub duplicates: i64,
-    pub stale: i64,
-    pub skipped: i64,
-    pub ties: i64,
-    /// Events that no webhook had brought before the reconciler did.
-    pub reconciled: i64,
-    pub waiting: i64,
-    pub dead: i64,
-    pub discarded: i64,
-}
-
-/// What a source's log lost before the consumer read it.
-#[derive(Debug, Serialize, Deserialize, JsonSchema, sqlx::FromRow)]
-pub struct Gap {
-    pub source: String,
-    /// Unknown if the log was replaced.
-    pub records: Option<i64>,
-    pub noticed_at: Time,
-}
-
 impl Admin {
     pub async fn status(&self) -> Status {
         let sources: Vec<_> = self.config.sources.keys().cloned().collect();
@@ -117,7 +94,7 @@ impl Admin {
             })
         }));
         let (polls, consumers, silent) =
-            tokio::join!(within(ANSWER_TIMEOUT, self.polls()), consumers, self.silent(extents.unwrap_or_default()));
+            tokio::join!(self.polls(), consumers, self.silent(extents.unwrap_or_default()));
         let source = |name: &String| {
             let own: Vec<_> = extents?.iter().filter(|extent| *extent.partition.source == *name).collect();
             let records = own.iter().map(|extent| extent.end - extent.oldest).sum();
@@ -160,9 +137,9 @@ impl Admin {
         let mut polls = BTreeMap::new();
         if let Some(url) = self.config.database.as_ref().filter(|_| !names.is_empty()) {
             let options = hookonce_database::parse_url(url.expose()).map_err(sqlx::Error::InvalidArgument)?;
-            let mut db = hookonce_database::connect(&options).await?;
+            let mut link = Link::new(options).with_patience(ANSWER_TIMEOUT);
             for name in names {
-                polls.insert(name.clone(), cursors(&mut db, name).await?);
+                polls.insert(name.clone(), link.ask(async |db| cursors(db, name).await).await?);
             }
         }
         Ok(polls)
@@ -194,8 +171,8 @@ impl Team<'_> {
     /// Outlasts an outage, as the consumer does.
     async fn catch_up(self, extents: &[Extent]) {
         loop {
-            if let Ok(Some(mut db)) = self.connect().await {
-                while let Ok(done) = self.is_done(&mut db, extents).await {
+            if let Ok(Some(mut link)) = self.connect().await {
+                while let Ok(done) = link.ask(async |db| self.is_done(db, extents).await).await {
                     if done {
                         return;
                     }
@@ -211,7 +188,7 @@ impl Team<'_> {
         let has_begun =
             |extent: &Extent| stored.get(&extent.partition).is_some_and(|it| *it.topic_id == *extent.topic_id);
         Ok(self.own(extents).all(|extent| has_begun(extent) && stored[&extent.partition].next_offset >= extent.end)
-            && !held::any_woken(db, self.name).await?
+            && !dead_letters::any_woken(db, self.name).await?
             && !outbox::any_replaying(db, self.name).await?)
     }
 
@@ -222,23 +199,21 @@ impl Team<'_> {
 
     async fn status(self, extents: Option<&[Extent]>) -> Result<ConsumerStatus> {
         let mut status = ConsumerStatus { name: self.name.to_owned(), ..Default::default() };
-        let mut stored = Default::default();
-        if let Some(db) = &mut self.connect().await? {
-            stored = positions::read(db, self.name).await?;
-            let row = sqlx::query_as(
-                "SELECT trouble, seen_at > now() - interval '10s' FROM hookonce.consumers WHERE name = $1",
-            )
-            .bind(self.name)
-            .fetch_optional(&mut *db)
-            .await?;
-            (status.started, status.read) = (row.is_some(), stored.values().map(|it| it.next_offset).sum());
-            (status.trouble, status.is_running) = row.unwrap_or_default();
-            status.handlers = self.handlers(db).await?;
-            status.destinations = self.destinations(db).await?;
-            let gaps = "
-                SELECT source, sum(records)::bigint AS records, max(noticed_at) AS noticed_at FROM hookonce.gaps
-                WHERE consumer = $1 GROUP BY source, records IS NULL ORDER BY 3";
-            status.gaps = sqlx::query_as(gaps).bind(self.name).fetch_all(db).await?;
+        let mut stored = BTreeMap::new();
+        if let Some(mut link) = self.connect().await? {
+            let handlers = Vec::from_iter(self.settings.handlers.keys().map(String::as_str));
+            let destinations = Vec::from_iter(self.settings.destinations.keys().map(String::as_str));
+            let read = async |db: &mut PgConnection| {
+                stored = positions::read(db, self.name).await?;
+                let last_word = registry::last_word(db, self.name).await?;
+                (status.started, status.read) = (last_word.is_some(), stored.values().map(|it| it.next_offset).sum());
+                (status.trouble, status.is_running) = last_word.unwrap_or_default();
+                status.handlers = counts::of_handlers(db, self.name, &handlers).await?;
+                status.destinations = calls::destinations(db, self.name, &destinations).await?;
+                status.gaps = positions::gaps(db, self.name).await?;
+                Ok::<_, sqlx::Error>(())
+            };
+            link.ask(read).await?;
         }
         let unread = |extent: &Extent| {
             let next = stored
@@ -249,15 +224,5 @@ impl Team<'_> {
         };
         status.lag = extents.map(|extents| self.own(extents).map(unread).sum());
         Ok(status)
-    }
-
-    /// Those of the config, in its order, and any other that still holds events.
-    async fn handlers(self, db: &mut PgConnection) -> sqlx::Result<Vec<HandlerStatus>> {
-        let query = "
-            SELECT * FROM hookonce.totals
-            WHERE consumer = $1 AND (name = ANY($2) OR waiting + dead > 0 OR name = $3 AND discarded > 0)
-            ORDER BY array_position($2, name), id";
-        let names: Vec<_> = self.settings.handlers.keys().map(String::as_str).collect();
-        sqlx::query_as(query).bind(self.name).bind(names).bind(UNREADABLE).fetch_all(db).await
     }
 }

@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use hookonce_broker::{Extent, Stretch};
+use hookonce_consumer::store::calls::{self, TracedCall};
+use hookonce_consumer::store::ledger::{self, TracedOutcome};
 use hookonce_schemas::names::bounded;
 use hookonce_schemas::time::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use sqlx::PgConnection;
 
-use super::calls::TracedCall;
-use super::{Admin, GetTrace, Progress, Team};
+use super::{Admin, GetTrace, Progress};
 
 /// A busy entity shows its newest deliveries.
 const DELIVERIES_MAX: usize = 1000;
@@ -20,7 +20,7 @@ const DELIVERIES_MAX: usize = 1000;
 pub struct Trace {
     pub id: String,
     pub deliveries: Vec<Delivery>,
-    pub outcomes: Vec<Outcome>,
+    pub outcomes: Vec<TracedOutcome>,
     pub calls: Vec<TracedCall>,
     /// The log has no index, so its newest records are read: this many, of `records_in_log`.
     pub records_searched: u64,
@@ -47,17 +47,6 @@ pub struct Delivery {
     pub via: String,
 }
 
-#[derive(Debug, Serialize, Deserialize, JsonSchema, sqlx::FromRow)]
-pub struct Outcome {
-    pub decided_at: Time,
-    pub consumer: String,
-    pub handler: String,
-    pub source: String,
-    pub event_id: String,
-    pub outcome: String,
-    pub error: Option<String>,
-}
-
 impl Admin {
     pub(super) async fn trace(&self, asked: &GetTrace, progress: Progress<'_>) -> Result<Trace> {
         let mut trace = Trace { id: bounded(&asked.id).into_owned(), ..Trace::default() };
@@ -69,9 +58,13 @@ impl Admin {
         let event_ids = Vec::from_iter(event_ids);
         for team in self.teams(&asked.consumers)? {
             let ask = async {
-                let Some(db) = &mut team.connect().await? else { return Ok(()) };
-                trace.outcomes.extend(team.outcomes(db, &trace.id, &event_ids).await?);
-                trace.calls.extend(team.calls(db, &trace.id, &event_ids).await?);
+                let Some(mut link) = team.connect().await? else { return Ok(()) };
+                trace
+                    .outcomes
+                    .extend(link.ask(async |db| ledger::traced(db, team.name, &trace.id, &event_ids).await).await?);
+                trace
+                    .calls
+                    .extend(link.ask(async |db| calls::traced(db, team.name, &trace.id, &event_ids).await).await?);
                 anyhow::Ok(())
             };
             trace.errors.extend(ask.await.err().map(|error| format!("{error:#}")));
@@ -118,19 +111,5 @@ impl Admin {
             trace.deliveries.drain(..trace.deliveries.len().saturating_sub(DELIVERIES_MAX));
         }
         Ok(())
-    }
-}
-
-impl Team<'_> {
-    /// Of these events, and of those that the database itself ties to the entity, which outlive the log.
-    async fn outcomes(self, db: &mut PgConnection, entity: &str, event_ids: &[&str]) -> sqlx::Result<Vec<Outcome>> {
-        let query = "
-            SELECT decided_at, consumer, name AS handler, split_part(source, '/', 1) AS source, event_id, outcome::text, error
-            FROM hookonce.ledger LEFT JOIN hookonce.held USING (event_id, handler, source) JOIN hookonce.handlers ON handlers.id = handler
-            WHERE consumer = $1 AND event_id = ANY($3 || ARRAY(
-                (SELECT event_id COLLATE \"default\" FROM hookonce.held WHERE entity = $2 OR wakes_with = $2 LIMIT 1000)
-                UNION SELECT event_id FROM hookonce.guards WHERE entity = $2))
-            ORDER BY decided_at, event_id, handlers.id";
-        sqlx::query_as(query).bind(self.name).bind(entity).bind(event_ids).fetch_all(db).await
     }
 }

@@ -6,10 +6,10 @@ use std::io;
 use super::compare::Difference;
 use super::history::History;
 use super::order::Order;
-use super::tables::CALLS;
 use crate::decide::route;
 use crate::model::job::Task;
 use crate::model::program::{Handler, Program};
+use crate::store::calls::CALLS;
 
 /// The last ones decide how a row ends.
 const EVENTS_SHOWN_MAX: usize = 12;

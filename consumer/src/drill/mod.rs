@@ -13,11 +13,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use hookonce_database::Link;
 use hookonce_schemas::config::{Consumer, Mistakes};
 use hookonce_schemas::time::Time;
 use serde::Serialize;
+use sqlx::PgConnection;
 use sqlx::postgres::PgConnectOptions;
-use sqlx::{Connection, PgConnection};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
@@ -30,7 +31,7 @@ use crate::engine::{Engine, Role};
 use crate::error::Fault;
 use crate::model::outcome::Tally;
 use crate::model::program::UNREADABLE;
-use crate::store::{self, held, migrations};
+use crate::store::{self, dead_letters, migrations};
 use order::Order;
 use scratch::Scratch;
 use tables::Table;
@@ -144,13 +145,13 @@ impl Drill<'_> {
         }
         let mut runs = running.join_all().await.into_iter().collect::<Result<Vec<_>, _>>()?;
         runs.sort_by_key(|run| orders.iter().position(|order| *order == run.order));
-        self.report(&runs, began).await
+        scratch::link(&runs[0].database).ask(async |db| self.report(db, &runs, began).await).await
     }
 
     fn engines(&self, database: &PgConnectOptions) -> Result<Vec<Engine>, Mistakes> {
         self.consumers
             .iter()
-            .map(|(name, settings)| Engine::in_database(name, settings, Role::Scratch, database.clone()))
+            .map(|(name, settings)| Engine::on(scratch::link(database), name, settings, Role::Scratch))
             .collect()
     }
 
@@ -161,26 +162,27 @@ impl Drill<'_> {
             scratch::copy_schema(&self.consumers[0].1, template).await?;
             self.consumers.iter_mut().for_each(|(_, settings)| settings.migrations = None);
         }
-        let mut db = store::connect(template).await?;
-        let began = now(&mut db).await?;
+        let mut link = scratch::link(template);
+        let began = link.ask(now).await?;
         for (name, settings) in &self.consumers {
-            migrate::all(&mut db, name, &migrate::read(settings)?).await?;
+            migrate::all(&mut link, name, &migrate::read(settings)?).await?;
         }
-        migrations::stop_logging(&mut db).await?;
+        link.ask(migrations::stop_logging).await?;
         if let Some(setup) = setup {
-            setup.run(&mut db).await?;
+            link.ask(async |db| setup.run(db).await).await?;
         }
         // A template can be copied only while nobody is connected to it.
-        db.close().await?;
+        link.close().await?;
         Ok(began)
     }
 
-    async fn report(&self, runs: &[Finished], began: Time) -> Result<Report, Fault> {
+    /// `db` is that of the first run.
+    async fn report(&self, db: &mut PgConnection, runs: &[Finished], began: Time) -> Result<Report, Fault> {
         let first = &runs[0];
-        let mut db = scratch::open_for_reading(&first.database).await?;
+        scratch::begin_reading(db).await?;
         let settings: Vec<_> = self.consumers.iter().map(|(_, settings)| settings).collect();
-        let running = began..now(&mut db).await?;
-        let (mut tables, left_out) = tables::find(&mut db, &settings, running, &self.options.ignored).await?;
+        let running = began..now(db).await?;
+        let (mut tables, left_out) = tables::find(db, &settings, running, &self.options.ignored).await?;
         let calls = |with_bodies| tables::calls(&self.consumers, with_bodies, &self.options.ignored);
         let own_count = tables.len();
         tables.extend(calls(true));
@@ -188,13 +190,13 @@ impl Drill<'_> {
         let mut differences = Vec::new();
         for run in &runs[1..] {
             if differences.is_empty() {
-                differences = self.compare(&tables, &mut db, first, &run.database, Some(run.order)).await?;
+                differences = self.compare(&tables, db, first, &run.database, Some(run.order)).await?;
             }
         }
         if self.options.against_live {
             // A call that was sent has only its digest left.
             tables.splice(own_count.., calls(false));
-            differences.extend(self.compare(&tables, &mut db, first, &self.live, None).await?);
+            differences.extend(self.compare(&tables, db, first, &self.live, None).await?);
         }
         let mut idle_handlers = Vec::new();
         for (handler, _) in first
@@ -203,7 +205,7 @@ impl Drill<'_> {
             .filter(|(name, it)| it.applied == 0 && **it != Tally::default() && !name.ends_with(UNREADABLE))
         {
             idle_handlers
-                .push(Idle { handler: handler.clone(), example_error: held::first_error(&mut db, handler).await? });
+                .push(Idle { handler: handler.clone(), example_error: dead_letters::first_error(db, handler).await? });
         }
         Ok(Report {
             consumers: self.consumers.iter().map(|(name, _)| name.clone()).collect(),
@@ -223,10 +225,15 @@ impl Drill<'_> {
         other: &PgConnectOptions,
         order: Option<Order>,
     ) -> Result<Vec<Difference>, Fault> {
-        let (mut other, mut differences) = (scratch::open_for_reading(other).await?, Vec::new());
-        for table in tables {
-            differences.extend(compare::table(table, db, &mut other, order.map_or("live", Order::name)).await?);
-        }
+        let mut differences = Vec::new();
+        let compare_all = async |other: &mut PgConnection| {
+            scratch::begin_reading(other).await?;
+            for table in tables {
+                differences.extend(compare::table(table, db, other, order.map_or("live", Order::name)).await?);
+            }
+            Ok::<_, sqlx::Error>(())
+        };
+        scratch::link(other).ask(compare_all).await?;
         let programs: Vec<_> = first.engines.iter().filter_map(Engine::program).map(|it| &**it).collect();
         explain::add_events(&mut differences, &programs, &self.history, order).map_err(spool_fault)?;
         Ok(differences)
@@ -253,21 +260,21 @@ async fn deliver(
         }
         meter.done.fetch_add(events.len() as u64, Ordering::Relaxed);
     }
-    let mut db = store::connect(&database).await?;
-    while try_all_waiting(&mut engines, &mut db).await? {}
+    let mut link = scratch::link(&database);
+    while try_all_waiting(&mut engines, &mut link).await? {}
     let mut handlers: BTreeMap<_, _> = (engines.iter())
         .flat_map(|engine| engine.handler_names().map(|name| (format!("{}.{name}", engine.name()), Tally::default())))
         .collect();
-    handlers.extend(store::counts::totals(&mut db).await?);
+    handlers.extend(link.ask(store::counts::totals).await?);
     Ok(Finished { order, database, engines, handlers })
 }
 
 /// Whether that got any of them further.
-async fn try_all_waiting(engines: &mut [Engine], db: &mut PgConnection) -> Result<bool, Fault> {
-    held::wake_all(db).await?;
+async fn try_all_waiting(engines: &mut [Engine], link: &mut Link) -> Result<bool, Fault> {
+    link.ask(dead_letters::wake_all).await?;
     let mut further = false;
     for engine in engines {
-        while held::any_woken(db, engine.name()).await? {
+        while link.ask(async |db| dead_letters::any_woken(db, engine.name()).await).await? {
             let Some(committed) = engine.retry().await? else { break };
             further |= committed.tallies.values().any(|tally| tally.applied > 0);
         }

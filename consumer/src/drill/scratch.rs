@@ -1,15 +1,23 @@
 //! Databases that a drill makes and drops. The live one is only ever read.
 
 use std::process::Command;
+use std::time::Duration;
 
-use hookonce_database::execute;
+use hookonce_database::{Link, execute};
 use hookonce_schemas::config::{Consumer, Mistakes};
 use percent_encoding::percent_decode_str;
+use sqlx::PgConnection;
 use sqlx::postgres::PgConnectOptions;
 
 use crate::error::Fault;
 use crate::model::sql;
-use crate::store;
+
+/// Copying a database or comparing a table takes as long as they are large.
+const PATIENCE: Duration = Duration::from_secs(6 * 3600);
+
+pub fn link(database: &PgConnectOptions) -> Link {
+    Link::new(database.clone()).with_patience(PATIENCE)
+}
 
 pub struct Scratch {
     server: PgConnectOptions,
@@ -27,9 +35,10 @@ impl Scratch {
         let name = format!("{}_{}", self.prefix, self.made.len());
         let create =
             format!("CREATE DATABASE {name} TEMPLATE {}", self.made.first().map_or("template0", String::as_str));
-        let mut db = store::connect(&self.server).await?;
+        let mut server = link(&self.server);
+        server.connect().await?;
         self.made.push(name.clone());
-        if let Err(error) = execute(&mut db, create).await {
+        if let Err(error) = server.ask(async |db| execute(db, create).await).await {
             self.made.pop();
             let advice = "the drill makes scratch databases; grant CREATEDB, or name another server with --scratch";
             return Err(Fault::Outage(format!("{}; {advice}", Fault::from(error))));
@@ -41,7 +50,7 @@ impl Scratch {
         // Together, since each waits for a checkpoint and they can share one.
         let dropping = self.made.iter().map(|name| async {
             let drop = format!("DROP DATABASE IF EXISTS {} WITH (FORCE)", *name);
-            if let Err(error) = async { execute(&mut store::connect(&self.server).await?, drop).await }.await {
+            if let Err(error) = link(&self.server).ask(async |db| execute(db, drop).await).await {
                 tracing::warn!("could not drop the scratch database {}: {error}", *name);
             }
         });
@@ -88,18 +97,16 @@ pub async fn copy_schema(consumer: &Consumer, target: &PgConnectOptions) -> Resu
         !["\\restrict ", "\\unrestrict ", "SET transaction_timeout "].iter().any(|it| line.starts_with(it))
     };
     let dump = String::from_utf8_lossy(&output.stdout).lines().filter(is_sql).collect::<Vec<_>>().join("\n");
-    let mut db = store::connect(target).await?;
-    execute(&mut db, dump).await?;
-    Ok(sqlx::Connection::close(db).await?)
+    let mut target = link(target);
+    target.ask(async |db| execute(db, dump).await).await?;
+    Ok(target.close().await?)
 }
 
-/// For the session, so that rows read the same whatever each database's own settings are.
-pub async fn open_for_reading(database: &PgConnectOptions) -> sqlx::Result<sqlx::PgConnection> {
-    let mut db = store::connect(database).await?;
+/// One snapshot, in which rows read the same whatever each database's own settings are. It ends with the connection.
+pub async fn begin_reading(db: &mut PgConnection) -> sqlx::Result<()> {
     let settings =
         [("TimeZone", "UTC"), ("IntervalStyle", "postgres"), ("bytea_output", "hex"), ("extra_float_digits", "1")];
     let settings: String =
         settings.iter().map(|(name, value)| format!("SET LOCAL {name} = {};", sql::literal(value))).collect();
-    execute(&mut db, format!("BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; {settings}")).await?;
-    Ok(db)
+    execute(db, format!("BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; {settings}")).await
 }

@@ -7,9 +7,8 @@ use hookonce_schemas::time::Time;
 use serde::Serialize;
 use sqlx::{AssertSqlSafe, PgConnection};
 
-use crate::model::sql::{identifier, literal};
-
-pub const CALLS: &str = "hookonce.calls";
+use crate::model::sql::identifier;
+use crate::store::calls::{CALLS, as_compared};
 
 pub struct Table {
     pub name: String,
@@ -125,20 +124,11 @@ pub fn calls(consumers: &[(String, Consumer)], with_bodies: bool, ignored: &[Str
     let (mut all, mut latest) = (Vec::new(), Vec::new());
     for (consumer, settings) in consumers {
         for (name, handler) in &settings.handlers {
-            all.push(literal(&format!("{consumer}.{name}")));
+            all.push(format!("{consumer}.{name}"));
             latest.extend(all.last().filter(|_| handler.apply == Some(Apply::Latest)).cloned());
         }
     }
-    let source = format!(
-        "(SELECT *, event_id = first_value(event_id) OVER (PARTITION BY made_by, entity ORDER BY id DESC) AS is_last FROM (
-            SELECT calls.id, handlers.consumer || '.' || handlers.name AS made_by, calls.entity, event_id, key, digest, path, body,
-                   handlers.consumer || '.' || destinations.name AS destination
-            FROM hookonce.calls LEFT JOIN hookonce.outbox USING (id) JOIN hookonce.handlers ON handlers.id = handler
-                JOIN hookonce.destinations ON destinations.id = calls.destination) made
-        ) ranked WHERE made_by = ANY(ARRAY[{}]) AND (is_last OR made_by <> ALL(ARRAY[{}]::text[]))",
-        all.join(", "),
-        latest.join(", ")
-    );
+    let source = as_compared(&all, &latest);
     let columns =
         if with_bodies { &["destination", "key", "path", "body"][..] } else { &["destination", "key", "digest"] };
     let columns: Vec<_> = columns.iter().map(|name| (*name).to_owned()).collect();

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use hookonce_database::execute;
+use hookonce_database::{Link, execute};
 use hookonce_schemas::config::{Consumer, Mistakes, Place, read_text};
 use hookonce_schemas::names::sha256_hex;
 use sqlx::PgConnection;
@@ -11,6 +11,7 @@ use crate::error::{Class, Fault, classify, database_error};
 use crate::model::sql;
 use crate::store::migrations;
 
+#[derive(Clone)]
 pub struct Migration {
     name: String,
     place: Place,
@@ -77,12 +78,13 @@ impl Migration {
 }
 
 /// Each of the team's files commits by itself, as the next may need what it made, such as an enum's new value.
-pub async fn all(db: &mut PgConnection, consumer: &str, migrations: &[Migration]) -> Result<(), Fault> {
+pub async fn all(link: &mut Link, consumer: &str, migrations: &[Migration]) -> Result<(), Fault> {
     loop {
-        execute(db, hookonce_database::BEGIN).await?;
-        migrations::run_own(db).await?;
-        let ran = next_of_team(db, consumer, migrations).await?;
-        execute(db, "COMMIT").await?;
+        let next = async |db: &mut PgConnection| {
+            migrations::run_own(db).await?;
+            next_of_team(db, consumer, migrations).await
+        };
+        let ran = link.transact("", next).await?;
         let Some(migration) = ran else { return Ok(()) };
         tracing::info!(consumer, migration, "migrated");
     }

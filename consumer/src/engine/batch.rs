@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use hookonce_schemas::config::Consumer;
 use sqlx::PgConnection;
 
+use super::deployment::Role;
 use super::report::{self, Committed};
 use crate::decide::plan::{Plan, Slots};
 use crate::decide::{route, settle};
@@ -15,16 +16,6 @@ use crate::model::outcome::Tally;
 use crate::model::program::Program;
 use crate::store::versions::Locked;
 use crate::store::{counts, held, hints, ledger, once_keys, versions};
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Role {
-    /// The consumer itself. Its handlers become the stored ones, and older processes stand aside.
-    Live,
-    /// Works beside the live consumer, whichever handlers that has.
-    Guest,
-    /// A guest in a database that will be thrown away, so commits need not wait for the disk.
-    Scratch,
-}
 
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
@@ -42,19 +33,17 @@ pub async fn run(
     mut tallies: BTreeMap<i32, Tally>,
     redo: bool,
 ) -> Result<Committed, Fault> {
-    let waiting;
-    let mut jobs = jobs;
     let entities = Slots::new(jobs.iter().map(Job::versioned_entity));
     let likely = entities.last_versions(&jobs);
     let (keys, locked) = (entities.keys, versions::lock(db, &likely).await?);
     let has_states = |(_, id): &Key| !redo && program.handler(*id).is_some_and(|it| it.machine.is_some());
     let own: Vec<_> = jobs.iter().filter_map(|job| Some(job.held?.id)).collect();
-    waiting = held::lock_waiting(db, &keys.iter().copied().filter(has_states).collect::<Vec<_>>(), &own).await?;
+    let waiting = held::lock_waiting(db, &keys.iter().copied().filter(has_states).collect::<Vec<_>>(), &own).await?;
     // After a change of config an event may belong to an entity that is not locked. Its timer will try it.
     let sleepers = waiting.iter().map(|held| route::again(program, held));
     let sleepers: Vec<_> =
         sleepers.filter(|job| job.versioned_entity().is_some_and(|key| keys.binary_search(&key).is_ok())).collect();
-    let queued = jobs.len();
+    let (queued, mut jobs) = (jobs.len(), jobs);
     jobs.extend(sleepers);
 
     let plan = Plan::new(&jobs, redo);

@@ -3,6 +3,7 @@
 
 mod batch;
 mod deliver;
+mod deployment;
 mod redo;
 mod report;
 mod retry;
@@ -10,22 +11,21 @@ mod retry;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use hookonce_database::execute;
+use hookonce_database::Link;
 use hookonce_schemas::config::{self, Consumer, Mistakes};
 use hookonce_schemas::envelope::Event;
 use sqlx::PgConnection;
-use sqlx::postgres::PgConnectOptions;
 
-pub use batch::Role;
+pub use deployment::Role;
 pub use report::Committed;
 
-use crate::effects::migrate::{self, Migration};
-use crate::effects::{prepare, run};
+use crate::effects::run;
 use crate::error::Fault;
 use crate::model::position::Move;
-use crate::model::program::{Program, Registration};
-use crate::store::{self, held, key_definitions, migrations, positions, registry};
+use crate::model::program::Program;
+use crate::store::{self, held, positions, registry};
 use batch::Context;
+use deployment::Deployment;
 
 /// Column types and constraints are read again this often, so that an ALTER TABLE needs no restart.
 const PREPARE_EVERY: Duration = Duration::from_secs(30);
@@ -49,53 +49,34 @@ pub struct Batch<'a> {
 }
 
 pub struct Engine {
-    name: String,
-    settings: Consumer,
-    role: Role,
-    database: PgConnectOptions,
-    migrations: Vec<Migration>,
-    /// Out while a transaction is open, so that a cancelled call closes the connection and rolls back.
+    deployment: Deployment,
+    link: Link,
+    /// Out while it is in use, so that after a fault or a cancelled call the handlers are prepared anew.
     prepared: Option<Prepared>,
-    generation: Option<i64>,
     batch_size: usize,
 }
 
-/// A connection, and the handlers as they fit its database.
 struct Prepared {
-    db: PgConnection,
     program: Arc<Program>,
     prepared_at: Instant,
 }
 
 impl Engine {
     pub fn new(name: &str, settings: &Consumer, role: Role) -> Result<Self, Mistakes> {
-        Self::in_database(name, settings, role, store::options(settings)?)
+        Self::on(store::link(settings)?, name, settings, role)
     }
 
-    pub(crate) fn in_database(
-        name: &str,
-        settings: &Consumer,
-        role: Role,
-        database: PgConnectOptions,
-    ) -> Result<Self, Mistakes> {
-        Ok(Self {
-            name: name.to_owned(),
-            settings: settings.clone(),
-            role,
-            database,
-            migrations: migrate::read(settings)?,
-            prepared: None,
-            generation: None,
-            batch_size: batch_size_max(settings),
-        })
+    pub(crate) fn on(link: Link, name: &str, settings: &Consumer, role: Role) -> Result<Self, Mistakes> {
+        let deployment = Deployment::new(name, settings, role)?;
+        Ok(Self { deployment, link, prepared: None, batch_size: batch_size_max(settings) })
     }
 
     pub(crate) fn name(&self) -> &str {
-        &self.name
+        &self.deployment.consumer
     }
 
     pub(crate) fn handler_names(&self) -> impl Iterator<Item = &String> {
-        self.settings.handlers.keys()
+        self.deployment.settings.handlers.keys()
     }
 
     /// How many events the next batch should have at most.
@@ -111,26 +92,13 @@ impl Engine {
 
     /// Does all that a start does, and rolls it back. Gives the migrations that a start would run.
     pub async fn check(&self) -> Result<Vec<String>, Fault> {
-        let mut db = store::connect(&self.database).await?;
-        execute(&mut db, "BEGIN; SET LOCAL lock_timeout = '5s'").await?;
-        migrations::run_own(&mut db).await?;
-        let mut pending = Vec::new();
-        while let Some(name) = migrate::next_of_team(&mut db, &self.name, &self.migrations).await? {
-            pending.push(name.to_owned());
-        }
-        let registration = registry::identify(&mut db, &self.name, &self.settings).await?;
-        prepare::program(&mut db, &self.settings, &registration).await?;
-        execute(&mut db, "ROLLBACK").await?;
-        Ok(pending)
+        self.deployment.check(&mut self.link.another()).await
     }
 
     pub async fn apply(&mut self, batch: Batch<'_>) -> Result<Committed, Fault> {
-        let mut prepared = self.take_prepared(PREPARE_EVERY).await?;
+        let prepared = self.take_prepared(PREPARE_EVERY).await?;
         let started = Instant::now();
-        // The server's own time-outs come first. This one is for a server that has vanished.
-        let deadline = self.settings.statement_timeout.0 * 4 + Duration::from_secs(10);
-        let transaction = tokio::time::timeout(deadline, self.transact(&mut prepared.db, &prepared.program, batch));
-        let result = transaction.await.unwrap_or_else(|_| Err(Fault::Outage("Postgres: no answer in time".to_owned())));
+        let result = self.transact(&prepared.program, batch).await;
 
         let size = match batch.work {
             Work::Events(events) | Work::Only { events, .. } => events.len(),
@@ -139,10 +107,9 @@ impl Engine {
         let crowded = matches!(result, Err(Fault::Crowded(_)));
         self.batch_size = match crowded || started.elapsed() > BATCH_TIME_WANTED {
             true => size.div_ceil(2).max(1),
-            false => (self.batch_size + self.batch_size / 8 + 1).min(batch_size_max(&self.settings)),
+            false => (self.batch_size + self.batch_size / 8 + 1).min(batch_size_max(&self.deployment.settings)),
         };
         if crowded {
-            execute(&mut prepared.db, "ROLLBACK").await?;
             tokio::time::sleep(Duration::from_millis(fastrand::u64(..50))).await;
         }
         self.prepared = (crowded || result.is_ok()).then_some(prepared);
@@ -171,8 +138,8 @@ impl Engine {
 
     /// Tries a batch of the held events that are due. `None` if there are none.
     pub async fn retry(&mut self) -> Result<Option<Committed>, Fault> {
-        let mut prepared = self.take_prepared(Duration::MAX).await?;
-        let due = held::any_due(&mut prepared.db, &prepared.program.handler_ids()).await?;
+        let prepared = self.take_prepared(Duration::MAX).await?;
+        let due = self.link.ask(async |db| held::any_due(db, &prepared.program.handler_ids()).await).await?;
         self.prepared = Some(prepared);
         let Some(replaying) = due else { return Ok(None) };
         if replaying {
@@ -191,7 +158,7 @@ impl Engine {
     }
 
     pub(crate) fn generation(&self) -> Option<i64> {
-        self.generation
+        self.deployment.generation
     }
 
     /// Runs queries of the caller's on the engine's connection, outside any transaction.
@@ -199,62 +166,41 @@ impl Engine {
         &mut self,
         ask: impl AsyncFnOnce(&mut PgConnection) -> sqlx::Result<T>,
     ) -> Result<T, Fault> {
-        let mut prepared = self.take_prepared(PREPARE_EVERY).await?;
-        let answer = tokio::time::timeout(self.settings.statement_timeout.0 * 2, ask(&mut prepared.db)).await;
-        let answer = answer.map_err(|_| Fault::Outage("Postgres: no answer in time".to_owned()))??;
+        let prepared = self.take_prepared(PREPARE_EVERY).await?;
+        let answer = self.link.ask(ask).await?;
         self.prepared = Some(prepared);
         Ok(answer)
     }
 
     async fn take_prepared(&mut self, age_max: Duration) -> Result<Prepared, Fault> {
-        let mut db = match self.prepared.take() {
-            Some(prepared) if prepared.prepared_at.elapsed() < age_max => return Ok(prepared),
-            Some(prepared) => prepared.db,
-            None => store::connect(&self.database).await?,
-        };
-        migrate::all(&mut db, &self.name, &self.migrations).await?;
-        execute(&mut db, hookonce_database::BEGIN).await?;
-        hookonce_database::lock(&mut db).await?;
-        execute(&mut db, "SET LOCAL lock_timeout = '5s'").await?;
-        // First, so that a process that has been superseded changes nothing. If its handlers turn out not
-        // to fit, this is rolled back and the running processes go on.
-        let fingerprint = registry::fingerprint(&self.settings);
-        let generation = match self.role {
-            Role::Live => Some(registry::generation(&mut db, &self.name, &fingerprint, self.generation).await?),
-            Role::Guest | Role::Scratch => None,
-        };
-        let registration: Registration = registry::identify(&mut db, &self.name, &self.settings).await?;
-        let program = prepare::program(&mut db, &self.settings, &registration).await?;
-        if let Some(generation) = generation {
-            registry::take_over(&mut db, &self.name, generation, &fingerprint, &registration).await?;
-            for handler in &program.handlers {
-                key_definitions::store(&mut db, &handler.spec, &handler.identity).await?;
-            }
+        if let Some(prepared) = self.prepared.take().filter(|it| it.prepared_at.elapsed() < age_max) {
+            return Ok(prepared);
         }
-        execute(&mut db, "COMMIT").await?;
-        self.generation = generation;
-        Ok(Prepared { db, program: program.into(), prepared_at: Instant::now() })
+        let program = self.deployment.prepare(&mut self.link).await?;
+        Ok(Prepared { program: program.into(), prepared_at: Instant::now() })
     }
 
-    async fn transact(&self, db: &mut PgConnection, program: &Program, batch: Batch<'_>) -> Result<Committed, Fault> {
-        let stored =
-            store::begin(db, &self.name, self.settings.statement_timeout.0, self.role != Role::Scratch).await?;
-        if self.role == Role::Live && stored != self.generation {
-            // Preparing again tells a newer deployment from a restored database.
-            return Err(Fault::Moved);
-        }
-        let context = Context { consumer: &self.name, settings: &self.settings, role: self.role, program };
-        let mut committed = match batch.work {
-            Work::Events(events) => deliver::run(db, context, events, None).await?,
-            Work::Only { handler, redo: false, events } => deliver::run(db, context, events, Some(handler)).await?,
-            Work::Only { handler, redo: true, events } => redo::run(db, context, events, handler).await?,
-            Work::Due => retry::run(db, context, self.batch_size).await?,
+    async fn transact(&mut self, program: &Program, batch: Batch<'_>) -> Result<Committed, Fault> {
+        let Deployment { consumer, settings, role, generation, .. } = &self.deployment;
+        let (context, count_max) = (Context { consumer, settings, role: *role, program }, self.batch_size);
+        let work = async |db: &mut PgConnection| {
+            if *role == Role::Live && registry::live_generation(db, consumer).await? != *generation {
+                // Preparing again tells a newer deployment from a restored database.
+                return Err(Fault::Moved);
+            }
+            let committed = match batch.work {
+                Work::Events(events) => deliver::run(db, context, events, None).await?,
+                Work::Only { handler, redo: false, events } => deliver::run(db, context, events, Some(handler)).await?,
+                Work::Only { handler, redo: true, events } => redo::run(db, context, events, handler).await?,
+                Work::Due => retry::run(db, context, count_max).await?,
+            };
+            positions::advance(db, consumer, batch.moves).await.map(|()| committed)
         };
-        positions::advance(db, &self.name, batch.moves).await?;
-        execute(db, "COMMIT").await?;
+        let local = store::settings(settings.statement_timeout.0, *role != Role::Scratch);
+        let mut committed = self.link.transact(&local, work).await?;
         committed.moves = batch.moves.to_vec();
-        if self.role == Role::Live {
-            committed.log_dead_letters(&self.name);
+        if *role == Role::Live {
+            committed.log_dead_letters(consumer);
         }
         Ok(committed)
     }

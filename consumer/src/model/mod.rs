@@ -2,6 +2,7 @@
 
 pub mod call;
 pub mod column;
+pub mod filter;
 pub mod job;
 pub mod machine;
 pub mod outcome;

@@ -5,11 +5,10 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use hookonce_database::execute;
+use hookonce_database::Link;
 use hookonce_schemas::config::{Consumer, Mistakes};
 use hookonce_schemas::health::Health;
 use sqlx::PgConnection;
-use sqlx::postgres::PgConnectOptions;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -36,8 +35,8 @@ pub struct Dispatcher {
     consumer: String,
     name: String,
     sender: Arc<Sender>,
-    database: PgConnectOptions,
-    statement_timeout: Duration,
+    /// Of each turn's transaction.
+    local_settings: String,
     permit: watch::Receiver<Option<Permit>>,
     attempts: JoinSet<(Leased, CallOutcome)>,
     /// Of the attempts under way, and of those in `ended`.
@@ -60,8 +59,7 @@ impl Dispatcher {
             consumer: consumer.to_owned(),
             name: name.to_owned(),
             sender: Arc::new(Sender::new(name, &settings.destinations[name])?),
-            database: store::options(settings)?,
-            statement_timeout: settings.statement_timeout.0,
+            local_settings: store::settings(settings.statement_timeout.0, true),
             permit,
             attempts: JoinSet::new(),
             leases: HashSet::new(),
@@ -72,9 +70,9 @@ impl Dispatcher {
     }
 
     /// After `stop` it leases no more, and ends when all that is under way has been recorded.
-    pub async fn run(mut self, stop: CancellationToken) {
+    pub async fn run(mut self, mut link: Link, stop: CancellationToken) {
         let health = Health::starting(format!("destination {}.{}", self.consumer, self.name));
-        while let Err(fault) = self.dispatch(&health, &stop).await {
+        while let Err(fault) = self.dispatch(&mut link, &health, &stop).await {
             health.failing(fault);
             if stop.run_until_cancelled(tokio::time::sleep(PAUSE_AFTER_FAULT)).await.is_none() {
                 return;
@@ -82,19 +80,16 @@ impl Dispatcher {
         }
     }
 
-    async fn dispatch(&mut self, health: &Health, stop: &CancellationToken) -> Result<(), Fault> {
-        let mut db = store::connect(&self.database).await?;
-        let connected_at = Instant::now();
-        // The server's own time-outs come first. This one is for a server that has vanished.
-        let deadline = self.statement_timeout * 4 + Duration::from_secs(10);
+    async fn dispatch(&mut self, link: &mut Link, health: &Health, stop: &CancellationToken) -> Result<(), Fault> {
         while !(stop.is_cancelled() && self.leases.is_empty()) {
+            // Early, so that the first permit is already newer than the connection.
+            let connected_at = link.connect().await?;
             let (permit, mut rest) = (self.permit.borrow_and_update().clone(), LOOK_EVERY);
             if let Some(permit) = permit {
                 // A restore breaks connections, so a new one waits for a new check.
                 let may_lease = permit.checked_at > connected_at && !stop.is_cancelled();
-                let looked = tokio::time::timeout(deadline, self.look(&mut db, &permit, may_lease)).await;
-                match looked.map_err(|_| Fault::Outage("Postgres: no answer in time".to_owned()))? {
-                    Err(Fault::Crowded(_)) => execute(&mut db, "ROLLBACK").await?,
+                match self.look(link, &permit, may_lease).await {
+                    Err(Fault::Crowded(_)) => {}
                     result => rest = result?,
                 }
                 health.ready();
@@ -113,15 +108,19 @@ impl Dispatcher {
     }
 
     /// Takes a turn if there is anything to do. Gives how long to rest, unless something happens.
-    async fn look(&mut self, db: &mut PgConnection, permit: &Permit, may_lease: bool) -> Result<Duration, Fault> {
+    async fn look(&mut self, link: &mut Link, permit: &Permit, may_lease: bool) -> Result<Duration, Fault> {
         let destination = permit.program.destinations[&self.name];
         if self.ended.is_empty() && !self.needs_renewing() {
-            let due = if may_lease && self.room() > 0 { outbox::next_due(db, destination).await? } else { None };
+            let due = if may_lease && self.room() > 0 {
+                link.ask(async |db| outbox::next_due(db, destination).await).await?
+            } else {
+                None
+            };
             if due != Some(Duration::ZERO) {
                 return Ok(due.unwrap_or(LOOK_EVERY).clamp(LOOK_AFTER_MIN, LOOK_EVERY));
             }
         }
-        let got_on = self.turn(db, permit, destination, may_lease).await?;
+        let got_on = self.turn(link, permit, destination, may_lease).await?;
         // Otherwise other processes have all the room, or a row of the team's is locked.
         Ok(if got_on { Duration::ZERO } else { LOOK_EVERY })
     }
@@ -137,30 +136,32 @@ impl Dispatcher {
     /// Whether it recorded, leased or parked anything.
     async fn turn(
         &mut self,
-        db: &mut PgConnection,
+        link: &mut Link,
         permit: &Permit,
         destination: i32,
         may_lease: bool,
     ) -> Result<bool, Fault> {
         let (program, began) = (&permit.program, Instant::now());
-        let is_current = store::begin(db, &self.consumer, self.statement_timeout, true).await? == permit.generation;
-        outbox::lock(db, destination).await?;
-        let renews = self.needs_renewing();
-        if renews {
-            outbox::renew(db, &Vec::from_iter(self.leases.iter().copied())).await?;
-        }
-        let recorded = self.record(db, program, destination).await?;
-        let room = self.room() + recorded;
-        let (mut leased, parked) = match may_lease && is_current && room > 0 {
-            true => outbox::lease(db, destination, &self.sender.settings, room, room + self.lookahead).await?,
-            false => (Vec::new(), 0),
-        };
-        for leased in leased.iter_mut().filter(|leased| leased.replaying) {
-            if rewrite(program, leased) {
-                outbox::rewrite(db, leased).await?;
+        let (renews, settings) = (self.needs_renewing(), self.local_settings.clone());
+        let work = async |db: &mut PgConnection| {
+            let is_current = outbox::lock(db, destination).await? == permit.generation;
+            if renews {
+                outbox::renew(db, &Vec::from_iter(self.leases.iter().copied())).await?;
             }
-        }
-        execute(db, "COMMIT").await?;
+            let recorded = self.record(db, program, destination).await?;
+            let room = self.room() + recorded;
+            let (mut leased, parked) = match may_lease && is_current && room > 0 {
+                true => outbox::lease(db, destination, &self.sender.settings, room, room + self.lookahead).await?,
+                false => (Vec::new(), 0),
+            };
+            for leased in leased.iter_mut().filter(|leased| leased.replaying) {
+                if rewrite(program, leased) {
+                    outbox::rewrite(db, leased).await?;
+                }
+            }
+            Ok::<_, Fault>((recorded, leased, parked))
+        };
+        let (recorded, leased, parked) = link.transact(&settings, work).await?;
 
         self.lookahead = (parked * 2).min(WINDOW_MAX);
         for (leased, outcome) in self.ended.drain(..recorded) {

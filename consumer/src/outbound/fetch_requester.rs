@@ -5,15 +5,14 @@ use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
 use hookonce_broker::{Log, Publisher};
-use hookonce_database::{execute, within};
-use hookonce_schemas::config::{Consumer, Mistakes};
+use hookonce_database::Link;
+use hookonce_schemas::config::Consumer;
 use hookonce_schemas::envelope::{Envelope, Event, Via};
 use hookonce_schemas::health::Health;
 use hookonce_schemas::names::bounded;
 use hookonce_schemas::snapshot::hints_of;
 use hookonce_schemas::time;
 use sqlx::PgConnection;
-use sqlx::postgres::PgConnectOptions;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -31,21 +30,23 @@ pub const IDS_MAX: usize = 10_000;
 pub struct FetchRequester {
     consumer: String,
     settings: Consumer,
-    database: PgConnectOptions,
+    /// Of each transaction.
+    local_settings: String,
     log: Log,
 }
 
 impl FetchRequester {
-    pub fn new(consumer: &str, settings: &Consumer, log: Log) -> Result<Self, Mistakes> {
-        Ok(Self { consumer: consumer.to_owned(), settings: settings.clone(), database: store::options(settings)?, log })
+    pub fn new(consumer: &str, settings: &Consumer, log: Log) -> Self {
+        let local_settings = store::settings(settings.statement_timeout.0, true);
+        Self { consumer: consumer.to_owned(), settings: settings.clone(), local_settings, log }
     }
 
     /// Begins once the worker has prepared the database.
-    pub async fn run(self, mut permit: watch::Receiver<Option<Permit>>, stop: CancellationToken) {
+    pub async fn run(self, mut link: Link, mut permit: watch::Receiver<Option<Permit>>, stop: CancellationToken) {
         let health = Health::starting(format!("hints of {}", self.consumer));
         let work = async {
             while permit.wait_for(Option::is_some).await.is_ok() {
-                let Err(fault) = self.relay(&health).await;
+                let Err(fault) = self.relay(&mut link, &health).await;
                 health.failing(fault);
                 tokio::time::sleep(PAUSE_AFTER_FAULT).await;
             }
@@ -53,22 +54,22 @@ impl FetchRequester {
         stop.run_until_cancelled(work).await;
     }
 
-    async fn relay(&self, health: &Health) -> Result<Infallible, Fault> {
+    async fn relay(&self, link: &mut Link, health: &Health) -> Result<Infallible, Fault> {
         self.log.ensure_topics(&Vec::from_iter(self.settings.fetchable.iter().map(|it| hints_of(it)))).await?;
-        let (mut db, publisher) = (store::connect(&self.database).await?, self.log.publisher()?);
-        let (timeout, mut turn_at) = (self.settings.statement_timeout.0, Instant::now());
+        let (publisher, mut turn_at) = (self.log.publisher()?, Instant::now());
         loop {
             if Instant::now() >= turn_at {
-                self.ask(&mut db, &publisher).await?;
+                self.ask(link, &publisher).await?;
                 turn_at = Instant::now() + TURN_EVERY;
             }
             let mut count = 0;
-            if within(timeout, hints::any(&mut db, &self.consumer)).await? {
-                within(timeout, store::begin(&mut db, &self.consumer, timeout, true)).await?;
-                let hints = within(timeout, hints::take(&mut db, &self.consumer)).await?;
-                publisher.publish(&hints).await?;
-                within(timeout, execute(&mut db, "COMMIT")).await?;
-                count = hints.len();
+            if link.ask(async |db| hints::any(db, &self.consumer).await).await? {
+                let hand_on = async |db: &mut PgConnection| {
+                    let hints = hints::take(db, &self.consumer).await?;
+                    publisher.publish(&hints).await?;
+                    Ok::<_, Fault>(hints.len())
+                };
+                count = link.transact(&self.local_settings, hand_on).await?;
             }
             health.ready();
             if count == 0 {
@@ -77,19 +78,13 @@ impl FetchRequester {
         }
     }
 
-    async fn ask(&self, db: &mut PgConnection, publisher: &Publisher) -> Result<(), Fault> {
-        let timeout = self.settings.statement_timeout.0;
+    async fn ask(&self, link: &mut Link, publisher: &Publisher) -> Result<(), Fault> {
         for (source, ask) in &self.settings.ask {
             let query = ask::query(&ask.sql, IDS_MAX).map_err(Fault::Outage)?;
-            let listing = async {
-                if !hints::take_turn(db, &self.consumer, source, ask.every.0).await? {
-                    return Ok(Vec::new());
-                }
-                store::begin(db, &self.consumer, timeout, true).await?;
-                let ids = ask::list(db, query).await?;
-                execute(db, "COMMIT").await.map(|()| ids)
-            };
-            let ids = within(timeout * 2, listing).await?;
+            if !link.ask(async |db| hints::take_turn(db, &self.consumer, source, ask.every.0).await).await? {
+                continue;
+            }
+            let ids = link.transact(&self.local_settings, async |db| ask::list(db, query).await).await?;
             if ids.len() == IDS_MAX {
                 tracing::warn!(
                     consumer = self.consumer,

@@ -2,11 +2,18 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use sqlx::{FromRow, PgConnection, Row};
 
 use crate::model::outcome::Tally;
+use crate::model::program::UNREADABLE;
 
-pub async fn add(db: &mut PgConnection, tallies: &BTreeMap<i32, Tally>, with_duplicates: bool) -> sqlx::Result<()> {
+pub(crate) async fn add(
+    db: &mut PgConnection,
+    tallies: &BTreeMap<i32, Tally>,
+    with_duplicates: bool,
+) -> sqlx::Result<()> {
     if tallies.is_empty() {
         return Ok(());
     }
@@ -32,11 +39,35 @@ pub async fn add(db: &mut PgConnection, tallies: &BTreeMap<i32, Tally>, with_dup
 }
 
 /// Of every handler that has met an event, by `consumer.handler`.
-pub async fn totals(db: &mut PgConnection) -> sqlx::Result<Vec<(String, Tally)>> {
+pub(crate) async fn totals(db: &mut PgConnection) -> sqlx::Result<Vec<(String, Tally)>> {
     let query =
         "SELECT consumer || '.' || name, * FROM hookonce.totals WHERE applied + stale + skipped + waiting + dead > 0";
     sqlx::query(query)
         .try_map(|row: sqlx::postgres::PgRow| Ok((row.try_get(0)?, Tally::from_row(&row)?)))
         .fetch_all(db)
         .await
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema, sqlx::FromRow)]
+pub struct HandlerStatus {
+    pub name: String,
+    pub applied: i64,
+    pub duplicates: i64,
+    pub stale: i64,
+    pub skipped: i64,
+    pub ties: i64,
+    /// Events that no webhook had brought before the reconciler did.
+    pub reconciled: i64,
+    pub waiting: i64,
+    pub dead: i64,
+    pub discarded: i64,
+}
+
+/// Those of these names, in their order, and any other that still holds events.
+pub async fn of_handlers(db: &mut PgConnection, consumer: &str, names: &[&str]) -> sqlx::Result<Vec<HandlerStatus>> {
+    let query = "
+        SELECT * FROM hookonce.totals
+        WHERE consumer = $1 AND (name = ANY($2) OR waiting + dead > 0 OR name = $3 AND discarded > 0)
+        ORDER BY array_position($2, name), id";
+    sqlx::query_as(query).bind(consumer).bind(names).bind(UNREADABLE).fetch_all(db).await
 }

@@ -194,39 +194,3 @@ async fn insert(db: &mut PgConnection, new: &[Entry<'_>]) -> sqlx::Result<()> {
         .await
         .map(drop)
 }
-
-/// For the drill, which cannot wait for timers.
-pub(crate) async fn wake_all(db: &mut PgConnection) -> sqlx::Result<()> {
-    let query = "UPDATE hookonce.held SET due_at = 'epoch' WHERE wakes_with IS NOT NULL OR state = 'waiting'";
-    sqlx::query(query).execute(db).await.map(drop)
-}
-
-/// Of the first event that is held by this `consumer.handler`.
-pub(crate) async fn first_error(db: &mut PgConnection, handler: &str) -> sqlx::Result<Option<String>> {
-    let query = "
-        SELECT error FROM hookonce.held JOIN hookonce.handlers ON handlers.id = handler
-        WHERE consumer || '.' || name = $1 ORDER BY held.id LIMIT 1";
-    sqlx::query_scalar(query).bind(handler).fetch_optional(db).await
-}
-
-/// Whether any event that was woken, or that an operator asked for, has yet to be tried.
-pub async fn any_woken(db: &mut PgConnection, consumer: &str) -> sqlx::Result<bool> {
-    let query = "
-        SELECT EXISTS (
-            SELECT FROM hookonce.held JOIN hookonce.current_handlers ON current_handlers.id = handler
-            WHERE consumer = $1 AND due_at IS NOT NULL AND (due_at = 'epoch' OR replaying))";
-    sqlx::query_scalar(query).bind(consumer).fetch_one(db).await
-}
-
-/// Of the first of these events that the handler holds.
-pub async fn state_and_error(
-    db: &mut PgConnection,
-    consumer: &str,
-    handler: &str,
-    event_ids: &[&str],
-) -> sqlx::Result<Option<(String, String)>> {
-    let query = "
-        SELECT state::text, error FROM hookonce.held JOIN hookonce.handlers ON handlers.id = handler
-        WHERE consumer = $1 AND name = $2 AND event_id = ANY($3) ORDER BY held.id";
-    sqlx::query_as(query).bind(consumer).bind(handler).bind(event_ids).fetch_optional(db).await
-}

@@ -2,6 +2,9 @@
 
 use std::collections::HashSet;
 
+use hookonce_schemas::time::Time;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use sqlx::postgres::PgRow;
 use sqlx::{PgConnection, Row};
 
@@ -16,10 +19,10 @@ fn key<'j>(job: &'j Job<'_>) -> Key<'j> {
 }
 
 /// The keys that Postgres gave back.
-pub struct Returned(Vec<PgRow>);
+pub(crate) struct Returned(Vec<PgRow>);
 
 /// Gives the jobs that are new. If another transaction holds one of the rows, this waits for its outcome.
-pub fn insert<'d>(
+pub(crate) fn insert<'d>(
     db: &'d mut PgConnection,
     jobs: &[Job<'_>],
 ) -> impl Future<Output = sqlx::Result<Returned>> + use<'d> {
@@ -30,7 +33,7 @@ pub fn insert<'d>(
 }
 
 /// Keeps the jobs whose event the handler has already taken into account.
-pub async fn keep_handled(db: &mut PgConnection, jobs: &mut Vec<Job<'_>>) -> sqlx::Result<()> {
+pub(crate) async fn keep_handled(db: &mut PgConnection, jobs: &mut Vec<Job<'_>>) -> sqlx::Result<()> {
     let query = "
         SELECT event_id, handler, source FROM unnest($1::text[], $2::int[], $3::text[]) AS asked (event_id, handler, source)
         JOIN hookonce.ledger USING (event_id, handler, source) WHERE outcome IN ('applied', 'stale')";
@@ -71,7 +74,7 @@ fn read_key(row: &PgRow) -> sqlx::Result<Key<'_>> {
 }
 
 /// A new row says "applied". This writes down where it turned out otherwise, or has changed since.
-pub async fn correct(db: &mut PgConnection, outcomes: &[(&Job<'_>, Outcome)]) -> sqlx::Result<()> {
+pub(crate) async fn correct(db: &mut PgConnection, outcomes: &[(&Job<'_>, Outcome)]) -> sqlx::Result<()> {
     let stored = |job: &Job| job.held.map_or("applied", |held| if held.waits { "waiting" } else { "dead" });
     let changed = outcomes.iter().filter(|(job, outcome)| outcome.name() != stored(job));
     let rows: Vec<_> = changed.map(|(job, outcome)| (key(job), outcome.name())).collect();
@@ -88,4 +91,33 @@ pub async fn correct(db: &mut PgConnection, outcomes: &[(&Job<'_>, Outcome)]) ->
         .bind(column(&rows, |it| it.0.1))
         .bind(column(&rows, |it| it.0.2));
     query.bind(column(&rows, |it| it.1)).execute(db).await.map(drop)
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema, sqlx::FromRow)]
+#[schemars(rename = "Outcome")]
+pub struct TracedOutcome {
+    pub decided_at: Time,
+    pub consumer: String,
+    pub handler: String,
+    pub source: String,
+    pub event_id: String,
+    pub outcome: String,
+    pub error: Option<String>,
+}
+
+/// Of these events, and of those that the database itself ties to the entity, which outlive the log.
+pub async fn traced(
+    db: &mut PgConnection,
+    consumer: &str,
+    entity: &str,
+    event_ids: &[&str],
+) -> sqlx::Result<Vec<TracedOutcome>> {
+    let query = "
+        SELECT decided_at, consumer, name AS handler, split_part(source, '/', 1) AS source, event_id, outcome::text, error
+        FROM hookonce.ledger LEFT JOIN hookonce.held USING (event_id, handler, source) JOIN hookonce.handlers ON handlers.id = handler
+        WHERE consumer = $1 AND event_id = ANY($3 || ARRAY(
+            (SELECT event_id COLLATE \"default\" FROM hookonce.held WHERE entity = $2 OR wakes_with = $2 LIMIT 1000)
+            UNION SELECT event_id FROM hookonce.guards WHERE entity = $2))
+        ORDER BY decided_at, event_id, handlers.id";
+    sqlx::query_as(query).bind(consumer).bind(entity).bind(event_ids).fetch_all(db).await
 }

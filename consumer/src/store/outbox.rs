@@ -54,9 +54,11 @@ fn seconds(seconds: f64) -> Duration {
 }
 
 /// Takes the destination's lock. From then on the transaction gives way to whoever holds a row that it wants.
-pub(crate) async fn lock(db: &mut PgConnection, destination: i32) -> sqlx::Result<()> {
+/// Gives the live generation of its consumer.
+pub(crate) async fn lock(db: &mut PgConnection, destination: i32) -> sqlx::Result<Option<i64>> {
     let query = format!(
-        "SELECT FROM hookonce.destinations WHERE id = {destination} FOR UPDATE;
+        "SELECT (SELECT generation FROM hookonce.consumers WHERE name = consumer)
+        FROM hookonce.destinations WHERE id = {destination} FOR UPDATE;
         SET LOCAL lock_timeout = '100ms';
         -- The outbox swings between empty and huge faster than its statistics do. With only index scans left to
         -- choose from, one plan serves for good.
@@ -64,7 +66,8 @@ pub(crate) async fn lock(db: &mut PgConnection, destination: i32) -> sqlx::Resul
         SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_hashjoin = off;
         SET LOCAL enable_mergejoin = off"
     );
-    hookonce_database::execute(db, query).await
+    let rows = sqlx::raw_sql(AssertSqlSafe(query)).fetch_all(db).await?;
+    rows.first().map_or(Ok(None), |row| row.try_get(0))
 }
 
 fn with_leases(query: &'static str, leases: &[Lease]) -> super::Query {

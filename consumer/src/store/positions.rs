@@ -3,6 +3,9 @@
 use std::collections::BTreeMap;
 
 use hookonce_broker::{Former, Partition};
+use hookonce_schemas::time::Time;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use sqlx::{PgConnection, Row};
 
 use super::column;
@@ -102,4 +105,20 @@ pub(crate) async fn advance(db: &mut PgConnection, consumer: &str, moves: &[Move
             .await?;
     }
     Ok(())
+}
+
+/// What a source's log lost before the consumer read it.
+#[derive(Debug, Serialize, Deserialize, JsonSchema, sqlx::FromRow)]
+pub struct Gap {
+    pub source: String,
+    /// Unknown if the log was replaced.
+    pub records: Option<i64>,
+    pub noticed_at: Time,
+}
+
+pub async fn gaps(db: &mut PgConnection, consumer: &str) -> sqlx::Result<Vec<Gap>> {
+    let query = "
+        SELECT source, sum(records)::bigint AS records, max(noticed_at) AS noticed_at FROM hookonce.gaps
+        WHERE consumer = $1 GROUP BY source, records IS NULL ORDER BY 3";
+    sqlx::query_as(query).bind(consumer).fetch_all(db).await
 }

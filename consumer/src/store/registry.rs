@@ -19,12 +19,12 @@ struct Known {
 }
 
 /// Differs between configs whose handlers would do different things.
-pub fn fingerprint(consumer: &Consumer) -> String {
+pub(crate) fn fingerprint(consumer: &Consumer) -> String {
     sha256_hex(serde_json::to_vec(&consumer.handlers).expect("handlers have only text keys"))
 }
 
 /// The generation that a live process belongs to. `mine` is the one it had, unless it is just starting.
-pub async fn generation(
+pub(crate) async fn generation(
     db: &mut PgConnection,
     consumer: &str,
     fingerprint: &str,
@@ -41,7 +41,7 @@ pub async fn generation(
     }
 }
 
-pub async fn take_over(
+pub(crate) async fn take_over(
     db: &mut PgConnection,
     consumer: &str,
     generation: i64,
@@ -56,7 +56,11 @@ pub async fn take_over(
 }
 
 /// Finds or makes the ID of each handler and destination in the config.
-pub async fn identify(db: &mut PgConnection, consumer: &str, settings: &Consumer) -> Result<Registration, Fault> {
+pub(crate) async fn identify(
+    db: &mut PgConnection,
+    consumer: &str,
+    settings: &Consumer,
+) -> Result<Registration, Fault> {
     let query = "
         SELECT id, name, names, EXISTS (SELECT FROM hookonce.consumers WHERE name = $1 AND id = ANY(handlers)) AS live
         FROM hookonce.handlers WHERE consumer = $1 ORDER BY id";
@@ -135,19 +139,37 @@ async fn rename(db: &mut PgConnection, known: &Known, name: &str) -> sqlx::Resul
 }
 
 /// Leaves word for `status` of why the consumer is holding, or takes it back.
-pub async fn set_trouble(db: &mut PgConnection, consumer: &str, trouble: Option<&str>) -> sqlx::Result<()> {
+pub(crate) async fn set_trouble(db: &mut PgConnection, consumer: &str, trouble: Option<&str>) -> sqlx::Result<()> {
     let query = "UPDATE hookonce.consumers SET trouble = $2, trouble_at = now(), seen_at = now() WHERE name = $1 AND coalesce($2, trouble) IS NOT NULL";
     sqlx::query(query).bind(consumer).bind(trouble).execute(db).await.map(drop)
 }
 
-pub async fn note_alive(db: &mut PgConnection, consumer: &str) -> sqlx::Result<()> {
+pub(crate) async fn note_alive(db: &mut PgConnection, consumer: &str) -> sqlx::Result<()> {
     let query = "
         UPDATE hookonce.consumers SET seen_at = now()
         WHERE name = (SELECT name FROM hookonce.consumers WHERE name = $1 AND seen_at < now() - interval '2s' FOR UPDATE SKIP LOCKED)";
     sqlx::query(query).bind(consumer).execute(db).await.map(drop)
 }
 
-pub async fn note_restore(db: &mut PgConnection, consumer: &str) -> sqlx::Result<()> {
+pub(crate) async fn note_restore(db: &mut PgConnection, consumer: &str) -> sqlx::Result<()> {
     let query = "UPDATE hookonce.consumers SET restored_at = now() WHERE name = $1";
     sqlx::query(query).bind(consumer).execute(db).await.map(drop)
+}
+
+/// Its trouble, and whether a process of it has reached the database lately. `None` if it has never started.
+pub async fn last_word(db: &mut PgConnection, consumer: &str) -> sqlx::Result<Option<(Option<String>, bool)>> {
+    let query = "SELECT trouble, seen_at > now() - interval '10s' FROM hookonce.consumers WHERE name = $1";
+    sqlx::query_as(query).bind(consumer).fetch_optional(db).await
+}
+
+/// Whether any consumer has ever started in this database.
+pub async fn exists(db: &mut PgConnection) -> sqlx::Result<bool> {
+    hookonce_database::has_table(db, "held").await
+}
+
+pub(crate) async fn live_generation(db: &mut PgConnection, consumer: &str) -> sqlx::Result<Option<i64>> {
+    sqlx::query_scalar("SELECT generation FROM hookonce.consumers WHERE name = $1")
+        .bind(consumer)
+        .fetch_optional(db)
+        .await
 }

@@ -9,9 +9,9 @@ mod session;
 use std::time::Duration;
 
 use hookonce_broker::{Log, Membership};
+use hookonce_database::Link;
 use hookonce_schemas::config::{Consumer, Mistakes, Start};
 use hookonce_schemas::health::Health;
-use sqlx::postgres::PgConnectOptions;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -31,7 +31,8 @@ pub struct Worker {
     name: String,
     sources: Vec<String>,
     start: Start,
-    database: PgConnectOptions,
+    /// For a word about a trouble, when the engine may be unable to prepare.
+    link: Link,
     log: Log,
     engine: Engine,
     health: Health,
@@ -48,14 +49,12 @@ impl Worker {
             settings.destinations.keys().map(|it| Dispatcher::new(name, settings, it, permit.subscribe()));
         Ok(Self {
             dispatchers: dispatchers.collect::<Result<_, _>>()?,
-            fetch_requester: (!settings.fetchable.is_empty())
-                .then(|| FetchRequester::new(name, settings, log.clone()))
-                .transpose()?,
+            fetch_requester: (!settings.fetchable.is_empty()).then(|| FetchRequester::new(name, settings, log.clone())),
             permit,
             name: name.to_owned(),
             sources: settings.sources(),
             start: settings.start,
-            database: store::options(settings)?,
+            link: store::link(settings)?,
             log,
             engine: Engine::new(name, settings, Role::Live)?,
             health,
@@ -70,9 +69,9 @@ impl Worker {
             tokio::time::sleep(DRAIN_TIMEOUT).await;
         };
         let mut helpers: JoinSet<()> =
-            self.dispatchers.drain(..).map(|dispatcher| dispatcher.run(stop.clone())).collect();
+            self.dispatchers.drain(..).map(|dispatcher| dispatcher.run(self.link.another(), stop.clone())).collect();
         if let Some(fetch_requester) = self.fetch_requester.take() {
-            helpers.spawn(fetch_requester.run(self.permit.subscribe(), stop.clone()));
+            helpers.spawn(fetch_requester.run(self.link.another(), self.permit.subscribe(), stop.clone()));
         }
         let working = async {
             let helpers = async {
@@ -113,14 +112,9 @@ impl Worker {
                 }
                 Err(fault) => {
                     self.health.failing(&fault);
-                    let leave_word = async {
-                        registry::set_trouble(
-                            &mut store::connect(&self.database).await?,
-                            &self.name,
-                            Some(&fault.to_string()),
-                        )
-                        .await
-                    };
+                    let trouble = fault.to_string();
+                    let leave_word =
+                        self.link.ask(async |db| registry::set_trouble(db, &self.name, Some(&trouble)).await);
                     // The database may be what is wrong.
                     let _ = tokio::time::timeout(PAUSE_AFTER_FAULT, leave_word).await;
                 }

@@ -1,0 +1,83 @@
+//! One process's set of handlers on its way into a database: migrate, register, compile.
+
+use hookonce_database::{Link, execute};
+use hookonce_schemas::config::{Consumer, Mistakes};
+use sqlx::PgConnection;
+
+use crate::effects::migrate::{self, Migration};
+use crate::effects::prepare;
+use crate::error::Fault;
+use crate::model::program::Program;
+use crate::store::{key_definitions, migrations, registry};
+
+const SHORT_LOCKS: &str = "SET LOCAL lock_timeout = '5s'";
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Role {
+    /// The consumer itself. Its handlers become the stored ones, and older processes stand aside.
+    Live,
+    /// Works beside the live consumer, whichever handlers that has.
+    Guest,
+    /// A guest in a database that will be thrown away, so commits need not wait for the disk.
+    Scratch,
+}
+
+#[derive(Clone)]
+pub struct Deployment {
+    pub consumer: String,
+    pub settings: Consumer,
+    pub role: Role,
+    /// Of a live one that has started.
+    pub generation: Option<i64>,
+    migrations: Vec<Migration>,
+}
+
+impl Deployment {
+    pub fn new(consumer: &str, settings: &Consumer, role: Role) -> Result<Self, Mistakes> {
+        let migrations = migrate::read(settings)?;
+        Ok(Self { consumer: consumer.to_owned(), settings: settings.clone(), role, generation: None, migrations })
+    }
+
+    pub async fn prepare(&mut self, link: &mut Link) -> Result<Program, Fault> {
+        migrate::all(link, &self.consumer, &self.migrations).await?;
+        let program;
+        (program, self.generation) = link.transact("", async |db| self.register(db).await).await?;
+        Ok(program)
+    }
+
+    /// Does all that a start does, and rolls it back. Gives the migrations that a start would run.
+    pub async fn check(&self, link: &mut Link) -> Result<Vec<String>, Fault> {
+        let start = async |db: &mut PgConnection| {
+            migrations::run_own(db).await?;
+            let mut pending = Vec::new();
+            while let Some(name) = migrate::next_of_team(db, &self.consumer, &self.migrations).await? {
+                pending.push(name.to_owned());
+            }
+            let registration = registry::identify(db, &self.consumer, &self.settings).await?;
+            prepare::program(db, &self.settings, &registration).await.map(|_| pending)
+        };
+        link.try_out(SHORT_LOCKS, start).await
+    }
+
+    async fn register(&self, db: &mut PgConnection) -> Result<(Program, Option<i64>), Fault> {
+        let Self { consumer, settings, .. } = self;
+        hookonce_database::lock(db).await?;
+        execute(db, SHORT_LOCKS).await?;
+        // First, so that a process that has been superseded changes nothing. If its handlers turn out not
+        // to fit, this is rolled back and the running processes go on.
+        let fingerprint = registry::fingerprint(settings);
+        let generation = match self.role {
+            Role::Live => Some(registry::generation(db, consumer, &fingerprint, self.generation).await?),
+            Role::Guest | Role::Scratch => None,
+        };
+        let registration = registry::identify(db, consumer, settings).await?;
+        let program = prepare::program(db, settings, &registration).await?;
+        if let Some(generation) = generation {
+            registry::take_over(db, consumer, generation, &fingerprint, &registration).await?;
+            for handler in &program.handlers {
+                key_definitions::store(db, &handler.spec, &handler.identity).await?;
+            }
+        }
+        Ok((program, generation))
+    }
+}

@@ -1,0 +1,138 @@
+//! Calls as an operator sees and changes them: for `status`, `trace`, `dlq` and the drill.
+
+use hookonce_schemas::time::Time;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use sqlx::{FromRow, PgConnection};
+
+use super::outbox;
+use crate::model::sql::literal;
+
+/// What the drill calls them.
+pub(crate) const CALLS: &str = "hookonce.calls";
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema, FromRow)]
+pub struct DestinationStatus {
+    pub name: String,
+    pub sent: i64,
+    /// Not yet tried, or under way for the first time.
+    pub queued: i64,
+    /// To be tried again.
+    pub waiting: i64,
+    pub dead: i64,
+    pub discarded: i64,
+    /// When the oldest call that is queued or waiting was made.
+    pub oldest_at: Option<Time>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema, FromRow)]
+pub struct TracedCall {
+    pub created_at: Time,
+    pub consumer: String,
+    pub handler: String,
+    pub event_id: String,
+    pub destination: String,
+    pub key: String,
+    /// `queued`, `waiting`, `dead`, `sent` or `discarded`.
+    pub state: String,
+    pub attempts: i32,
+    /// Of the last reply.
+    pub status: Option<i16>,
+    pub error: Option<String>,
+    pub finished_at: Option<Time>,
+}
+
+/// Those of these names, and any other that still has calls.
+pub async fn destinations(
+    db: &mut PgConnection,
+    consumer: &str,
+    names: &[&str],
+) -> sqlx::Result<Vec<DestinationStatus>> {
+    let query = "
+        SELECT name, sent, discarded, queued, waiting, dead, (SELECT created_at FROM hookonce.calls WHERE id = oldest) AS oldest_at
+        FROM hookonce.destinations, LATERAL (
+            SELECT count(*) FILTER (WHERE error IS NULL) AS queued, count(error) FILTER (WHERE NOT dead) AS waiting,
+                   count(*) FILTER (WHERE dead) AS dead, min(id) FILTER (WHERE NOT dead) AS oldest
+            FROM hookonce.outbox WHERE destination = destinations.id) counted
+        WHERE consumer = $1 AND (name = ANY($2) OR queued + waiting + dead > 0) ORDER BY array_position($2, name), id";
+    sqlx::query_as(query).bind(consumer).bind(names).fetch_all(db).await
+}
+
+/// The newest thousand calls of these events, and those with `id` as their entity or key.
+pub async fn traced(
+    db: &mut PgConnection,
+    consumer: &str,
+    id: &str,
+    event_ids: &[&str],
+) -> sqlx::Result<Vec<TracedCall>> {
+    let query = "
+        SELECT * FROM (
+            SELECT calls.id, created_at, handlers.consumer, handlers.name AS handler, event_id, destinations.name AS destination,
+                   key, error, finished_at, coalesce(outbox.attempts, calls.attempts) AS attempts,
+                   coalesce(outbox.status, calls.status) AS status,
+                   CASE WHEN calls.status IS NOT NULL THEN 'sent' WHEN outbox.id IS NULL THEN 'discarded' WHEN dead THEN 'dead'
+                        WHEN error IS NULL THEN 'queued' ELSE 'waiting' END AS state
+            FROM hookonce.calls LEFT JOIN hookonce.outbox USING (id) JOIN hookonce.handlers ON handlers.id = handler
+                JOIN hookonce.destinations ON destinations.id = calls.destination
+            WHERE handlers.consumer = $1 AND (event_id = ANY($3) OR calls.entity = $2 OR key = $2)
+            ORDER BY calls.id DESC LIMIT 1000) newest ORDER BY id";
+    sqlx::query_as(query).bind(consumer).bind(id).bind(event_ids).fetch_all(db).await
+}
+
+/// Stops the dispatchers' turns until the transaction ends, and gives the calls that are still in the outbox.
+pub async fn lock(db: &mut PgConnection, consumer: &str, ids: &[i64]) -> sqlx::Result<Vec<LockedCall>> {
+    let lock = "SELECT FROM hookonce.destinations WHERE consumer = $1 ORDER BY id FOR UPDATE";
+    sqlx::query(lock).bind(consumer).execute(&mut *db).await?;
+    let query = "
+        SELECT id, event_id, dead AND coalesce(own.status NOT BETWEEN 200 AND 299, true) AND (
+            coalesce(key_expires_at <= now(), false) OR EXISTS (
+                SELECT FROM hookonce.calls later LEFT JOIN hookonce.outbox unfinished USING (id)
+                WHERE (later.entity, later.destination) = (own.entity, own.destination) AND later.id > own.id
+                    AND (later.status IS NOT NULL OR unfinished.key_expires_at IS NOT NULL))) AS is_risky
+        FROM hookonce.outbox own JOIN hookonce.calls USING (id) WHERE id = ANY($1) ORDER BY id";
+    sqlx::query_as(query).bind(ids).fetch_all(db).await
+}
+
+#[derive(FromRow)]
+pub struct LockedCall {
+    pub id: i64,
+    pub event_id: String,
+    /// A later call of its entity has gone out, or the receiver may have forgotten its key.
+    pub is_risky: bool,
+}
+
+/// `force` gives each key a new lifetime. A call that is under way is left to its attempt.
+pub async fn make_due(db: &mut PgConnection, ids: &[i64], rate: Option<f64>, force: bool) -> sqlx::Result<()> {
+    let query = "
+        UPDATE hookonce.outbox SET dead = false, replaying = true, due_at = now() + coalesce((turn - 1) / $2, 0) * interval '1s',
+            key_expires_at = CASE WHEN NOT $3 THEN key_expires_at END, not_before = CASE WHEN $3 THEN now() ELSE not_before END
+        FROM unnest($1::bigint[]) WITH ORDINALITY AS asked (id, turn) WHERE outbox.id = asked.id AND lease IS NULL";
+    sqlx::query(query).bind(ids).bind(rate).bind(force).execute(db).await.map(drop)
+}
+
+/// The key stays, so no later event makes the call again.
+pub async fn discard(db: &mut PgConnection, ids: &[i64]) -> sqlx::Result<()> {
+    let query = "
+        WITH gone AS (DELETE FROM hookonce.outbox WHERE id = ANY($1) RETURNING id, destination, attempts),
+        marked AS (UPDATE hookonce.calls SET finished_at = now(), attempts = gone.attempts FROM gone WHERE calls.id = gone.id)
+        UPDATE hookonce.destinations SET discarded = discarded + count
+        FROM (SELECT destination, count(*) FROM gone GROUP BY 1) counted WHERE id = destination";
+    sqlx::query(query).bind(ids).execute(&mut *db).await?;
+    outbox::wake_next(db, ids).await
+}
+
+/// What follows FROM, for the calls of `all` these handlers, each named `consumer.handler`. Of those that are also
+/// among `latest`, only each entity's last call counts.
+pub(crate) fn as_compared(all: &[String], latest: &[String]) -> String {
+    let list = |names: &[String]| Vec::from_iter(names.iter().map(|name| literal(name))).join(", ");
+    format!(
+        "(SELECT *, event_id = first_value(event_id) OVER (PARTITION BY made_by, entity ORDER BY id DESC) AS is_last FROM (
+            SELECT calls.id, handlers.consumer || '.' || handlers.name AS made_by, calls.entity, event_id, key, digest, path, body,
+                   handlers.consumer || '.' || destinations.name AS destination
+            FROM hookonce.calls LEFT JOIN hookonce.outbox USING (id) JOIN hookonce.handlers ON handlers.id = handler
+                JOIN hookonce.destinations ON destinations.id = calls.destination) made
+        ) ranked WHERE made_by = ANY(ARRAY[{}]) AND (is_last OR made_by <> ALL(ARRAY[{}]::text[]))",
+        list(all),
+        list(latest)
+    )
+}

@@ -1,0 +1,170 @@
+//! What `dlq` lists: held events and failed calls together. It only reads.
+
+use std::collections::BTreeMap;
+
+use hookonce_schemas::names::bounded;
+use hookonce_schemas::time::Time;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use sqlx::postgres::PgRow;
+use sqlx::types::Json;
+use sqlx::{FromRow, PgConnection, Row};
+
+use super::{Query, held};
+use crate::model::filter::{Filter, State};
+
+/// An entity can have many held events, and each a body of megabytes.
+const DETAILS_MAX: i64 = 20;
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema, FromRow)]
+pub struct Entry {
+    #[serde(skip)]
+    id: i64,
+    pub consumer: String,
+    pub handler: String,
+    pub event_id: String,
+    pub source: String,
+    #[serde(rename = "type")]
+    pub event_type: String,
+    pub entity: Option<String>,
+    /// `waiting` or `dead`.
+    pub state: String,
+    pub error: String,
+    pub cause_id: String,
+    pub attempts: i32,
+    pub held_at: Time,
+    pub retry_at: Option<Time>,
+    /// Only for a call, whose event was applied.
+    pub destination: Option<String>,
+    #[sqlx(rename = "call_key")]
+    pub key: Option<String>,
+    /// Where a listing goes on after this entry.
+    #[sqlx(skip)]
+    pub cursor: String,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema, FromRow)]
+pub struct Cause {
+    pub cause_id: String,
+    pub consumer: String,
+    pub handler: String,
+    pub state: String,
+    pub cause: String,
+    pub count: i64,
+    pub first_at: Time,
+    pub last_at: Time,
+    pub example_event_id: String,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Detail {
+    #[serde(flatten)]
+    pub entry: Entry,
+    pub received_at: Time,
+    pub headers: BTreeMap<String, String>,
+    /// Bytes that are not UTF-8 show as U+FFFD.
+    pub body: String,
+    /// For a call: its method and path. The headers and the body are then the call's too.
+    pub request: Option<String>,
+    pub response: Option<String>,
+}
+
+fn entry(row: &PgRow) -> sqlx::Result<Entry> {
+    Entry::from_row(row).map(|entry| Entry { cursor: format!("{}:{}", entry.consumer, entry.id), ..entry })
+}
+
+fn detail(row: PgRow) -> sqlx::Result<Detail> {
+    let entry = entry(&row)?;
+    let (received_at, headers, body) = if entry.destination.is_some() {
+        let Json::<Vec<(String, String)>>(headers) = row.try_get("headers")?;
+        (row.try_get("not_before")?, headers.into_iter().collect(), row.try_get("call_body")?)
+    } else {
+        let (event, text) = (held::event(&row)?, |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned());
+        let headers = event.headers.iter().map(|(name, value)| (text(name), text(value))).collect();
+        (event.envelope.received_at, headers, text(&event.body))
+    };
+    Ok(Detail {
+        entry,
+        received_at,
+        headers,
+        body,
+        request: row.try_get("request")?,
+        response: row.try_get("response")?,
+    })
+}
+
+/// Puts before a query the table `chosen`: the entries that fit the filter in `$1` to `$9`.
+macro_rules! with_chosen {
+    ($query:literal) => {
+        concat!(
+            "WITH chosen AS NOT MATERIALIZED (
+                SELECT * FROM (
+                    SELECT entries.id, consumer, name AS handler, handler AS handler_id, split_part(source, '/', 1) AS source, event_id, event_type, entity, state,
+                           cause, error, attempts, held_at, retry_at, key AS call_key,
+                           (SELECT name FROM hookonce.destinations WHERE id = destination) AS destination
+                    FROM hookonce.entries JOIN hookonce.handlers ON handlers.id = handler
+                ) entry, LATERAL (SELECT left(encode(sha256(convert_to(handler || ':' || cause, 'UTF8')), 'hex'), 8) AS cause_id) named
+                WHERE consumer = $1 AND (cardinality($2::text[]) = 0 OR event_id = ANY($2) OR entity = ANY($2) OR call_key = ANY($2))
+                    AND ($3::text IS NULL OR handler = $3) AND ($4::text IS NULL OR source = $4)
+                    AND ($5::text IS NULL OR event_type LIKE $5) AND ($6::text IS NULL OR state = $6)
+                    AND ($7::text IS NULL OR cause_id = $7) AND ($8::timestamptz IS NULL OR held_at >= $8)
+                    AND ($9::timestamptz IS NULL OR held_at < $9)
+            )",
+            $query
+        )
+    };
+}
+
+/// More parameters can be bound after the filter's. It is planned afresh, for the parts that are given.
+fn filtered(sql: &'static str, consumer: &str, filter: &Filter) -> Query {
+    let like = |glob: &String| glob.replace('\\', "\\\\").replace('%', "\\%").replace('_', "\\_").replace('*', "%");
+    sqlx::query(sql)
+        .bind(consumer)
+        .bind(Vec::from_iter(filter.ids.iter().map(|id| bounded(id))))
+        .bind(&filter.handler)
+        .bind(&filter.source)
+        .bind(filter.event_type.as_ref().map(like))
+        .bind(filter.state.map(State::name))
+        .bind(filter.cause.as_deref().map(str::to_ascii_lowercase))
+        .bind(filter.since)
+        .bind(filter.until)
+}
+
+/// Oldest first.
+pub async fn page(
+    db: &mut PgConnection,
+    consumer: &str,
+    filter: &Filter,
+    after_id: i64,
+    count_max: usize,
+) -> sqlx::Result<Vec<Entry>> {
+    let query = filtered(with_chosen!("SELECT * FROM chosen WHERE id > $10 ORDER BY id LIMIT $11"), consumer, filter);
+    query.bind(after_id).bind(count_max as i64).try_map(|row| entry(&row)).fetch_all(db).await
+}
+
+/// The thousand largest groups.
+pub async fn causes(db: &mut PgConnection, consumer: &str, filter: &Filter) -> sqlx::Result<Vec<Cause>> {
+    let query = with_chosen!(
+        "SELECT min(cause_id) AS cause_id, consumer, handler, state, cause, count(*), min(held_at) AS first_at,
+                    max(held_at) AS last_at, min(event_id) AS example_event_id
+            FROM chosen GROUP BY consumer, handler, state, cause ORDER BY count(*) DESC LIMIT 1000"
+    );
+    filtered(query, consumer, filter).try_map(|row| Cause::from_row(&row)).fetch_all(db).await
+}
+
+pub async fn details(db: &mut PgConnection, consumer: &str, filter: &Filter) -> sqlx::Result<Vec<Detail>> {
+    let query = with_chosen!(
+        "SELECT chosen.*, key, header_names, header_values, held.body, received_at, not_before, response,
+                    rtrim(method || ' ' || path) AS request, headers::json, outbox.body AS call_body
+            FROM (SELECT * FROM chosen ORDER BY id LIMIT $10) chosen LEFT JOIN hookonce.held USING (id)
+                LEFT JOIN hookonce.outbox USING (id) ORDER BY id"
+    );
+    filtered(query, consumer, filter).bind(DETAILS_MAX).try_map(detail).fetch_all(db).await
+}
+
+/// The ID of each, and whether the live consumer still has its handler.
+pub async fn choose(db: &mut PgConnection, consumer: &str, filter: &Filter) -> sqlx::Result<Vec<(i64, bool)>> {
+    let query =
+        with_chosen!("SELECT id, handler_id IN (SELECT id FROM hookonce.current_handlers) FROM chosen ORDER BY id");
+    filtered(query, consumer, filter).try_map(|row| FromRow::from_row(&row)).fetch_all(db).await
+}
