@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::num::NonZeroU32;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::Router;
@@ -11,6 +12,7 @@ use axum::extract::State;
 use axum::response::{AppendHeaders, IntoResponse, Response};
 use axum::routing::get;
 use bytes::Bytes;
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use hookonce_broker::{Log, Publisher};
 use hookonce_schemas::config::{self, Config, Mistakes};
 use hookonce_schemas::envelope::{Headers, OTHER_MODE_TYPE};
@@ -38,7 +40,7 @@ const DISCARD_TIMEOUT: Duration = Duration::from_secs(2);
 /// Requests that wait for the log. More are refused at once, which keeps the wait of these short.
 const PUBLISHING_MAX: usize = 1024;
 /// The rest are only counted, so that a flood of requests is no flood of lines.
-const REFUSALS_LOGGED_EACH_SECOND: usize = 50;
+const REFUSALS_LOGGED: Quota = Quota::per_second(NonZeroU32::new(50).unwrap());
 
 pub struct Ingest {
     settings: config::Ingest,
@@ -48,8 +50,7 @@ pub struct Ingest {
     /// A permit for each byte of a body that is held.
     in_flight: Semaphore,
     publishing: Semaphore,
-    /// A second, and the refusals in it.
-    refusals: Mutex<(i64, usize)>,
+    logged_refusals: DefaultDirectRateLimiter,
     health: Health,
 }
 
@@ -107,7 +108,7 @@ impl Ingest {
             publisher,
             in_flight: Semaphore::new(config.ingest.max_in_flight.0),
             publishing: Semaphore::new(PUBLISHING_MAX),
-            refusals: Mutex::default(),
+            logged_refusals: RateLimiter::direct(REFUSALS_LOGGED),
             health,
         })
     }
@@ -234,11 +235,9 @@ impl Ingest {
     }
 
     fn log_refusal(&self, name: &str, refusal: &Refusal) {
-        let (mut logged, now) = (self.refusals.lock().unwrap_or_else(PoisonError::into_inner), time::now().timestamp());
-        *logged = (now, if logged.0 == now { logged.1 + 1 } else { 1 });
         match refusal {
-            _ if logged.1 > REFUSALS_LOGGED_EACH_SECOND => {}
-            Refusal::UnknownSource => logged.1 -= 1,
+            Refusal::UnknownSource => {}
+            _ if self.logged_refusals.check().is_err() => {}
             Refusal::NotStored(error) => tracing::error!(source = name, %error, "could not store an event"),
             _ => tracing::warn!(source = name, cause = %refusal, "refused a request"),
         }

@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use backon::{ExponentialBuilder, Retryable};
 use hookonce_ingest::json::{at, text_at};
 use hookonce_schemas::time;
 use hookonce_schemas::value::Value;
@@ -17,8 +18,8 @@ use crate::Error;
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// GitHub's largest delivery is 25 MB.
 const BODY_BYTES_MAX: usize = 64 << 20;
-const TRIES_MAX: u32 = 7;
-const FIRST_BACKOFF: Duration = Duration::from_millis(250);
+const BACKOFF: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(Duration::from_millis(125)).with_max_times(7).with_jitter();
 /// GitHub's allowance comes back each hour.
 const PAUSE_MAX: Duration = Duration::from_secs(3700);
 
@@ -168,14 +169,11 @@ impl Client {
 
     /// Outlasts rate limits and short outages.
     pub async fn insist(&self, ask: &Ask) -> Result<Answer, Error> {
-        for tries in 0..TRIES_MAX {
-            match self.send(ask).await {
-                Err(Error::Unwell(why)) => tracing::debug!(why, "asking again"),
-                answer => return answer,
-            }
-            tokio::time::sleep((FIRST_BACKOFF * (1 << tries)).mul_f64(0.5 + fastrand::f64() / 2.0)).await;
-        }
-        self.send(ask).await
+        (|| self.send(ask))
+            .retry(BACKOFF)
+            .when(|error| matches!(error, Error::Unwell(_)))
+            .notify(|why, _| tracing::debug!(%why, "asking again"))
+            .await
     }
 
     /// One try, and a second with a new token if the first had expired.

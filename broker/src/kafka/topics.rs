@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use backon::{ConstantBuilder, Retryable};
 use hookonce_schemas::config::Source;
 use hookonce_schemas::snapshot::is_hints;
 use hookonce_schemas::time::Time;
@@ -38,24 +39,12 @@ impl Cluster {
 
     /// The controller says yes before the brokers know, and a topic that they do not know looks like none.
     async fn await_topic(&self, source: &str) -> Result<(), Error> {
-        let asked_at = Instant::now();
-        while self.describe(source).await?.is_none() {
-            if asked_at.elapsed() > ASK_TIMEOUT {
-                return Err(Error::Kafka(format!("the brokers do not show the new topic {} yet", self.topic(source))));
-            }
-            tokio::time::sleep(ELECTION_TIMEOUT / 20).await;
-        }
-        Ok(())
+        let unknown = || Error::Kafka(format!("the brokers do not show the new topic {} yet", self.topic(source)));
+        patiently(|| async { self.describe(source).await?.map(drop).ok_or_else(unknown) }).await
     }
 
     pub async fn extents(&self, sources: &[String]) -> Result<Vec<Extent>, Error> {
-        let asked_at = Instant::now();
-        loop {
-            match self.ask_extents(sources).await {
-                Err(_) if asked_at.elapsed() < ELECTION_TIMEOUT => tokio::time::sleep(ELECTION_TIMEOUT / 20).await,
-                answer => return answer,
-            }
-        }
+        patiently(|| self.ask_extents(sources)).await
     }
 
     async fn ask_extents(&self, sources: &[String]) -> Result<Vec<Extent>, Error> {
@@ -221,6 +210,12 @@ impl Cluster {
         while self.0.asker.poll(Duration::from_millis(1)).is_some() {}
         self.0.asker.context().take()
     }
+}
+
+/// Asks again while an election may be the cause.
+async fn patiently<T, F: Future<Output = Result<T, Error>>>(ask: impl FnMut() -> F) -> Result<T, Error> {
+    let (asked_at, pause) = (Instant::now(), ConstantBuilder::new().with_delay(ELECTION_TIMEOUT / 20));
+    ask.retry(pause.without_max_times()).when(|_| asked_at.elapsed() < ELECTION_TIMEOUT).await
 }
 
 fn admin_options() -> AdminOptions {

@@ -1,4 +1,7 @@
 //! A team's SQL as text: where its statements end and where its `:parameters` stand. Postgres does the parsing.
+//!
+//! sqlparser's tokenizer would refuse SQL that Postgres takes, such as `E'\xc3\xa9'` and `(t)._x`, and a team's
+//! migration that has run must go on being read.
 
 pub const VERBS_ALLOWED: &str =
     "a handler can run SELECT, INSERT, UPDATE, DELETE, MERGE and CALL; hookonce begins and ends the transaction";

@@ -10,6 +10,7 @@ use chrono::FixedOffset;
 use indexmap::IndexMap;
 use ipnet::IpNet;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use secrecy::{ExposeSecret, SecretString};
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{self, IntoDeserializer, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -17,23 +18,23 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use crate::time::{self, Time};
 
 /// Text that must not be printed.
-#[derive(Clone, PartialEq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(transparent)]
-pub struct Secret(String);
+pub struct Secret(#[schemars(with = "String")] SecretString);
 
 impl Secret {
     pub fn new(text: impl Into<String>) -> Self {
-        Self(text.into())
+        Self(text.into().into())
     }
 
     pub fn expose(&self) -> &str {
-        &self.0
+        self.0.expose_secret()
     }
 }
 
-impl fmt::Debug for Secret {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("<secret>")
+impl PartialEq for Secret {
+    fn eq(&self, other: &Self) -> bool {
+        self.expose() == other.expose()
     }
 }
 
@@ -254,7 +255,7 @@ pub(super) fn properties<'de, D: Deserializer<'de>>(deserializer: D) -> Result<I
         } else {
             let text =
                 scalar_text(&value).ok_or_else(|| de::Error::custom(format!("\"{name}\" must be text or a number")))?;
-            flat.insert(name, Secret(text));
+            flat.insert(name, Secret::new(text));
         }
     }
     Ok(flat)
