@@ -8,6 +8,7 @@ pub mod admin;
 pub mod api;
 mod pages;
 mod server;
+mod shared;
 mod watch;
 
 pub use server::Console;

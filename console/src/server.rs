@@ -6,15 +6,16 @@ use std::time::Duration;
 
 use anyhow::Result;
 use axum::Router;
-use axum::http::{HeaderValue, StatusCode};
+use axum::http::HeaderValue;
 use axum::response::Response;
 use hookonce_broker::Log;
-use hookonce_schemas::config::{Config, Mistakes};
+use hookonce_schemas::config::Config;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use crate::access::{Forbidden, Users};
-use crate::admin::{Admin, WrongCall};
+use crate::access::Users;
+use crate::admin::Admin;
+use crate::shared::Shared;
 use crate::watch::{History, Watch};
 use crate::{api, pages};
 
@@ -34,13 +35,6 @@ pub struct Console {
     shared: Arc<Shared>,
     watch: Watch,
     listen: Option<SocketAddr>,
-}
-
-pub(crate) struct Shared {
-    pub users: Users,
-    pub history: Arc<History>,
-    /// People reach it over TLS.
-    pub is_secure: bool,
 }
 
 impl Console {
@@ -88,14 +82,4 @@ async fn add_headers(mut response: Response) -> Response {
         response.headers_mut().insert(name, HeaderValue::from_static(value));
     }
     response
-}
-
-pub(crate) fn status_of(error: &anyhow::Error) -> StatusCode {
-    if error.is::<Forbidden>() {
-        StatusCode::FORBIDDEN
-    } else if error.is::<WrongCall>() || error.is::<Mistakes>() {
-        StatusCode::BAD_REQUEST
-    } else {
-        StatusCode::SERVICE_UNAVAILABLE
-    }
 }

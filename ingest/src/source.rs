@@ -9,14 +9,12 @@ use hookonce_schemas::value::Value;
 use crate::guard::Guard;
 use crate::identity::Identity;
 use crate::preset::{self, Preset};
-use crate::quirks::{self, Item, Quirks};
+use crate::quirks::{self, ITEMS_MAX, Item, Quirks};
 use crate::request::{Reply, Request};
 use crate::schemes::{self, Scheme};
 use crate::signature::Rejection;
 use crate::{json, sending};
 
-/// Far above any provider's batch.
-pub(crate) const ITEMS_MAX: usize = 20_000;
 /// Each item becomes a record with a copy of the headers.
 const COPIED_BYTES_MAX: usize = 32 << 20;
 

@@ -12,8 +12,9 @@ use hookonce_schemas::snapshot::hints_of;
 use hookonce_telemetry::metrics::FETCHES;
 
 use crate::Error;
-use crate::apis::{Api, Reach};
+use crate::apis::Api;
 use crate::queue::{Entry, Queue};
+use crate::reach::Reach;
 use crate::store::Store;
 
 const AT_ONCE: usize = 8;

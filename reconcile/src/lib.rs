@@ -9,6 +9,7 @@ mod client;
 mod fetch;
 mod poll;
 mod queue;
+mod reach;
 mod reconciler;
 pub mod store;
 

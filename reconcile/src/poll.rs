@@ -11,8 +11,8 @@ use hookonce_schemas::time::Time;
 use sha2::{Digest, Sha256};
 
 use crate::Error;
-use crate::apis::Reach;
 use crate::client::{Answer, Ask};
+use crate::reach::Reach;
 
 /// Past this many, events are published though the log may hold them. Consumers absorb that.
 const KNOWN_MAX: usize = 1_000_000;

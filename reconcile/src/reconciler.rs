@@ -16,10 +16,11 @@ use sqlx::postgres::PgConnectOptions;
 use tokio_util::sync::CancellationToken;
 
 use crate::Error;
-use crate::apis::{self, Api, Reach};
+use crate::apis::{self, Api};
 use crate::client::Client;
 use crate::fetch::Fetcher;
 use crate::poll::{Known, Poll, Progress};
+use crate::reach::Reach;
 use crate::store::{Cursor, LEASE, Store};
 
 const OVERLAP: Duration = Duration::from_secs(600);

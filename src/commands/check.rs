@@ -10,7 +10,7 @@ use hookonce_ingest::Source;
 use hookonce_reconcile::Reconciler;
 use hookonce_schemas::config::{Config, Consumer, Needs, Secret, Which};
 
-use super::{Context, Reported};
+use super::context::{Context, Reported};
 use crate::{print, private_postgres};
 
 #[derive(clap::Args)]

@@ -8,8 +8,9 @@ use hookonce_console::admin::{Action, Change, Filter, ListCauses, ListHeld, List
 use hookonce_schemas::config::Needs;
 use hookonce_schemas::time::Time;
 
+use super::arguments::moment;
+use super::context::{Context, Reported};
 use super::operator::{Operator, Remote};
-use super::{Context, Reported, moment};
 use crate::print;
 
 #[derive(Args)]

@@ -16,8 +16,9 @@ use hookonce_schemas::export;
 use hookonce_schemas::names::suggest;
 use hookonce_schemas::time::Time;
 
+use super::arguments::moment;
+use super::context::{Context, Reported};
 use super::export::read_log;
-use super::{Context, Reported, moment};
 use crate::{print, shutdown};
 
 #[derive(clap::Args)]

@@ -41,18 +41,3 @@ pub fn add(command: Command) -> Command {
         command.mut_subcommand(name, |it| it.after_help(format!("Examples:{lines}")))
     })
 }
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn every_command_has_examples_and_each_is_a_right_call() {
-        let root = crate::commands::Cli::described();
-        for command in root.get_subcommands().chain([&root]) {
-            for line in command.get_after_help().unwrap().to_string().lines().skip(1) {
-                let mut parts = line.split(" > ").next().unwrap().split('\'');
-                let words = parts.next().unwrap().split_whitespace().chain(parts.next());
-                root.clone().try_get_matches_from(words).unwrap_or_else(|error| panic!("{line}: {error}"));
-            }
-        }
-    }
-}

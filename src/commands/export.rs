@@ -9,7 +9,8 @@ use hookonce_schemas::config::Needs;
 use hookonce_schemas::envelope::Envelope;
 use hookonce_schemas::export;
 
-use super::{Context, WindowArguments};
+use super::arguments::WindowArguments;
+use super::context::Context;
 use crate::print;
 
 #[derive(clap::Args)]

@@ -1,6 +1,8 @@
 //! The commands, a file for each: its arguments, the part of the config that it needs, and what it prints.
 
+mod arguments;
 mod check;
+mod context;
 mod dlq;
 mod drill;
 mod examples;
@@ -19,13 +21,13 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
-use hookonce_console::admin::{Admin, Since, Window, WrongCall};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use hookonce_consumer::rust::Code;
-use hookonce_schemas::config::{self, Config, Mistakes, Needs, Secret, Which};
-use hookonce_schemas::time::Time;
+use hookonce_schemas::config::{Config, Needs, Which};
 
-use crate::{print, private_postgres};
+pub use context::{Context, Reported};
+
+use crate::print;
 
 /// Receive webhooks, and make each one take effect once, in order, in your own Postgres.
 #[derive(Parser)]
@@ -81,43 +83,6 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-/// The command has said what went wrong, and ends with this status.
-#[derive(Debug, thiserror::Error)]
-#[error("exit status {0}")]
-pub struct Reported(pub u8);
-
-/// What every command starts from.
-pub struct Context {
-    pub config: PathBuf,
-    pub handlers: BTreeMap<String, Code>,
-}
-
-impl Context {
-    /// With the private Postgres of a running `run`, where the config leaves the database to that.
-    fn load(&self, needs: &Needs) -> Result<Config> {
-        let mut config = self.read(needs)?;
-        if let Some(folder) = &config.private_postgres {
-            config.default_to(Secret::new(private_postgres::find(folder)?));
-        }
-        Ok(config)
-    }
-
-    pub fn read(&self, needs: &Needs) -> Result<Config, Mistakes> {
-        let mut config = config::load(&self.config, needs)?;
-        for handler in config.consumers.values_mut().flat_map(|consumer| consumer.handlers.values_mut()) {
-            if let Some(code) = handler.rust.as_ref().and_then(|name| self.handlers.get(name)) {
-                code.attach(handler);
-            }
-        }
-        Ok(config)
-    }
-
-    /// For these consumers, or all. `needs` is what else the config must give.
-    fn admin(&self, consumers: &[String], needs: Needs) -> Result<Admin> {
-        Admin::new(self.load(&Needs { consumers: Which::named_or_all(consumers.to_vec()), ..needs })?)
-    }
-}
-
 impl Cli {
     fn described() -> clap::Command {
         examples::add(Self::command())
@@ -170,31 +135,17 @@ impl Cli {
     }
 }
 
-#[derive(Args)]
-struct WindowArguments {
-    /// Events received since: an age (24h), a day (2026-01-31), a time with a zone, or "start"
-    #[arg(long, value_name = "T")]
-    since: Since,
-    /// Events received before
-    #[arg(long, value_name = "T", value_parser = moment)]
-    until: Option<Time>,
-}
-
-impl WindowArguments {
-    fn window(&self) -> Window {
-        Window { since: self.since, until: self.until }
-    }
-}
-
-fn moment(text: &str) -> Result<Time, &'static str> {
-    text.parse::<Since>()?.time().ok_or("only --since can be \"start\"")
-}
-
-/// The name that may be left out, as there is no other.
-fn only(kind: &str, names: impl Iterator<Item = String>) -> Result<String, WrongCall> {
-    match <[_; 1]>::try_from(names.collect::<Vec<_>>()) {
-        Ok([name]) => Ok(name),
-        Err(names) if names.is_empty() => Err(WrongCall(format!("the config has no {kind}"))),
-        Err(names) => Err(WrongCall(format!("the config has several; name a {kind}: {}", names.join(", ")))),
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_command_has_examples_and_each_is_a_right_call() {
+        let root = super::Cli::described();
+        for command in root.get_subcommands().chain([&root]) {
+            for line in command.get_after_help().unwrap().to_string().lines().skip(1) {
+                let mut parts = line.split(" > ").next().unwrap().split('\'');
+                let words = parts.next().unwrap().split_whitespace().chain(parts.next());
+                root.clone().try_get_matches_from(words).unwrap_or_else(|error| panic!("{line}: {error}"));
+            }
+        }
     }
 }

@@ -7,7 +7,7 @@ use hookonce_schemas::config::Needs;
 use hookonce_schemas::web::http_url;
 use reqwest::Url;
 
-use super::Context;
+use super::context::Context;
 use crate::print;
 
 #[derive(clap::Args, Default)]

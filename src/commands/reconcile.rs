@@ -7,7 +7,9 @@ use hookonce_reconcile::Reconciler;
 use hookonce_schemas::config::{Needs, Which};
 use hookonce_schemas::time::Time;
 
-use super::{Context, Reported, moment, serve};
+use super::arguments::moment;
+use super::context::{Context, Reported};
+use super::serve;
 use crate::print;
 
 #[derive(clap::Args)]

@@ -4,8 +4,9 @@ use anyhow::Result;
 use hookonce_console::admin::Replay;
 use hookonce_schemas::config::Needs;
 
+use super::arguments::WindowArguments;
+use super::context::{Context, Reported};
 use super::operator::Remote;
-use super::{Context, Reported, WindowArguments};
 use crate::print;
 
 #[derive(clap::Args)]

@@ -14,7 +14,9 @@ use hookonce_schemas::time;
 use reqwest::{Method, RequestBuilder, Response, Url};
 use serde_json::value::RawValue;
 
-use super::{Context, only, status};
+use super::arguments::only;
+use super::context::Context;
+use super::status;
 use crate::print;
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);

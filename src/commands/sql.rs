@@ -10,7 +10,8 @@ use serde_json::{Map, Value};
 use sqlx::postgres::PgRow;
 use sqlx::{AssertSqlSafe, Column, Either, PgConnection, Row};
 
-use super::{Context, only};
+use super::arguments::only;
+use super::context::Context;
 use crate::print;
 
 const ROWS_MAX: usize = 10_000;

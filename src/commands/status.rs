@@ -4,8 +4,8 @@ use anyhow::Result;
 use hookonce_console::admin::{ConsumerStatus, GetStatus, Status};
 use hookonce_schemas::config::{Needs, Span};
 
+use super::context::{Context, Reported};
 use super::operator::Remote;
-use super::{Context, Reported};
 use crate::print;
 
 #[derive(clap::Args)]

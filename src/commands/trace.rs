@@ -4,8 +4,8 @@ use anyhow::Result;
 use hookonce_console::admin::{GetTrace, Trace};
 use hookonce_schemas::config::Needs;
 
+use super::context::{Context, Reported};
 use super::operator::Remote;
-use super::{Context, Reported};
 use crate::print;
 
 #[derive(clap::Args)]

@@ -18,6 +18,7 @@ mod first_minutes;
 mod guarantees;
 mod handlers;
 mod ingest;
+mod layers;
 mod library;
 mod model;
 mod overload;

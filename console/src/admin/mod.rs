@@ -23,10 +23,10 @@ pub use hookonce_consumer::model::filter::{Filter, State};
 pub use hookonce_consumer::store::actions::Record;
 pub use hookonce_consumer::store::counts::HandlerStatus;
 pub use hookonce_consumer::store::entries::{Cause, Detail, Entry};
-pub use operation::{Caller, GetStatus, GetTrace, ListCauses, ListHeld, ListRecords, Operation, ShowHeld};
+pub use operation::{GetStatus, ListCauses, ListHeld, ListRecords, Operation, ShowHeld};
 pub use replay::{Replay, Replayed};
 pub use status::{ConsumerStatus, SourceStatus, Status};
-pub use trace::Trace;
+pub use trace::{GetTrace, Trace};
 pub use window::{Since, Window};
 
 /// For one question, which may be about a million held events.
@@ -39,6 +39,13 @@ pub struct WrongCall(pub String);
 
 /// Told how many records are done, and of how many.
 pub type Progress<'p> = &'p (dyn Fn(u64, u64) + Sync);
+
+#[derive(Clone, Copy)]
+pub struct Caller<'a> {
+    /// Who goes on record for a change. Default: the database's user.
+    pub actor: Option<&'a str>,
+    pub progress: Progress<'a>,
+}
 
 #[derive(Clone)]
 pub struct Admin {

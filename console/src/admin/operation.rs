@@ -8,15 +8,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Admin, Cause, Change, Changed, Detail, Filter, Page, Progress, Record, Replay, Replayed, Status, Trace, WrongCall,
+    Admin, Caller, Cause, Change, Changed, Detail, Filter, GetTrace, Page, Record, Replay, Replayed, Status, Trace,
+    WrongCall,
 };
-
-#[derive(Clone, Copy)]
-pub struct Caller<'a> {
-    /// Who goes on record for a change. Default: the database's user.
-    pub actor: Option<&'a str>,
-    pub progress: Progress<'a>,
-}
 
 pub trait Operation: Serialize + DeserializeOwned + JsonSchema + Send + Sync + 'static {
     type Output: Serialize + DeserializeOwned + JsonSchema + Send;
@@ -56,23 +50,6 @@ impl Operation for GetStatus {
             None => Vec::new(),
         };
         Ok(Status { late, ..admin.status().await })
-    }
-}
-
-/// What happened to an event, an entity or a call.
-#[derive(Serialize, Deserialize, JsonSchema)]
-pub struct GetTrace {
-    pub id: String,
-    #[serde(default, rename = "consumer")]
-    pub consumers: Vec<String>,
-    /// How many of the log's newest records to search.
-    #[serde(default = "GetTrace::quick_records")]
-    pub records: u64,
-}
-
-impl GetTrace {
-    pub fn quick_records() -> u64 {
-        5000
     }
 }
 

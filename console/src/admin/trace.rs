@@ -11,10 +11,27 @@ use hookonce_schemas::time::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Admin, GetTrace, Progress};
+use super::{Admin, Progress};
 
 /// A busy entity shows its newest deliveries.
 const DELIVERIES_MAX: usize = 1000;
+
+/// What happened to an event, an entity or a call.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct GetTrace {
+    pub id: String,
+    #[serde(default, rename = "consumer")]
+    pub consumers: Vec<String>,
+    /// How many of the log's newest records to search.
+    #[serde(default = "GetTrace::quick_records")]
+    pub records: u64,
+}
+
+impl GetTrace {
+    pub fn quick_records() -> u64 {
+        5000
+    }
+}
 
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Trace {

@@ -2,6 +2,7 @@
 
 mod client;
 mod openapi;
+mod operations;
 pub(crate) mod query;
 
 use std::sync::Arc;
@@ -18,20 +19,9 @@ use serde_json::json;
 pub use client::Client;
 pub use openapi::openapi;
 
-use crate::admin::{Change, GetStatus, GetTrace, ListCauses, ListHeld, ListRecords, Operation, Replay, ShowHeld};
-use crate::server::{Shared, status_of};
-
-trait Visit {
-    fn visit<O: Operation>(self) -> Self;
-
-    fn visit_all(self) -> Self
-    where
-        Self: Sized,
-    {
-        let reading = self.visit::<GetStatus>().visit::<GetTrace>().visit::<ListHeld>().visit::<ListCauses>();
-        reading.visit::<ShowHeld>().visit::<ListRecords>().visit::<Change>().visit::<Replay>()
-    }
-}
+use crate::admin::Operation;
+use crate::shared::{Shared, status_of};
+use operations::Visit;
 
 impl Visit for Router<Arc<Shared>> {
     fn visit<O: Operation>(self) -> Self {

@@ -4,7 +4,7 @@ use schemars::SchemaGenerator;
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
-use super::Visit;
+use super::operations::Visit;
 use crate::admin::Operation;
 
 struct Description {

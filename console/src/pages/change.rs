@@ -6,8 +6,8 @@ use hookonce_schemas::names::counted;
 use hookonce_schemas::time;
 use maud::{Markup, html};
 
-use super::Visit;
 use super::layout::{Page, link};
+use super::visit::Visit;
 use crate::access::User;
 use crate::admin::{Action, Change, Changed, Filter, GetStatus};
 use crate::api::query;

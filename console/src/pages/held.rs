@@ -4,9 +4,9 @@ use anyhow::Result;
 use hookonce_schemas::names::{counted, grouped};
 use maud::{Markup, html};
 
-use super::Visit;
 use super::change::buttons;
 use super::layout::{Page, ago, badge, facts, link, search_link};
+use super::visit::{Visit, by_team};
 use crate::admin::{Cause, Detail, Entry, Filter, ListCauses, ListHeld, ShowHeld};
 use crate::api::query;
 
@@ -29,7 +29,7 @@ pub(super) async fn causes(visit: Visit<'_>) -> Result<Page> {
     let of_team = |name| async move {
         visit.user.run(&ListCauses { filter: Filter { consumers: vec![name], ..filter.clone() } }).await
     };
-    let (mut causes, errors) = super::by_team(visit, &asked.filter.consumers, of_team).await;
+    let (mut causes, errors) = by_team(visit, &asked.filter.consumers, of_team).await;
     causes.sort_by_key(|cause| (cause.state != "dead", -cause.count));
     let group = |it: &Cause| Filter {
         consumers: vec![it.consumer.clone()],

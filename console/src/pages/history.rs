@@ -3,8 +3,8 @@
 use anyhow::Result;
 use maud::html;
 
-use super::Visit;
 use super::layout::{Page, ago, number, search_link};
+use super::visit::{Visit, by_team};
 use crate::admin::ListRecords;
 use crate::api::query;
 
@@ -15,7 +15,7 @@ pub(super) async fn page(visit: Visit<'_>) -> Result<Page> {
     visit.user.may(&asked)?;
     let limit = asked.limit.or(Some(RECORDS_SHOWN));
     let of_team = |name| async move { visit.user.run(&ListRecords { consumers: vec![name], limit }).await };
-    let (mut records, errors) = super::by_team(visit, &asked.consumers, of_team).await;
+    let (mut records, errors) = by_team(visit, &asked.consumers, of_team).await;
     records.sort_by_key(|record| std::cmp::Reverse(record.done_at));
     let body = html! {
         (errors)

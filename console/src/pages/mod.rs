@@ -8,6 +8,7 @@ mod layout;
 mod overview;
 mod search;
 mod sign_in;
+mod visit;
 
 use std::sync::Arc;
 
@@ -16,22 +17,14 @@ use axum::Router;
 use axum::body::Bytes;
 use axum::extract::State;
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
-use axum::response::{Html, IntoResponse, Response};
+use axum::response::Response;
 use axum::routing::post;
-use futures_util::future::join_all;
-use maud::{Markup, html};
+use maud::html;
 
 use crate::access::{Forbidden, User, is_cross_site};
-use crate::server::{Shared, status_of};
+use crate::shared::{Shared, status_of};
 use layout::Page;
-
-/// A signed-in request.
-#[derive(Clone, Copy)]
-struct Visit<'a> {
-    user: &'a User,
-    shared: &'a Shared,
-    query: &'a [u8],
-}
+use visit::{Visit, field, send};
 
 pub fn routes() -> Router<Arc<Shared>> {
     Router::new().route("/sign-in", post(sign_in::accept)).fallback(answer)
@@ -68,29 +61,6 @@ async fn answer(
         _ => Ok(problem(StatusCode::NOT_FOUND, "there is no such page", user)),
     };
     answered.unwrap_or_else(|error| problem(status_of(&error), &format!("{error:#}"), user))
-}
-
-/// Asks each of these teams, or each of the user's, by itself: one whose database is away spoils no other.
-async fn by_team<T, F: Future<Output = Result<Vec<T>>>>(
-    visit: Visit<'_>,
-    named: &[String],
-    ask: impl Fn(String) -> F,
-) -> (Vec<T>, Markup) {
-    let names =
-        if named.is_empty() { visit.user.admin.config().consumers.keys().cloned().collect() } else { named.to_vec() };
-    let (mut found, mut errors) = (Vec::new(), Vec::new());
-    for answer in join_all(names.into_iter().map(ask)).await {
-        answer.map_or_else(|error| errors.push(format!("{error:#}")), |rows| found.extend(rows));
-    }
-    (found, html! { @for error in errors { p.notice.bad { (error) } } })
-}
-
-fn field(form: &[u8], name: &str) -> Option<String> {
-    form_urlencoded::parse(form).find(|(known, _)| known == name).map(|(_, value)| value.into_owned())
-}
-
-fn send(status: StatusCode, page: Markup) -> Response {
-    (status, Html(page.into_string())).into_response()
 }
 
 fn problem(status: StatusCode, why: &str, user: &User) -> Response {

@@ -4,8 +4,9 @@ use anyhow::Result;
 use hookonce_schemas::time;
 use maud::{Markup, html};
 
+use super::chart;
 use super::layout::{Page, ago, badge, facts, number};
-use super::{Visit, chart};
+use super::visit::Visit;
 use crate::admin::{ConsumerStatus, GetStatus, HandlerStatus, SourceStatus};
 use crate::api::query;
 use crate::watch::{History, troubles};

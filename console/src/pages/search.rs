@@ -7,8 +7,8 @@ use hookonce_schemas::names::{counted, grouped};
 use hookonce_schemas::time::Time;
 use maud::{Markup, html};
 
-use super::Visit;
 use super::layout::{Page, badge, link, moment, search_link};
+use super::visit::Visit;
 use crate::admin::{Filter, GetTrace, Trace};
 use crate::api::query;
 

@@ -9,9 +9,9 @@ use axum::response::{IntoResponse, Redirect, Response};
 use maud::html;
 
 use super::layout::Page;
-use super::{field, send};
+use super::visit::{field, send};
 use crate::access::{COOKIE, SIGN_IN_LASTS, is_cross_site};
-use crate::server::Shared;
+use crate::shared::Shared;
 
 pub(super) fn form(next: &str, problem: Option<&str>) -> Response {
     let body = html! {

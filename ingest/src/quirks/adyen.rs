@@ -2,11 +2,10 @@
 
 use hookonce_schemas::extract::body_text;
 
-use super::{Item, Quirks};
+use super::contract::{ITEMS_MAX, Item, Quirks};
 use crate::json::{at, items_at, length};
 use crate::request::Request;
 use crate::signature::Rejection;
-use crate::source::ITEMS_MAX;
 
 pub struct Adyen;
 

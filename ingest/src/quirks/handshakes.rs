@@ -4,7 +4,7 @@ use hookonce_schemas::config::{self, Algorithm, KeyEncoding};
 use hookonce_schemas::extract::body_text;
 use serde_json::json;
 
-use super::Quirks;
+use super::contract::Quirks;
 use crate::json::text_at;
 use crate::request::{Reply, Request, field};
 use crate::signature::{Key, Rejection};

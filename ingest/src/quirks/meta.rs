@@ -3,7 +3,7 @@
 use hookonce_schemas::config;
 use hookonce_schemas::extract::body_text;
 
-use super::{Item, Quirks};
+use super::contract::{Item, Quirks};
 use crate::json::{at, items_at, text_at};
 use crate::request::{Reply, Request};
 use crate::signature::{self, Rejection};

@@ -2,7 +2,7 @@
 
 use hookonce_schemas::config;
 
-use super::{Item, Quirks};
+use super::contract::{Item, Quirks};
 use crate::json::at;
 use crate::request::{Reply, Request};
 use crate::signature::Rejection;

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Item, Quirks};
+use super::contract::{Item, Quirks};
 use crate::json::{is_form, text_at};
 use crate::request::{Request, field};
 use crate::signature::Rejection;

@@ -4,7 +4,7 @@ use hookonce_schemas::config::{self, Algorithm, Encoding, KeyEncoding};
 use hookonce_schemas::time::Time;
 use serde_json::{Value, json};
 
-use super::{Scheme, signing_key};
+use super::contract::{Scheme, signing_key};
 use crate::json::{items_at, members, text_at};
 use crate::request::Request;
 use crate::signature::{self, Key, Rejection};

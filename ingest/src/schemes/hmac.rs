@@ -6,7 +6,7 @@ use std::time::Duration;
 use hookonce_schemas::config::{self, Signature};
 use hookonce_schemas::time::Time;
 
-use super::{Scheme, header_name, public_url, signing_key};
+use super::contract::{Scheme, header_name, public_url, signing_key};
 use crate::request::Request;
 use crate::signature::{self, Key, Rejection};
 

@@ -6,7 +6,7 @@ use p256::ecdsa::signature::Verifier;
 use p256::ecdsa::{Signature, VerifyingKey};
 use p256::pkcs8::DecodePublicKey;
 
-use super::Scheme;
+use super::contract::Scheme;
 use crate::request::Request;
 use crate::signature::{self, Rejection};
 

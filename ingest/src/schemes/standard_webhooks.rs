@@ -8,7 +8,7 @@ use hookonce_schemas::config::{self, Algorithm, Encoding};
 use hookonce_schemas::time::Time;
 use sha2::{Digest, Sha256};
 
-use super::{Scheme, signing_key};
+use super::contract::{Scheme, signing_key};
 use crate::request::{Reply, Request};
 use crate::signature::{self, Key, Rejection};
 

@@ -3,7 +3,7 @@
 use hookonce_schemas::config;
 use hookonce_schemas::time::Time;
 
-use super::{Scheme, header_name, signing_key};
+use super::contract::{Scheme, header_name, signing_key};
 use crate::request::Request;
 use crate::signature::{self, Rejection};
 

@@ -6,7 +6,7 @@ use hookonce_schemas::config::{self, Algorithm, Encoding, KeyEncoding};
 use hookonce_schemas::names::sha256_hex;
 use hookonce_schemas::time::Time;
 
-use super::{Scheme, public_url, signing_key};
+use super::contract::{Scheme, public_url, signing_key};
 use crate::json::is_form;
 use crate::request::Request;
 use crate::signature::{self, Key, Rejection};

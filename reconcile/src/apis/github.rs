@@ -6,10 +6,11 @@ use futures_util::future::BoxFuture;
 use hookonce_ingest::json::{at, text_at};
 use hookonce_schemas::config;
 
-use super::{Api, DAY, bearer, lacks, segment, time_at};
+use super::contract::{Api, DAY, bearer, segment, time_at};
 use crate::Error;
 use crate::client::{Answer, Ask, Dialect, Reading};
 use crate::poll::Poll;
+use crate::reach::lacks;
 
 struct Github {
     deliveries: String,

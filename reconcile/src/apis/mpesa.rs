@@ -13,10 +13,11 @@ use hookonce_schemas::time::{self, Time};
 use hookonce_schemas::value::Value;
 use serde_json::json;
 
-use super::{Api, DAY, Reach, lacks, required};
+use super::contract::{Api, DAY, required};
 use crate::Error;
 use crate::client::{Access, Answer, Ask, Dialect, Reading};
 use crate::poll::Poll;
+use crate::reach::{Reach, lacks};
 
 const NAIROBI: FixedOffset = FixedOffset::east_opt(3 * 3600).unwrap();
 const STILL_RUNNING: &str = "4999";

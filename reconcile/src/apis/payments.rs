@@ -8,9 +8,10 @@ use hookonce_schemas::envelope::{Envelope, Event};
 use hookonce_schemas::names::{bounded, join, sha256_hex};
 use hookonce_schemas::time;
 
-use super::{Api, Reach, bearer, lacks, required, segment};
+use super::contract::{Api, bearer, required, segment};
 use crate::Error;
 use crate::client::{Access, Answer, Ask, Dialect, Reading};
+use crate::reach::{Reach, lacks};
 
 struct Gopay {
     goid: Option<String>,

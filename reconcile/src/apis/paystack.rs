@@ -8,10 +8,11 @@ use hookonce_ingest::json::{at, text_at};
 use hookonce_schemas::config;
 use hookonce_schemas::names::join;
 
-use super::{Api, bearer, iso, lacks, segment, time_at};
+use super::contract::{Api, bearer, iso, segment, time_at};
 use crate::Error;
 use crate::client::{Ask, Dialect};
 use crate::poll::Poll;
+use crate::reach::lacks;
 
 const EVENTS: &str = "/integration/webhooks/events";
 const REMEMBERED_MAX: usize = 100_000;

@@ -10,10 +10,11 @@ use hookonce_schemas::envelope::Event;
 use hookonce_schemas::names::sha256_hex;
 use hookonce_schemas::time::Time;
 
-use super::{Api, Reach, iso, lacks, required, segment};
+use super::contract::{Api, iso, required, segment};
 use crate::Error;
 use crate::client::{Access, Ask, Dialect};
 use crate::poll::Poll;
+use crate::reach::{Reach, lacks};
 
 const VERSION: &str = "2026-10";
 /// Its paging stops at 25,000, so a window that has more is cut in two.

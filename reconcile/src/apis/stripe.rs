@@ -10,10 +10,11 @@ use hookonce_schemas::extract::body_text;
 use hookonce_schemas::{snapshot, time};
 use serde_json::json;
 
-use super::{Api, DAY, POLL_EVERY, Reach, bearer, iso, lacks, segment};
+use super::contract::{Api, DAY, POLL_EVERY, bearer, iso, segment};
 use crate::Error;
 use crate::client::{Ask, Dialect};
 use crate::poll::Poll;
+use crate::reach::{Reach, lacks};
 
 /// The v2 API refuses a request that names no version.
 const V2_VERSION: &str = "2026-12-16.endive";

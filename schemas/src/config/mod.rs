@@ -9,6 +9,7 @@ mod consumer;
 mod document;
 mod handler;
 mod load;
+mod needs;
 mod source;
 mod units;
 mod validate;
@@ -29,7 +30,8 @@ pub use document::{Mistake, Mistakes, Place, read_text, to_text};
 pub use handler::{
     Apply, Condition, Conditions, Handler, ListPath, Missing, NO_STATE, OnNoRows, States, TieBreak, Transition, Upsert,
 };
-pub use load::{Needs, Which, load};
+pub use load::load;
+pub use needs::{Needs, Which};
 pub use source::{Algorithm, BasicAuth, ByType, Encoding, KeyEncoding, Mode, Signature, Source, TimeUnit, Token};
 pub use units::{Moment, Network, OneOrMany, Secret, Size, Span, Zone};
 

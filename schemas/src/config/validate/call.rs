@@ -2,7 +2,7 @@
 
 use http::{HeaderName, HeaderValue};
 
-use super::Section;
+use super::section::{Section, whole_event_field};
 use crate::config::{Call, Consumer, Destination, Format, Handler};
 use crate::names::suggest;
 
@@ -60,6 +60,6 @@ pub(super) fn call(call: &Call, handler: &Handler, consumer: &Consumer, at: &mut
 
     let templates = [&call.path].into_iter().chain(&call.key).chain(call.headers.values());
     for name in templates.flat_map(|it| it.names()).chain(call.body.iter().flatten().map(String::as_str)) {
-        super::whole_event_field("call", name, handler, at);
+        whole_event_field("call", name, handler, at);
     }
 }

@@ -1,42 +1,16 @@
 //! Mistakes that a config's shape alone does not show. What needs a database is checked by the consumer.
 
 mod call;
+mod section;
 mod source;
+
+use section::{Section, whole_event_field};
 
 use super::document::Document;
 use super::{Config, Consumer, Handler, NO_STATE, Needs, Secret, Upsert};
 use crate::envelope::is_kept_header;
 use crate::names::{globs_overlap, suggest};
 use crate::selector::{Part, Selector};
-
-const NAME_BYTES_MAX: usize = 64;
-
-/// Reports mistakes in one table of the config.
-struct Section<'a> {
-    document: &'a mut Document,
-    keys: Vec<&'a str>,
-}
-
-impl Section<'_> {
-    /// `key` may be dotted, or empty for the table itself.
-    fn complain(&mut self, key: &str, message: impl Into<String>) {
-        let keys: Vec<&str> = self.keys.iter().copied().chain(key.split('.')).collect();
-        self.document.complain_at(&keys, message);
-    }
-
-    fn require(&mut self, holds: bool, key: &str, message: &str) {
-        if !holds {
-            self.complain(key, message);
-        }
-    }
-
-    /// Names end up in topics, groups and URLs.
-    fn check_name(&mut self, name: &str) {
-        let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-');
-        let message = format!("the name \"{name}\" must be 1 to {NAME_BYTES_MAX} letters, digits, _ or -");
-        self.require(plain && (1..=NAME_BYTES_MAX).contains(&name.len()), "", &message);
-    }
-}
 
 pub(super) fn config(config: &Config, needs: &Needs, document: &mut Document) {
     database(config.database.as_ref(), &mut Section { document, keys: Vec::new() });
@@ -131,17 +105,6 @@ fn handler(handler: &Handler, config: &Config, at: &mut Section) {
     }
     if let Some(it) = &handler.upsert {
         upsert(it, handler, at);
-    }
-}
-
-fn whole_event_field(key: &str, name: &str, handler: &Handler, at: &mut Section) {
-    match handler.fields.get(name) {
-        None => at.complain(key, format!("there is no field \"{name}\"; {}", suggest(name, handler.fields.keys()))),
-        Some(field) => at.require(
-            !field.reads_item(),
-            key,
-            &format!("{key} is about the whole event, but \"{name}\" reads an item"),
-        ),
     }
 }
 

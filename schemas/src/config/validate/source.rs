@@ -1,6 +1,6 @@
 //! Mistakes in a source. What depends on its provider is checked where the presets are.
 
-use super::Section;
+use super::section::Section;
 use crate::config::{Config, Needs, Source};
 use crate::selector::{Part, Selector};
 
