@@ -27,6 +27,7 @@ mod parsers;
 mod polling;
 mod positions;
 mod providers;
+mod release;
 mod replay;
 mod rig;
 mod states;

@@ -1,0 +1,2 @@
+-- A row for each time that it runs.
+INSERT INTO prices VALUES (:event, :price);
