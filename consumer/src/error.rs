@@ -2,12 +2,12 @@
 //! letters or lets one event stop it.
 
 use hookonce_schemas::config::Mistakes;
-use sqlx::postgres::PgDatabaseError;
+use sqlx::postgres::{PgDatabaseError, PgErrorPosition};
 
 /// Why a batch did not commit. Nothing of it is stored, and no event is to blame.
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
-    /// A deadlock, or too much for one transaction: a smaller batch will do.
+    /// A deadlock or a serialization failure: a smaller batch may do.
     #[error("{0}")]
     Crowded(String),
     /// Postgres or Kafka is away, or the deployment is broken. The position holds until it is mended.
@@ -29,21 +29,24 @@ pub enum Fault {
 pub enum Class {
     Crowded,
     Outage,
-    /// The SQL does not fit the database, whatever the event.
+    /// The SQL does not fit the database, or a value has made it look so, as in `to_tsquery('a b')`.
     Deployment,
     /// The event's own fault.
     Event,
     /// The event may succeed later.
     Heals,
-    /// Maybe a race or a long batch. The event is tried again by itself; then it waits or is dead.
-    Unclear {
-        waits: bool,
-    },
+    /// A duplicate key, which may come from a race with another writer.
+    Race,
+    /// The time is that of a whole call, which may have held other events.
+    TimedOut,
 }
 
 /// For errors in hookonce's own words.
 pub const NO_ROWS_DEAD: &str = "HK001";
 pub const NO_ROWS_WAIT: &str = "HK002";
+pub const HANDLER_TIMED_OUT: &str = "HK003";
+/// Ends a rehearsal that went well, and so undoes it.
+pub const REHEARSED: &str = "HK004";
 /// For what a Rust handler returns, whose text may quote the event.
 pub const HANDLER_DEAD: &str = "HR001";
 pub const HANDLER_WAITS: &str = "HR002";
@@ -54,8 +57,8 @@ pub fn classify(sqlstate: &str, constraint: Option<&str>) -> Class {
         ("40001" | "40P01", _) => Class::Crowded,
         ("23503" | NO_ROWS_WAIT | HANDLER_WAITS, _) => Class::Heals,
         ("23514", _) if constraint.is_none_or(str::is_empty) => Class::Heals,
-        ("23505" | "23P01", _) => Class::Unclear { waits: false },
-        ("57014", _) => Class::Unclear { waits: true },
+        ("23505" | "23P01", _) => Class::Race,
+        ("57014" | HANDLER_TIMED_OUT, _) => Class::TimedOut,
         (_, "08" | "25" | "26" | "28" | "3D" | "40" | "53" | "55" | "57" | "58" | "72" | "F0" | "HV" | "XX") => {
             Class::Outage
         }
@@ -107,11 +110,19 @@ pub struct Failure {
     pub message: String,
     pub detail: String,
     pub constraint: String,
+    /// A Rust handler's statement failed before it ran, so no value is to blame.
+    pub is_unprepared: bool,
 }
 
 impl Failure {
     pub fn new(sqlstate: &str, message: String) -> Self {
-        Self { sqlstate: sqlstate.to_owned(), message, detail: String::new(), constraint: String::new() }
+        Self {
+            sqlstate: sqlstate.to_owned(),
+            message,
+            detail: String::new(),
+            constraint: String::new(),
+            is_unprepared: false,
+        }
     }
 
     /// An error that is not the server's counts as a broken connection.
@@ -120,6 +131,8 @@ impl Failure {
         Self {
             detail: error.detail().unwrap_or_default().to_owned(),
             constraint: error.constraint().unwrap_or_default().to_owned(),
+            is_unprepared: matches!(error.position(), Some(PgErrorPosition::Original(_)))
+                || error.routine() == Some("RevalidateCachedQuery"),
             ..Self::new(error.code(), error.message().to_owned())
         }
     }

@@ -37,7 +37,20 @@ pub enum Unparsable {
     NotJson(#[from] serde_json::Error),
 }
 
+impl Unparsable {
+    /// What the parser said, without the claim that the body is not JSON.
+    pub fn particulars(&self) -> String {
+        if let Self::NotJson(error) = self { error.to_string() } else { self.to_string() }
+    }
+}
+
 impl Extractor {
+    /// Whether the body is JSON. A walk can fail even so: at a string or a number that a path leads into, and that
+    /// no program can hold.
+    pub fn check(body: &[u8]) -> Result<(), Unparsable> {
+        Ok(serde_json::from_str::<IgnoredAny>(body_text(body)?).map(drop)?)
+    }
+
     pub fn new<'p>(paths: impl IntoIterator<Item = &'p Path>) -> Self {
         let mut tree = Self { nodes: vec![Node::default()] };
         for path in paths {

@@ -66,6 +66,7 @@ impl Arguments {
         for (name, settings) in config.consumers.iter().filter(|_| needs.consumes) {
             workers.push(Worker::new(name, settings, log.clone(), health(format!("consumer {name}")))?);
         }
+        let of_destinations = Vec::from_iter(workers.iter().flat_map(Worker::other_healths));
         let reconcilers = Reconciler::all(&config, &needs.apis, &log)?;
         let console = Console::new(&config, &log)?;
         let stop = shutdown::on_signal()?;
@@ -102,6 +103,7 @@ impl Arguments {
                 "ingest needs a source in the config, consume a consumer, and console a [console] or [alerts] section";
             return Err(WrongCall(format!("there is nothing to run: {wanted}")).into());
         }
+        healths.extend(of_destinations);
         if let Some(address) = self.ops_listen {
             let (routes, timeout) =
                 (Ingest::health_routes(healths.clone(), true), config::Ingest::default().header_timeout.0);

@@ -77,6 +77,9 @@ fn show_consumer(consumer: &ConsumerStatus) -> std::io::Result<()> {
     if let Some(trouble) = &consumer.trouble {
         print::line(format!("holding its position: {trouble}"))?;
     }
+    for (name, trouble) in consumer.destinations.iter().filter_map(|it| Some((&it.name, it.trouble.as_ref()?))) {
+        print::line(format!("calls to {name} are held up: {trouble}"))?;
+    }
     for gap in &consumer.gaps {
         let what = match gap.records {
             Some(records) => format!("lost {} before they were read", print::count(records, "record")),

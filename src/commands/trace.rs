@@ -72,7 +72,7 @@ fn show(trace: &Trace) -> std::io::Result<()> {
                 it.consumer.clone(),
                 it.handler.clone(),
                 it.outcome.clone(),
-                it.error.clone().unwrap_or_default(),
+                it.why().unwrap_or_default(),
             ]
         });
         print::table(["DECIDED", "EVENT", "CONSUMER", "HANDLER", "OUTCOME", "WHY"], rows)?;

@@ -11,6 +11,7 @@ mod deployment;
 mod dispatch;
 mod dlq;
 mod drill;
+mod edges;
 mod faults;
 mod fetching;
 mod files;

@@ -239,14 +239,52 @@ impl Model {
     }
 
     fn attempt_and_wake(&mut self, handlers: &[Handler], number: usize, event: &Event) {
-        let mut moved = self.attempt(handlers, number, event) && matches!(handlers[number].kind, Kind::States { .. });
-        while moved {
-            let waits = |it: &Event| it.key == event.key && self.ledger[&(it.id.clone(), number)] == "waiting";
-            let mut waiting: Vec<_> =
-                self.held.iter().filter(|(own, it)| *own == number && waits(it)).map(|(_, it)| it.clone()).collect();
-            waiting.sort_by_key(Event::stamp);
-            moved = waiting.iter().any(|it| self.attempt(handlers, number, it));
+        let key = (event.id.clone(), number);
+        match handlers[number].kind {
+            Kind::Latest { .. } => drop(self.attempt(handlers, number, event)),
+            Kind::Delta { .. } => {
+                let earlier = self.held.iter().take_while(|(own, it)| (*own, &it.id) != (number, &event.id)).count();
+                for first in self.waiting(number, event, earlier) {
+                    self.attempt(handlers, number, &first);
+                    if self.ledger[&(first.id, number)] == "waiting" {
+                        break;
+                    }
+                }
+                self.attempt(handlers, number, event);
+            }
+            Kind::States { jump } => {
+                let was_waiting = self.ledger.get(&key) == Some(&"waiting");
+                while let Some(older) =
+                    self.ready(number, event, jump).filter(|it| was_waiting && it.stamp() < event.stamp())
+                {
+                    self.move_on(handlers, number, &older, jump);
+                }
+                if !was_waiting || self.due.contains(&key) {
+                    self.move_on(handlers, number, event, jump);
+                }
+            }
         }
+    }
+
+    /// Once a state machine has moved, all that are no longer early are tried, oldest first.
+    fn move_on(&mut self, handlers: &[Handler], number: usize, event: &Event, jump: bool) {
+        if self.attempt(handlers, number, event) {
+            while let Some(next) = self.ready(number, event, jump) {
+                self.attempt(handlers, number, &next);
+            }
+        }
+    }
+
+    fn ready(&self, number: usize, like: &Event, jump: bool) -> Option<Event> {
+        let state = self.tables.rows.get(&(number, like.key.clone())).map_or("none", |row| row.1);
+        let waiting = self.waiting(number, like, self.held.len()).into_iter();
+        waiting.filter(|it| is_its_turn(state, it.kind, jump) != Err("waiting")).min_by_key(Event::stamp)
+    }
+
+    /// Those of the first so many held events that wait on this event's entity, in the log's order.
+    fn waiting(&self, number: usize, like: &Event, count: usize) -> Vec<Event> {
+        let waits = |it: &Event| it.key == like.key && self.ledger[&(it.id.clone(), number)] == "waiting";
+        self.held[..count].iter().filter(|(own, it)| *own == number && waits(it)).map(|(_, it)| it.clone()).collect()
     }
 
     fn attempt(&mut self, handlers: &[Handler], number: usize, event: &Event) -> bool {
@@ -331,7 +369,7 @@ async fn a_batch_equals_its_events_one_by_one() {
                 0 => {
                     model.retry_all(&handlers);
                     run(db, "UPDATE hookonce.held SET due_at = '2000-01-01'::timestamptz + id * interval '1s'").await;
-                    // The engine's own timers and nudges would try events that the model does not.
+                    // The engine's own timers and wake-ups would try events that the model does not.
                     let left = "UPDATE hookonce.held SET due_at = 'infinity' WHERE extract(year FROM due_at) <> 2000; SELECT FROM hookonce.held WHERE due_at < now()";
                     while !run(db, left).await.is_empty() {
                         engine.retry().await.unwrap();

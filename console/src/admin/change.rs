@@ -95,7 +95,8 @@ impl Team<'_> {
         let possible = chosen.iter().filter(|(_, has_handler)| *has_handler || change.action == Action::Discard);
         let ids: Vec<_> = possible.map(|(id, _)| *id).collect();
         let orphaned = chosen.len() - ids.len();
-        let (held_ids, mut event_ids): (Vec<_>, Vec<_>) = dead_letters::lock(db, &ids).await?.into_iter().unzip();
+        let (held_ids, mut event_ids): (Vec<_>, Vec<_>) =
+            dead_letters::lock(db, self.name, &ids).await?.into_iter().unzip();
         let mut locked = calls::lock(db, self.name, &ids).await?;
         let is_careful = change.action == Action::Replay && !change.force;
         let need_force = locked.extract_if(.., |call| call.is_risky && is_careful).count();

@@ -59,6 +59,7 @@ fn steps(trace: &Trace) -> Vec<(Time, Markup)> {
         let step = html! {
             (badge(&it.outcome)) " in " b { (it.consumer) } " · " (it.handler)
             p.quiet { (search_link(&it.event_id)) }
+            @if let Some(later) = &it.overtaken_by { p { "It waited, and was applied after the later event " (search_link(later)) } }
             (held(&it.consumer, &it.handler, &it.event_id, &it.error))
         };
         (it.decided_at, step)

@@ -98,7 +98,11 @@ fn of_consumer(consumer: &ConsumerStatus, history: &History, now: Time) -> Vec<T
         _ if !consumer.is_running => Some(format!("{name} is not running")),
         Some(why) => Some(format!("{name} is holding its position: {why}")),
         None => {
-            unmoved.filter(|since| now - since.at > STUCK_AFTER).map(|_| format!("{name} is behind and not moving"))
+            let of_calls = consumer.destinations.iter().find_map(|it| {
+                it.trouble.as_ref().map(|why| format!("The calls of {name} to {} are held up: {why}", it.name))
+            });
+            let is_stuck = unmoved.is_some_and(|since| now - since.at > STUCK_AFTER);
+            is_stuck.then(|| format!("{name} is behind and not moving")).or(of_calls)
         }
     };
     let gaps =

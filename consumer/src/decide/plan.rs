@@ -3,7 +3,6 @@
 //! Decisions are made ahead, on a copy of the progress, assuming that each effect succeeds and that the user's
 //! rows are as last seen. The database checks both, and only the decisions that held are accepted.
 
-use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use hookonce_schemas::config::{Apply, Missing, NO_STATE};
@@ -11,40 +10,14 @@ use hookonce_schemas::envelope::Rank;
 use hookonce_schemas::value::Value;
 
 use super::order;
+use super::slots::Slots;
+use super::turns::{Lines, Taken, Turn, Turns, Unloaded};
 use crate::model::job::{Job, Key, OnceKey, Task};
 use crate::model::outcome::Outcome;
 use crate::model::version::Version;
 
 /// A user's row as `Reads` gives it. `None` if there is none.
 pub type Seen = Option<Arc<str>>;
-
-/// Numbers the distinct things that jobs share, so that progress is a few flat lists and cheap to copy.
-pub struct Slots<K> {
-    /// Sorted, which is the order that they are locked in.
-    pub keys: Vec<K>,
-    pub of_job: Vec<Option<usize>>,
-}
-
-impl<K: Ord + Copy> Slots<K> {
-    pub fn new(keys_of_jobs: impl Iterator<Item = Option<K>>) -> Self {
-        let wanted: Vec<_> = keys_of_jobs.collect();
-        let mut keys: Vec<K> = wanted.iter().flatten().copied().collect();
-        keys.sort_unstable();
-        keys.dedup();
-        Self { of_job: wanted.iter().map(|key| keys.binary_search(key.as_ref()?).ok()).collect(), keys }
-    }
-}
-
-impl<'a> Slots<Key<'a>> {
-    /// Each entity, with the version of the last of these jobs that has it.
-    pub fn last_versions(&self, jobs: &'a [Job<'_>]) -> Vec<(Key<'a>, Option<&'a Version>)> {
-        let mut last: Vec<_> = self.keys.iter().map(|key| (*key, None)).collect();
-        for (job, slot) in jobs.iter().zip(&self.of_job) {
-            slot.iter().for_each(|slot| last[*slot].1 = job.version());
-        }
-        last
-    }
-}
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Write {
@@ -58,6 +31,7 @@ pub enum Write {
 #[derive(Debug, Clone)]
 pub struct Decision<'a> {
     pub job: usize,
+    pub turn: Turn,
     pub outcome: Outcome,
     /// It holds only if the user's row still reads so.
     pub expects: Option<Seen>,
@@ -76,6 +50,7 @@ impl Decision<'_> {
     pub fn without_effect(job: usize, outcome: Outcome) -> Self {
         Self {
             job,
+            turn: Turn::Run,
             outcome,
             expects: None,
             advances: false,
@@ -88,11 +63,12 @@ impl Decision<'_> {
     }
 }
 
-/// The last decision on each job. A waiting event that was never woken has none.
-pub type Decided<'a> = Vec<Option<Decision<'a>>>;
+/// The last decision on each job, after how many others it came. A job that was never tried has none.
+pub type Decided<'a> = Vec<Option<(usize, Decision<'a>)>>;
 
 pub struct Plan<'a> {
     pub jobs: &'a [Job<'a>],
+    pub lines: Lines<'a>,
     pub entities: Slots<Key<'a>>,
     pub rows: Slots<Key<'a>>,
     pub once_keys: Slots<OnceKey<'a>>,
@@ -102,21 +78,19 @@ pub struct Plan<'a> {
 
 #[derive(Clone)]
 pub struct Progress<'a> {
-    queue: VecDeque<usize>,
-    /// How many jobs the queue began with.
-    queued: usize,
+    pub turns: Turns,
     pub versions: Vec<Option<&'a Version>>,
     pub rows: Vec<Seen>,
     /// Whether each once key can still be taken.
     pub once_keys_free: Vec<bool>,
-    /// The jobs that wait on each entity's state machine.
-    parked: HashMap<usize, Vec<usize>>,
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(jobs: &'a [Job<'a>], redo: bool) -> Self {
+    /// The first `own` jobs are to be done. The others were waiting, and are tried only as their lines say.
+    pub fn new(jobs: &'a [Job<'a>], own: usize, unloaded: &Unloaded, redo: bool) -> Self {
         Self {
             jobs,
+            lines: Lines::new(jobs, own, Slots::new(jobs.iter().map(|job| job.line().filter(|_| !redo))), unloaded),
             entities: Slots::new(jobs.iter().map(Job::versioned_entity)),
             rows: Slots::new(jobs.iter().map(Job::read_row)),
             once_keys: Slots::new(jobs.iter().map(|job| job.once_key().filter(|_| !redo))),
@@ -124,45 +98,48 @@ impl<'a> Plan<'a> {
         }
     }
 
-    /// The first `queued` jobs are to be done. The others were waiting, and are tried only if woken.
     pub fn begin(
         &self,
-        queued: usize,
         versions: Vec<Option<&'a Version>>,
         rows: Vec<Seen>,
         once_keys_free: Vec<bool>,
     ) -> Progress<'a> {
-        let mut progress =
-            Progress { queue: (0..queued).collect(), queued, versions, rows, once_keys_free, parked: HashMap::new() };
-        // One that is queued for a retry may be woken before its turn, as it would be one by one.
-        (0..self.jobs.len()).filter(|job| self.was_waiting(*job)).for_each(|job| self.park(&mut progress, job));
-        progress
+        Progress { turns: self.lines.begin(), versions, rows, once_keys_free }
     }
 
-    /// The next decisions, if all goes well.
+    /// The next decisions, if all goes well. A rehearsal is the last.
     pub fn ahead(&self, progress: &Progress<'a>, count_max: usize) -> Vec<Decision<'a>> {
-        let (mut draft, mut decisions) = (progress.clone(), Vec::new());
-        while let Some(&job) = draft.queue.front().filter(|_| decisions.len() < count_max) {
-            let decision = match &self.jobs[job].task {
+        let (mut draft, mut decisions) = (progress.clone(), Vec::<Decision>::new());
+        while decisions.len() < count_max
+            && decisions.last().is_none_or(|last| last.turn != Turn::Rehearse)
+            && let Some((job, turn)) = self.lines.next(&draft.turns, self.is_early(&draft))
+        {
+            let mut decision = match &self.jobs[job].task {
+                _ if turn == Turn::Defer => Decision::without_effect(
+                    job,
+                    Outcome::waiting("earlier events of its entity are being tried first"),
+                ),
                 Ok(task) if self.redo => self.decide_redo(&draft, job, task),
                 Ok(task) => self.decide(&draft, job, task),
                 Err(outcome) => Decision::without_effect(job, outcome.clone()),
             };
+            if turn == Turn::Defer || decision.acts {
+                decision.turn = turn;
+            }
             self.accept(&mut draft, &decision);
             decisions.push(decision);
         }
         decisions
     }
 
-    /// Takes the decision on the job at the head of the queue as done.
+    /// Takes the next decision as done.
     pub fn accept(&self, progress: &mut Progress<'a>, decision: &Decision<'a>) {
-        let job = decision.job;
-        progress.queue.pop_front();
-        if let Some(parked) = self.entities.of_job[job].and_then(|entity| progress.parked.get_mut(&entity)) {
-            parked.retain(|other| *other != job);
-        }
-        if decision.outcome.waits() {
-            self.park(progress, job);
+        let Decision { job, turn, advances, .. } = *decision;
+        let stays_in_line = matches!(&decision.outcome, Outcome::Held(hold) if hold.waits && !hold.is_apart);
+        let has_effect = decision.outcome == Outcome::Applied;
+        self.lines.take(&mut progress.turns, Taken { job, turn, stays_in_line, has_effect, advances });
+        if turn == Turn::Rehearse {
+            return;
         }
         if let Some(once_key) = self.once_keys.of_job[job].filter(|_| decision.acts) {
             progress.once_keys_free[once_key] = false;
@@ -170,28 +147,28 @@ impl<'a> Plan<'a> {
         if let (Some(row), Some(write)) = (self.rows.of_job[job], decision.write) {
             progress.rows[row] = (write != Write::Delete).then(|| decision.state.unwrap_or_default().into());
         }
-        if let Some(entity) = self.entities.of_job[job].filter(|_| decision.advances) {
+        if let Some(entity) = self.entities.of_job[job].filter(|_| advances) {
             progress.versions[entity] = self.jobs[job].version();
-            let mut woken = progress.parked.remove(&entity).unwrap_or_default();
-            woken.sort_by_key(|job| {
-                self.jobs[*job].version().map(|version| (version.number, version.rank, &version.event_id))
-            });
-            if woken.iter().any(|job| *job < progress.queued && self.was_waiting(*job)) {
-                progress.queue.retain(|job| !woken.contains(job));
-            }
-            woken.into_iter().rev().for_each(|job| progress.queue.push_front(job));
         }
     }
 
-    fn was_waiting(&self, job: usize) -> bool {
-        self.jobs[job].held.is_some_and(|held| held.wakes)
+    /// Whether a job of one state machine's line would only wait again. Thousands that are alike get one answer.
+    fn is_early(&self, progress: &Progress<'a>) -> impl FnMut(usize) -> bool {
+        let mut answers = Vec::new();
+        move |job| {
+            let Ok(task) = &self.jobs[job].task else { return false };
+            let kind = (self.rows.of_job[job], &task.transitions, self.is_older(progress, job));
+            answers.iter().find(|(known, _)| *known == kind).map(|(_, answer)| *answer).unwrap_or_else(|| {
+                let answer = self.decide(progress, job, task).outcome.waits();
+                answers.push((kind, answer));
+                answer
+            })
+        }
     }
 
-    fn park(&self, progress: &mut Progress<'a>, job: usize) {
-        let has_states = self.jobs[job].task.as_ref().is_ok_and(|task| task.handler.machine.is_some());
-        if let Some(entity) = self.entities.of_job[job].filter(|_| has_states) {
-            progress.parked.entry(entity).or_default().push(job);
-        }
+    fn is_older(&self, progress: &Progress<'a>, job: usize) -> bool {
+        let last = self.entities.of_job[job].and_then(|entity| progress.versions[entity]);
+        last.zip(self.jobs[job].version()).is_some_and(|(last, own)| own.number < last.number)
     }
 
     fn decide(&self, progress: &Progress<'a>, job: usize, task: &'a Task<'a>) -> Decision<'a> {
@@ -244,7 +221,7 @@ impl<'a> Plan<'a> {
             return Err(Outcome::waiting(&format!("{} has no row with this key yet", upsert.table)));
         }
         if let Some(machine) = &task.handler.machine {
-            let older = last.is_some_and(|last| version.number < last.number);
+            let older = self.is_older(progress, decision.job);
             decision.state = Some(machine.decide(&task.transitions, seen.unwrap_or(NO_STATE), older)?);
         } else if last.is_none()
             && seen.and_then(|text| order::number(Value::Text(text))).is_some_and(|it| version.number <= it)

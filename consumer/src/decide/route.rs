@@ -1,81 +1,98 @@
-//! From an event to a job for each handler that takes it, with every value converted. Pure.
+//! From an event to a job for each handler that takes it. Pure.
 
-use std::borrow::Cow;
-
-use hookonce_schemas::config::{self, Transition};
 use hookonce_schemas::envelope::{Envelope, Event, Rank};
-use hookonce_schemas::extract::Found;
-use hookonce_schemas::names::{bounded, excerpt, glob_matches, join, short_hash};
-use hookonce_schemas::selector::{Part, Scope, Selector};
-use hookonce_schemas::value::Value;
-use sha2::{Digest, Sha256};
+use hookonce_schemas::extract::{Extractor, Found};
+use hookonce_schemas::selector::Scope;
 
-use super::order;
-use super::request::Fields;
-use crate::model::call::Request;
-use crate::model::column::Argument;
-use crate::model::job::{Held, Job, Occasion, Row, Step, Task};
+use super::task;
+use crate::model::job::{Held, Job, Task};
 use crate::model::outcome::Outcome;
-use crate::model::program::{Handler, Input, Outbound, Program, Statement};
-use crate::model::version::Version;
+use crate::model::program::{Handler, Program};
 
-/// Bounds on what one event makes a `for_each` do. GitHub's largest pushes have 2,048 commits.
-const ITEMS_MAX: usize = 100_000;
-const ARGUMENT_BYTES_MAX: usize = 128 << 20;
+/// A batch ends with the event that takes its tasks past this weight.
+pub const WEIGHT_MAX: usize = 32 << 20;
 
-/// The jobs of these deliveries, in every handler or in `only` one.
-pub fn all<'a>(program: &'a Program, events: &'a [Event], only: Option<&str>) -> Vec<Job<'a>> {
-    let mut jobs = Vec::new();
-    events.iter().for_each(|event| live(program, event, &mut jobs));
-    if let Some(name) = only {
-        jobs.retain(|job| program.handler(job.handler_id).is_some_and(|it| it.name == name));
+/// The jobs of these deliveries, in every handler or in `only` one, and how many deliveries they cover.
+pub fn deliveries<'a>(program: &'a Program, events: &'a [Event], only: Option<&str>) -> (Vec<Job<'a>>, usize) {
+    let is_wanted =
+        |job: &Job| only.is_none_or(|name| program.handler(job.handler_id).is_some_and(|it| it.name == name));
+    while_light(events, |number, event, jobs| jobs.extend(live(program, event, number).into_iter().filter(is_wanted)))
+}
+
+/// The jobs of these held events under today's config, and how many of the events they cover. One that no handler
+/// could read, and that can be read now, is also delivered to those that take it.
+pub fn retries<'a>(program: &'a Program, held: &'a [Held]) -> (Vec<Job<'a>>, usize) {
+    while_light(held, |number, held, jobs| {
+        let job = again(program, held, number);
+        if held.handler == program.registration.unreadable && matches!(job.task, Err(Outcome::Skipped)) {
+            jobs.extend(live(program, &held.event, number));
+        }
+        jobs.push(job);
+    })
+}
+
+fn while_light<'a, T>(all: &'a [T], add: impl Fn(usize, &'a T, &mut Vec<Job<'a>>)) -> (Vec<Job<'a>>, usize) {
+    let (mut jobs, mut weight) = (Vec::with_capacity(all.len()), 0);
+    for (number, one) in all.iter().enumerate() {
+        if weight > WEIGHT_MAX {
+            return (jobs, number);
+        }
+        let before = jobs.len();
+        add(number, one, &mut jobs);
+        weight += weight_of(&jobs[before..]);
     }
-    jobs
+    (jobs, all.len())
+}
+
+fn weight_of(jobs: &[Job<'_>]) -> usize {
+    jobs.iter().filter_map(|job| job.task.as_ref().ok()).map(|task| task.weight).sum()
 }
 
 /// The jobs of a delivery, in the order that the handlers are written. Unless a `when` must see the body, they
 /// are left for `complete`, so that Postgres need not wait for the parsing, and a known duplicate needs none.
-pub fn live<'a>(program: &'a Program, event: &'a Event, jobs: &mut Vec<Job<'a>>) {
+fn live<'a>(program: &'a Program, event: &'a Event, number: usize) -> Vec<Job<'a>> {
     let envelope = &event.envelope;
     let takers = || program.handlers.iter().filter(|it| takes(it, envelope));
-    let job = |handler_id, task| Job { event, handler_id, scope: envelope.scope(), held: None, task, is_routed: true };
+    let job = |handler_id, task, is_routed| Job {
+        event,
+        number,
+        handler_id,
+        scope: envelope.scope(),
+        held: None,
+        task,
+        is_routed,
+    };
     if envelope.unreadable.is_none() && takers().all(|it| it.spec.when.is_empty()) {
-        return jobs.extend(takers().map(|it| Job { is_routed: false, ..job(it.identity.id, Err(Outcome::Skipped)) }));
+        return takers().map(|it| job(it.identity.id, Err(Outcome::Skipped), false)).collect();
     }
     match read(program, event) {
-        Ok(found) => jobs.extend(takers().filter_map(|it| Some(job(it.identity.id, task(it, event, &found)?)))),
-        Err(outcome) => jobs.push(job(program.unreadable, Err(outcome))),
+        Ok(found) => takers().filter_map(|it| Some(job(it.identity.id, task(it, event, &found)?, true))).collect(),
+        Err(outcome) => vec![job(program.registration.unreadable, Err(outcome), true)],
     }
 }
 
-/// Gives their tasks to the jobs that `live` left without.
-pub fn complete<'a>(program: &'a Program, jobs: &mut [Job<'a>]) {
-    let are_alike = |a: &Job, b: &Job| std::ptr::eq(a.event, b.event) && a.is_routed == b.is_routed;
+/// Gives their tasks to the jobs that are still without, until their `weight` is too much. Those of a batch's first
+/// event always get theirs.
+pub fn complete<'a>(program: &'a Program, jobs: &mut [Job<'a>], weight: &mut usize) {
+    let are_alike = |a: &Job, b: &Job| a.number == b.number && a.is_routed == b.is_routed;
     for of_one in jobs.chunk_by_mut(are_alike).filter(|jobs| !jobs[0].is_routed) {
+        if *weight > WEIGHT_MAX && of_one[0].number > 0 {
+            return;
+        }
         let found = read(program, of_one[0].event);
-        for job in of_one {
-            let routed = |found| task(program.handler(job.handler_id)?, job.event, found);
-            job.task =
-                found.as_ref().map_err(Outcome::clone).and_then(|it| routed(it).unwrap_or(Err(Outcome::Skipped)));
+        for job in &mut *of_one {
+            job.task = task_of(program.handler(job.handler_id), job.event, &found);
             job.is_routed = true;
         }
+        *weight += weight_of(of_one);
     }
 }
 
-/// The job of a held event, under today's config.
-pub fn again<'a>(program: &'a Program, held: &'a Held) -> Job<'a> {
-    let envelope = &held.event.envelope;
-    let handler = program.handler(held.handler).filter(|it| takes(it, envelope));
-    let task = read(program, &held.event)
-        .and_then(|found| handler.and_then(|it| task(it, &held.event, &found)).unwrap_or(Err(Outcome::Skipped)));
-    Job {
-        event: &held.event,
-        handler_id: held.handler,
-        scope: envelope.scope(),
-        held: Some(held),
-        task,
-        is_routed: true,
-    }
+fn again<'a>(program: &'a Program, held: &'a Held, number: usize) -> Job<'a> {
+    let Held { event, handler: handler_id, scope, .. } = held;
+    let handler = program.handler(*handler_id).filter(|it| takes(it, &event.envelope));
+    let task = task_of(handler, event, &read(program, event));
+    Job { event, number, handler_id: *handler_id, scope: scope.into(), held: Some(held), task, is_routed: true }
 }
 
 fn takes(handler: &Handler, envelope: &Envelope) -> bool {
@@ -83,195 +100,41 @@ fn takes(handler: &Handler, envelope: &Envelope) -> bool {
         && (envelope.rank != Rank::Snapshot || handler.spec.sees_snapshots())
 }
 
-fn read<'a>(program: &'a Program, event: &'a Event) -> Result<Found<'a>, Outcome> {
-    let unreadable = |why: &str| Outcome::held(false, why.split(": ").next().unwrap_or(why), why);
-    match &event.envelope.unreadable {
-        Some(why) => Err(unreadable(why)),
-        None => program.extractor.walk(&event.body).map_err(|error| unreadable(&error.to_string())),
+/// `None` for JSON in which some handler's path leads into a broken value, such as half of a surrogate pair.
+type Body<'a> = Option<Found<'a>>;
+
+fn read<'a>(program: &'a Program, event: &'a Event) -> Result<Body<'a>, Outcome> {
+    if let Some(why) = &event.envelope.unreadable {
+        return Err(unreadable(why));
     }
+    match program.extractor.walk(&event.body) {
+        Ok(found) => Ok(Some(found)),
+        Err(_) => Extractor::check(&event.body).map(|()| None).map_err(|error| unreadable(&error.to_string())),
+    }
+}
+
+fn unreadable(why: &str) -> Outcome {
+    Outcome::held(false, why.split(": ").next().unwrap_or(why), why)
+}
+
+fn task_of<'a>(handler: Option<&'a Handler>, event: &Event, body: &Result<Body, Outcome>) -> Result<Task<'a>, Outcome> {
+    let body = body.as_ref().map_err(Outcome::clone)?;
+    handler.and_then(|it| task(it, event, body)).unwrap_or(Err(Outcome::Skipped))
 }
 
 /// `None` if the handler's `when` leaves the event out.
-fn task<'a>(handler: &'a Handler, event: &Event, found: &Found<'_>) -> Option<Result<Task<'a>, Outcome>> {
-    let scope = Scope {
-        body: &event.body,
-        found,
-        item: None,
-        headers: &event.headers,
-        envelope: Some(&event.envelope),
-        hashes: None,
+fn task<'a>(handler: &'a Handler, event: &Event, body: &Body) -> Option<Result<Task<'a>, Outcome>> {
+    let with = |found: &Found| {
+        let (headers, envelope) = (&event.headers, Some(&event.envelope));
+        let scope = Scope { body: &event.body, found, item: None, headers, envelope, hashes: None };
+        handler.spec.when.hold(scope).then(|| task::build(handler, event, scope))
     };
-    handler.spec.when.hold(scope).then(|| build(handler, event, scope))
-}
-
-fn build<'a: 'v, 'v>(handler: &'a Handler, event: &Event, scope: Scope<'_, 'v>) -> Result<Task<'a>, Outcome> {
-    let spec = &handler.spec;
-    let is_type = |globs: &[String]| globs.iter().any(|glob| glob_matches(glob, &event.envelope.event_type));
-    let fits = |(_, it): &(usize, &'v Transition)| is_type(&it.on) && it.when.hold(scope);
-    let declared = spec.states.iter().flat_map(|states| states.transitions.iter().enumerate());
-    let transitions: Vec<_> = declared.filter(fits).map(|(index, _)| index).collect();
-    if spec.states.is_some() && transitions.is_empty() {
-        return Err(Outcome::Skipped);
-    }
-    let deletes = spec.upsert.as_ref().is_some_and(|upsert| is_type(&upsert.delete_on));
-
-    let mut digest = Sha256::new();
-    for (name, selector) in spec.fields.iter().filter(|(_, selector)| !deletes && !selector.reads_item()) {
-        let value = field(name, selector, scope)?;
-        if spec.is_ordered() && *selector != Selector::Envelope(Part::Id) {
-            digest.update(value.json().as_bytes());
-            digest.update([0]);
+    match body.as_ref().ok_or_else(|| handler.extractor.walk(&event.body)) {
+        Ok(found) => with(found),
+        Err(Ok(own)) => with(&own),
+        Err(Err(error)) => {
+            let cause = "a path of this handler leads into a value that cannot be read";
+            Some(Err(Outcome::held(false, cause, &format!("{cause}: {}", error.particulars()))))
         }
     }
-    let row = match &handler.upsert {
-        Some(upsert) => {
-            let key = arguments(&upsert.key, scope)?;
-            let parts = upsert.key.iter().zip(&key).map(|(input, value)| match value {
-                Some(value) => Ok(input.kind.identity(value)),
-                None => Err(Outcome::dead(&format!("the key field \"{}\" is null", input.field))),
-            });
-            let id = join(&parts.collect::<Result<Vec<_>, _>>()?);
-            Some(Row { id, key, rest: if deletes { None } else { Some(arguments(&upsert.rest, scope)?) } })
-        }
-        None => None,
-    };
-    let entity = match (&spec.entity, &row) {
-        (Some(parts), _) => Some(joined("entity", parts.iter(), scope)?),
-        (None, Some(row)) => Some(row.id.clone()),
-        (None, None) => event.envelope.entity.as_ref().map(|entity| match &event.envelope.account {
-            // Two shops may each have an order 1001.
-            Some(account) if spec.is_ordered() => join(&[account, entity]),
-            _ => entity.clone(),
-        }),
-    };
-    if spec.is_ordered() && entity.is_none() {
-        return Err(Outcome::dead("the event has no @entity to be ordered by; set the handler's `entity`"));
-    }
-    let version = spec.is_ordered().then(|| version(handler, event, scope, deletes, digest)).transpose()?;
-    let once_key =
-        spec.once_per.as_ref().map(|names| joined("once_per", names.iter().map(|name| &spec.fields[name]), scope));
-    let once_key = once_key.transpose()?;
-    let mut effects = effects(handler, scope)?;
-    if let Some(outbound) = &handler.call {
-        let occasion = Occasion { handler, event, entity: entity.as_deref(), once_key: once_key.as_deref() };
-        let arguments = call(occasion, outbound, scope, spec)?;
-        effects.push(Step { statement: &outbound.enqueue, arguments, item: None });
-    }
-    Ok(Task {
-        handler,
-        entity,
-        version,
-        row,
-        transitions,
-        once_key,
-        skip_if: handler.skip_if.as_ref().map(|statement| step(statement, scope, None)).transpose()?,
-        effects,
-    })
-}
-
-fn version<'v>(
-    handler: &'v Handler,
-    event: &Event,
-    scope: Scope<'_, 'v>,
-    deletes: bool,
-    digest: Sha256,
-) -> Result<Version, Outcome> {
-    let spec = &handler.spec;
-    let selector = spec.version.as_ref().unwrap_or(&Selector::Envelope(Part::Time));
-    let value = selector
-        .select(scope)
-        .ok_or_else(|| Outcome::dead(&format!("the version is missing: the event has no {selector}")))?;
-    let number = order::number(value)
-        .ok_or_else(|| refuse(&format!("the version at {selector} is neither a number nor a time"), value))?;
-    let tie = spec.tie_break.as_ref().and_then(|it| spec.fields[&it.field].select(scope)?.text());
-    Ok(Version {
-        number,
-        rank: if deletes { Rank::Deleted } else { event.envelope.rank },
-        tie: tie.map(|text| bounded(&text).into_owned()),
-        sequence: event.envelope.sequence.as_deref().and_then(|text| order::number(Value::Text(text))),
-        event_id: event.envelope.id.clone(),
-        digest: short_hash(digest),
-    })
-}
-
-fn effects<'a: 'v, 'v>(handler: &'a Handler, scope: Scope<'_, 'v>) -> Result<Vec<Step<'a>>, Outcome> {
-    let Some(list) = &handler.spec.for_each else {
-        return handler.sql.iter().map(|statement| step(statement, scope, None)).collect();
-    };
-    let items = list.0.select(scope).and_then(Value::items);
-    let items = items.ok_or_else(|| Outcome::dead(&format!("for_each: the event has no list at {}", list.0)))?;
-    let (mut steps, mut bytes) = (Vec::new(), 0);
-    for (index, item) in items.iter().enumerate() {
-        let found =
-            handler.items.walk(item.as_bytes()).map_err(|error| Outcome::dead(&format!("for_each: {error}")))?;
-        for statement in &handler.sql {
-            let step =
-                step(statement, Scope { item: Some(&found), ..scope }, Some(index + 1)).map_err(|mut outcome| {
-                    if let Outcome::Held(hold) = &mut outcome {
-                        hold.error += &format!(", in item {}", index + 1);
-                    }
-                    outcome
-                })?;
-            bytes += step.arguments.iter().flatten().map(String::len).sum::<usize>();
-            steps.push(step);
-        }
-        if items.len() > ITEMS_MAX || bytes > ARGUMENT_BYTES_MAX {
-            return Err(Outcome::dead("for_each: the list has over 100,000 items, or its values come to over 128 MiB"));
-        }
-    }
-    Ok(steps)
-}
-
-fn call<'a: 'v, 'v>(
-    occasion: Occasion<'_>,
-    outbound: &Outbound,
-    scope: Scope<'_, 'v>,
-    spec: &'a config::Handler,
-) -> Result<Vec<Argument>, Outcome> {
-    let mut fields = Fields::default();
-    for (name, selector) in spec.fields.iter().filter(|(_, selector)| !selector.reads_item()) {
-        fields.0.insert(name.into(), field(name, selector, scope)?);
-    }
-    let arguments = |call: &config::Call| {
-        // They are written anew for each attempt, but a value that cannot go in one should show now.
-        fields.headers(call)?;
-        let key = call.key.as_ref().map_or_else(|| Ok(occasion.derived_key(0)), |template| fields.key(template))?;
-        let request = fields.request(spec, call, || Request::original(occasion.event))?;
-        occasion.arguments(outbound.destination, key, request, Some(fields.to_json()))
-    };
-    spec.call.as_ref().map_or(Ok(Vec::new()), arguments).map_err(|why| Outcome::dead(&why))
-}
-
-fn step<'a: 'v, 'v>(statement: &'a Statement, scope: Scope<'_, 'v>, item: Option<usize>) -> Result<Step<'a>, Outcome> {
-    Ok(Step { statement, arguments: arguments(&statement.inputs, scope)?, item })
-}
-
-fn arguments<'v>(inputs: &'v [Input], scope: Scope<'_, 'v>) -> Result<Vec<Argument>, Outcome> {
-    let convert = |input: &'v Input| {
-        let value = field(&input.field, &input.selector, scope)?;
-        let unfit = |why| {
-            refuse(&format!("the field \"{}\" does not fit {}: its value {why}", input.field, input.shown), value)
-        };
-        input.kind.convert(value).map_err(unfit)
-    };
-    inputs.iter().map(convert).collect()
-}
-
-fn field<'v>(name: &str, selector: &'v Selector, scope: Scope<'_, 'v>) -> Result<Value<'v>, Outcome> {
-    selector
-        .select(scope)
-        .ok_or_else(|| Outcome::dead(&format!("the field \"{name}\" is missing: the event has no {selector}")))
-}
-
-fn joined<'v>(what: &str, parts: impl Iterator<Item = &'v Selector>, scope: Scope<'_, 'v>) -> Result<String, Outcome> {
-    let text = |part: &'v Selector| {
-        part.select(scope)
-            .and_then(Value::text)
-            .ok_or_else(|| Outcome::dead(&format!("{what} needs {part}, which is missing or null")))
-    };
-    Ok(join(&parts.map(text).collect::<Result<Vec<Cow<str>>, _>>()?))
-}
-
-fn refuse(cause: &str, value: Value<'_>) -> Outcome {
-    Outcome::held(false, cause, &format!("{cause} ({})", excerpt(&value.json())))
 }

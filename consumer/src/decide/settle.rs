@@ -1,19 +1,25 @@
-//! What follows from a batch's decisions: the final outcomes, their counts, and whom they wake.
+//! What follows from a batch's decisions: the final outcomes, their counts, and whom they wake. Pure.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use hookonce_schemas::config::{Consumer, Missing, OnNoRows};
 use hookonce_schemas::envelope::{Event, Via};
 use hookonce_schemas::snapshot;
 
-use super::plan::Decided;
-use crate::model::job::Job;
+use super::plan::{Decided, Decision, Plan};
+use super::turns::Turn;
+use crate::model::job::{Job, Key, Settled};
 use crate::model::outcome::{Outcome, Tally};
 use crate::model::program::Program;
 
+/// A waiting event is tried again after a quarter of its age, within these bounds.
+const RETRY_AFTER_MIN: Duration = Duration::from_secs(1);
+const RETRY_AFTER_MAX: Duration = Duration::from_secs(300);
+
 /// A hint for each tie that a fetch can settle. One whose snapshot the handler would not see is not worth a read.
 pub fn ties(settings: &Consumer, jobs: &[Job<'_>], decided: &Decided) -> Vec<Event> {
-    let tied = decided.iter().flatten().filter(|decision| decision.tie).map(|decision| &jobs[decision.job]);
+    let tied = decided.iter().flatten().filter(|(_, it)| it.tie).map(|(_, it)| &jobs[it.job]);
     let can_be_settled = |job: &&Job| {
         let (envelope, spec) = (&job.event.envelope, job.task.as_ref().map(|task| &task.handler.spec));
         settings.fetchable.contains(&envelope.source)
@@ -24,45 +30,91 @@ pub fn ties(settings: &Consumer, jobs: &[Job<'_>], decided: &Decided) -> Vec<Eve
     tied.filter(can_be_settled).map(|job| job.event.to_hint(Via::Tie, &[])).collect()
 }
 
-/// The final outcome on each job that was tried, counted.
-pub fn settle<'j, 'a>(
-    program: &Program,
-    jobs: &'j [Job<'a>],
-    decided: &mut Decided,
-    tallies: &mut BTreeMap<i32, Tally>,
-) -> Vec<(&'j Job<'a>, Outcome)> {
-    let mut outcomes = Vec::with_capacity(jobs.len());
-    for (job, decision) in jobs.iter().zip(decided).filter_map(|(job, decision)| Some((job, decision.take()?))) {
-        let mut outcome = decision.outcome;
-        if let (Outcome::Held(hold), Some(held), Some(handler)) =
-            (&mut outcome, job.held, program.handler(job.handler_id))
+/// The final outcome of each job that was tried, counted.
+pub fn settle<'a>(plan: &Plan<'a>, decided: Decided, tallies: &mut BTreeMap<i32, Tally>) -> Vec<Settled<'a>> {
+    let (overtakers, mut settled) = (overtakers(plan, &decided), Vec::with_capacity(plan.jobs.len()));
+    for (_, Decision { job: index, turn, mut outcome, tie, is_old_news, .. }) in decided.into_iter().flatten() {
+        let job = &plan.jobs[index];
+        // It stays as it was, and due.
+        if turn == Turn::Defer && job.held.is_some() {
+            continue;
+        }
+        let mut retry_in = None;
+        if let (Outcome::Held(hold), Ok(task)) = (&mut outcome, &job.task)
             && hold.waits
-            && held.age >= handler.spec.wait_for.0
         {
-            let too_long = format!("waited longer than {}: ", handler.spec.wait_for);
-            hold.cause.insert_str(0, &too_long);
-            hold.error.insert_str(0, &too_long);
-            (hold.waits, hold.overdue) = (false, true);
+            let (age, wait_for) = (job.held.map_or(Duration::ZERO, |held| held.age), task.handler.spec.wait_for);
+            if age < wait_for.0 {
+                retry_in = Some((age / 4).clamp(RETRY_AFTER_MIN, RETRY_AFTER_MAX).min(wait_for.0 - age));
+            } else {
+                let too_long = format!("waited longer than {wait_for}: ");
+                hold.cause.insert_str(0, &too_long);
+                hold.error.insert_str(0, &too_long);
+                (hold.waits, hold.overdue) = (false, true);
+            }
         }
         let tally = tallies.entry(job.handler_id).or_default();
         tally.count(&outcome);
-        tally.ties += i64::from(decision.tie);
-        let is_news = job.event.envelope.via != Via::Webhook && job.held.is_none() && !decision.is_old_news;
-        tally.reconciled += i64::from(is_news);
-        outcomes.push((job, outcome));
+        tally.ties += i64::from(tie);
+        tally.reconciled += i64::from(job.event.envelope.via != Via::Webhook && job.held.is_none() && !is_old_news);
+        let overtaker = overtakers[index].map(|other| plan.jobs[other].event.envelope.id.as_str());
+        let overtaken_by = job.held.and_then(|held| held.overtaken_by.as_deref()).or(overtaker);
+        settled.push(Settled { job, outcome, overtaken_by, retry_in });
     }
-    outcomes
+    settled
 }
 
-/// An applied event may have made the row that another waits for. Gives the handlers that can wait so, and the
-/// entities of the applied events. A state machine's own events were woken in the batch already.
-pub fn to_wake<'j>(program: &Program, outcomes: &[(&'j Job<'_>, Outcome)]) -> (Vec<i32>, Vec<&'j str>) {
+/// After how many other decisions the job was applied.
+fn applied_at(decided: &Decided, job: usize) -> Option<usize> {
+    decided[job].as_ref().filter(|(_, it)| it.outcome == Outcome::Applied).map(|(at, _)| *at)
+}
+
+/// For each job in the log's order: the later one of its line that was the first to be applied, if it came first.
+fn overtakers(plan: &Plan<'_>, decided: &Decided) -> Vec<Option<usize>> {
+    let mut overtakers = vec![None; plan.jobs.len()];
+    for (_, line, _) in plan.lines.all().filter(|(_, line, _)| !plan.jobs[line[0]].has_states()) {
+        let mut first: Option<(usize, usize)> = None;
+        for &job in line.iter().rev() {
+            match applied_at(decided, job) {
+                Some(at) if first.is_none_or(|(earliest, _)| at < earliest) => first = Some((at, job)),
+                _ => overtakers[job] = first.map(|(_, job)| job),
+            }
+        }
+    }
+    overtakers
+}
+
+/// For the waiting events that got no decision: each line in the log's order that may have some, with the last job
+/// that was applied in it.
+pub fn passers<'a>(plan: &Plan<'a>, decided: &Decided) -> Vec<(Key<'a>, &'a Job<'a>)> {
+    let lines = plan.lines.all().filter(|(_, line, _)| !plan.jobs[line[0]].has_states());
+    let lines = lines.filter(|(_, line, is_whole)| !is_whole || line.iter().any(|job| decided[*job].is_none()));
+    let last_applied = |line: &[usize]| line.iter().rev().copied().find(|job| applied_at(decided, *job).is_some());
+    lines.filter_map(|(key, line, _)| Some((key, &plan.jobs[last_applied(line)?]))).collect()
+}
+
+/// The lines that are to be tried next, and not only on their timers.
+pub fn to_wake<'a>(program: &Program, plan: &Plan<'a>, decided: &Decided, was_hurried: bool) -> Vec<Key<'a>> {
+    // An applied event may have made the row that another of its entity waits for.
     let waiters = program.handlers.iter().filter(|handler| {
         handler.spec.on_no_rows == Some(OnNoRows::Wait)
             || handler.spec.rust.is_some()
             || handler.spec.upsert.as_ref().is_some_and(|it| it.missing == Missing::Wait)
     });
-    let applied = outcomes.iter().filter(|(_, outcome)| *outcome == Outcome::Applied);
-    let entities = applied.filter_map(|(job, _)| job.task.as_ref().ok()?.entity.as_deref());
-    (waiters.map(|handler| handler.identity.id).collect(), entities.collect())
+    let applied = || (0..plan.jobs.len()).filter(|job| applied_at(decided, *job).is_some());
+    let entities = || applied().filter_map(|job| plan.jobs[job].task.as_ref().ok()?.entity.as_deref());
+    let mut lines = Vec::from_iter(waiters.flat_map(|it| entities().map(|entity| (entity, it.identity.id))));
+
+    for (key, line, is_whole) in plan.lines.all() {
+        let is_deferred = |job: &usize| decided[*job].as_ref().is_some_and(|(_, it)| it.turn == Turn::Defer);
+        let has_moved_on = |job: &usize| plan.jobs[*job].held.is_some() && applied_at(decided, *job).is_some();
+        let is_unfinished = match plan.jobs[line[0]].has_states() {
+            true => was_hurried || !is_whole && line.iter().any(has_moved_on),
+            false => line.iter().any(is_deferred),
+        };
+        lines.extend(is_unfinished.then_some(key));
+    }
+    lines.sort_unstable();
+    lines.dedup();
+    lines
 }

@@ -27,9 +27,9 @@ pub fn add_events(
     for number in 0..if differences.is_empty() { 0 } else { history.count() } {
         let (event, mut jobs) = (history.get(number)?, Vec::new());
         for program in programs {
-            let first = jobs.len();
-            route::live(program, &event, &mut jobs);
-            route::complete(program, &mut jobs[first..]);
+            let (mut own, _) = route::deliveries(program, std::slice::from_ref(&event), None);
+            route::complete(program, &mut own, &mut 0);
+            jobs.extend(own);
         }
         for task in jobs.iter().filter_map(|job| job.task.as_ref().ok()) {
             let tables =

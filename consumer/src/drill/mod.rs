@@ -275,7 +275,11 @@ async fn try_all_waiting(engines: &mut [Engine], link: &mut Link) -> Result<bool
     let mut further = false;
     for engine in engines {
         while link.ask(async |db| dead_letters::any_woken(db, engine.name()).await).await? {
-            let Some(committed) = engine.retry().await? else { break };
+            let committed = match engine.retry().await?.committed {
+                None => engine.retry_apart().await?,
+                in_line => in_line,
+            };
+            let Some(committed) = committed else { break };
             further |= committed.tallies.values().any(|tally| tally.applied > 0);
         }
     }

@@ -37,7 +37,7 @@ async fn follow_up(
     fields.retain(|_, selector| !selector.reads_item());
     // Their values come from the reply, so their selectors are never asked.
     fields.extend(of_reply.map(|name| (name.to_owned(), Selector::Const("null".to_owned()))));
-    let statements = prepare_effects(db, builder, text.as_deref(), &fields, Some(OnNoRows::Ok)).await?;
+    let statements = prepare_effects(db, builder, text.as_deref(), &fields, Some(OnNoRows::Ok), None).await?;
     let mut used = statements.iter().flat_map(|it| &it.inputs).map(|input| input.field.as_str());
     match used.find(|name| of_reply.contains(name) && spec.fields.contains_key(*name)) {
         Some(name) => Err(Unfit::Config(format!(":{name} could be the reply's or the field; rename the field"))),

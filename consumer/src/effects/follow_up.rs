@@ -6,8 +6,10 @@ use serde::de::IgnoredAny;
 use sqlx::PgConnection;
 
 use super::function::{self, Call};
+use super::prepare::Fitness;
+use crate::decide::classify::{self, Circumstances, Finding};
 use crate::decide::request::Fields;
-use crate::error::{Class, Fault, classify, without_values};
+use crate::error::{Fault, without_values};
 use crate::model::call::{CallOutcome, Ending, Leased};
 use crate::model::column::Argument;
 use crate::model::program::{Op, Program};
@@ -15,20 +17,23 @@ use crate::model::program::{Op, Program};
 const LOCK_NOT_AVAILABLE: &str = "55P03";
 
 /// Runs the SQL of these calls in order, and amends the outcome of each one whose SQL fails. Gives how many
-/// are done: it stops at a row that is locked, so that events never wait for a dispatcher.
+/// are done: it stops at a row that is locked, so that events never wait for a dispatcher. With `keeps_conflicting`,
+/// it runs only the first call's, and a conflict is that call's fault.
 pub async fn run(
     db: &mut PgConnection,
     program: &Program,
     ended: &mut [(Leased, CallOutcome)],
+    keeps_conflicting: bool,
 ) -> Result<usize, Fault> {
-    let mut steps = Vec::with_capacity(ended.len());
+    let count = if keeps_conflicting { ended.len().min(1) } else { ended.len() };
+    let (ended, mut steps, mut fitness) = (&mut ended[..count], Vec::with_capacity(count), Fitness::default());
     for (leased, outcome) in ended.iter_mut() {
         steps.push(self::steps(program, leased, outcome).unwrap_or_else(|why| {
             amend(outcome, &why, &why);
             Vec::new()
         }));
     }
-    let mut from = 0;
+    let (mut from, mut doubted) = (0, None);
     loop {
         let (mut call, mut owners) = (Call::default(), Vec::new());
         for (position, steps) in steps.iter().enumerate().skip(from) {
@@ -40,16 +45,18 @@ pub async fn run(
         }
         let answer = function::call(db, program, &call).await?;
         let (Some(op), Some(failure)) = (answer.stopped_at, answer.failure) else { return Ok(ended.len()) };
-        match classify(&failure.sqlstate, Some(&failure.constraint)) {
-            _ if failure.sqlstate == LOCK_NOT_AVAILABLE => return Ok(owners[op]),
-            Class::Crowded | Class::Outage | Class::Deployment => {
-                return Err(Fault::of_sqlstate(&failure.sqlstate, None, &failure.message));
-            }
-            _ => {
-                amend(&mut ended[owners[op]].1, &without_values(&failure.sqlstate, &failure.message), &failure.message)
-            }
+        let owner = owners[op];
+        if failure.sqlstate == LOCK_NOT_AVAILABLE {
+            return Ok(owner);
         }
-        from = owners[op] + 1;
+        let at =
+            Circumstances { was_first: owner == owners[0], was_doubted: doubted == Some(owner), keeps_conflicting };
+        if fitness.settle(db, program, &failure, classify::find(&failure, at)).await? == Finding::Unclear {
+            (from, doubted) = (owner, Some(owner));
+        } else {
+            amend(&mut ended[owner].1, &without_values(&failure.sqlstate, &failure.message), &failure.message);
+            from = owner + 1;
+        }
     }
 }
 

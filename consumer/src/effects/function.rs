@@ -30,11 +30,23 @@ pub struct Builder {
 impl Builder {
     /// An op that takes one argument of each type. Its code may use `hk_count`, `hk_row`, `hk_text` and `hk_seen`.
     pub(super) fn add(&mut self, types: &[Type], code: &str) -> Op {
-        let declare = |(index, it): (usize, &Type)| {
-            format!("{} {1} := hk_args[hk_used + {2}]::{1}; ", variable(index + 1), it.sql, index + 1)
-        };
-        let declarations: String = types.iter().enumerate().map(declare).collect();
-        self.add_bare(&format!("DECLARE {declarations}BEGIN\n{code}\nEND; hk_used := hk_used + {};", types.len()))
+        self.add_sharing(types, &vec![None; types.len()], code)
+    }
+
+    /// The same, but where `shared` gives a number, the value is that argument of the last `add_share` op.
+    pub(super) fn add_sharing(&mut self, types: &[Type], shared: &[Option<usize>], code: &str) -> Op {
+        let (mut declarations, mut taken) = (String::new(), 0);
+        for ((number, it), shared) in (1..).zip(types).zip(shared) {
+            taken += usize::from(shared.is_none());
+            let index = shared.map_or(format!("hk_used + {taken}"), |number| format!("hk_shared + {number}"));
+            declarations += &format!("{} {1} := hk_args[{index}]::{1}; ", variable(number), it.sql);
+        }
+        self.add_bare(&format!("DECLARE {declarations}BEGIN\n{code}\nEND; hk_used := hk_used + {taken};"))
+    }
+
+    /// An op that only takes so many arguments, for the ops after it.
+    pub(super) fn add_share(&mut self, count: usize) -> Op {
+        self.add_bare(&format!("hk_shared := hk_used; hk_used := hk_used + {count};"))
     }
 
     /// An op that reads `hk_args` itself, and moves `hk_used` past what it took.
@@ -66,17 +78,18 @@ fn definition(name: &str, tag: &str, body: &str) -> String {
         "CREATE FUNCTION {name}(hk_ops int[], hk_args text[], hk_job_starts int[], OUT hk_stopped_at int,
             OUT hk_seen text[], OUT hk_sqlstate text, OUT hk_message text, OUT hk_detail text, OUT hk_constraint text)
         LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $hk{tag}$
-        DECLARE hk_used int := 0; hk_step int := 1; hk_count bigint; hk_row record; hk_text text;
+        DECLARE hk_used int := 0; hk_shared int; hk_step int := 1; hk_count bigint; hk_row record; hk_text text;
         BEGIN\n{body}\nEND $hk{tag}$"
     )
 }
 
-/// Variables survive an exception, so `hk_step` still names the op that failed.
+/// Variables survive an exception, so `hk_step` still names the op that failed. After a conflict the jobs before
+/// it are not repeated, as they would only take their locks again.
 const RECOVERY: &str = "EXCEPTION WHEN OTHERS OR query_canceled OR assert_failure THEN
     GET STACKED DIAGNOSTICS hk_sqlstate = RETURNED_SQLSTATE, hk_message = MESSAGE_TEXT,
         hk_detail = PG_EXCEPTION_DETAIL, hk_constraint = CONSTRAINT_NAME;
     hk_stopped_at := hk_step;
-    IF left(hk_sqlstate, 2) = '40' THEN RAISE; END IF;
+    IF left(hk_sqlstate, 2) = '40' AND hk_job_starts[hk_step] > 1 THEN RAISE; END IF;
     SELECT * INTO hk_row FROM {plain}(hk_ops[1 : hk_job_starts[hk_step] - 1], hk_args, NULL);
     IF hk_row.hk_stopped_at IS NOT NULL THEN
         RAISE EXCEPTION 'a row changed while the batch was repeated' USING ERRCODE = '40001';
@@ -139,6 +152,7 @@ pub async fn call(db: &mut PgConnection, program: &Program, call: &Call<'_>) -> 
         message: message.unwrap_or_default(),
         detail: detail.unwrap_or_default(),
         constraint: constraint.unwrap_or_default(),
+        is_unprepared: false,
     });
     Ok(Answer { stopped_at: stopped_at.map(|step| step as usize - 1), seen: seen.unwrap_or_default(), failure })
 }

@@ -4,6 +4,7 @@
 pub mod ask;
 mod call;
 mod catalog;
+mod compose;
 pub mod follow_up;
 mod function;
 pub mod migrate;

@@ -10,9 +10,10 @@ use super::function::Builder;
 use super::rust::Code;
 use super::unfit::Unfit;
 use super::{ask, call, catalog, sql, upsert};
-use crate::error::Fault;
+use crate::decide::classify::{self, Finding};
+use crate::error::{Failure, Fault, REHEARSED};
 use crate::model::machine::Machine;
-use crate::model::program::{Handler, Identity, Program, Registration};
+use crate::model::program::{Handler, Identity, Program, Registration, Statement};
 
 /// Runs inside a transaction, and reports every handler that does not fit.
 pub async fn program(
@@ -48,6 +49,7 @@ pub async fn program(
     let check_deferred = catalog::has_deferred_constraints(db)
         .await?
         .then(|| builder.add(&[], "SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED;"));
+    let undo = builder.add_bare(&format!("RAISE SQLSTATE '{REHEARSED}';"));
     let function = builder.install(db).await.map_err(|error| match Unfit::from(error) {
         Unfit::Config(why) => {
             Mistakes::one(&consumer.place, format!("the handlers' SQL cannot run in a function: {why}")).into()
@@ -58,11 +60,12 @@ pub async fn program(
     let paths = consumer.handlers.values().flat_map(config::Handler::selectors).flat_map(Selector::body_paths);
     Ok(Program {
         handlers,
-        unreadable: registration.unreadable,
-        destinations: registration.destinations.clone(),
+        settings: consumer.clone(),
+        registration: registration.clone(),
         extractor: Extractor::new(paths),
         function,
         check_deferred,
+        undo,
     })
 }
 
@@ -86,16 +89,50 @@ async fn handler(
         Some(upsert) => Some(upsert::prepare(db, builder, spec, upsert).await.map_err(|why| why.within("upsert"))?),
         None => None,
     };
+    let skip_if = sql::prepare_skip_if(db, builder, spec).await.map_err(|why| why.within("skip_if"))?;
+    let mut shared = spec.for_each.as_ref().map(|_| Vec::new());
+    let sql =
+        sql::prepare_effects(db, builder, spec.sql.as_deref(), &spec.fields, spec.on_no_rows, shared.as_mut()).await?;
     Ok(Handler {
         consumer: registration.consumer.clone(),
         name: name.to_owned(),
         identity: identity.clone(),
         spec: spec.clone(),
         machine: spec.states.as_ref().map(Machine::new),
+        extractor: Extractor::new(spec.selectors().flat_map(Selector::body_paths)),
         items: Extractor::new(spec.fields.values().flat_map(Selector::item_paths)),
         upsert,
-        skip_if: sql::prepare_skip_if(db, builder, spec).await.map_err(|why| why.within("skip_if"))?,
-        sql: sql::prepare_effects(db, builder, spec.sql.as_deref(), &spec.fields, spec.on_no_rows).await?,
+        skip_if,
+        share: shared.map(|inputs| Statement { op: builder.add_share(inputs.len()), inputs }),
+        sql,
         call,
     })
+}
+
+/// Whether the handlers have been seen to fit the database in this transaction.
+#[derive(Default)]
+pub struct Fitness(bool);
+
+impl Fitness {
+    /// Fails unless the finding is about the event. Where that depends on the handlers, they are prepared again.
+    pub async fn settle(
+        &mut self,
+        db: &mut PgConnection,
+        running: &Program,
+        failure: &Failure,
+        finding: Finding,
+    ) -> Result<Finding, Fault> {
+        if finding == Finding::DeadIfFit && !self.0 {
+            execute(db, "SAVEPOINT fitness").await?;
+            let prepared = program(db, &running.settings, &running.registration).await;
+            // Another function means that a column has another type now.
+            self.0 = prepared.is_ok_and(|it| it.function == running.function);
+            execute(db, "ROLLBACK TO fitness; RELEASE fitness").await?;
+        }
+        match finding {
+            Finding::DeadIfFit if self.0 => Ok(Finding::Dead),
+            Finding::DeadIfFit | Finding::Nobody => Err(classify::fault(failure)),
+            _ => Ok(finding),
+        }
+    }
 }

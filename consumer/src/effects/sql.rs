@@ -18,12 +18,14 @@ use crate::model::sql;
 /// The names that a statement may have as parameters.
 pub type Fields = IndexMap<String, Selector>;
 
+/// With `shared`, the parameters that read no item go there, and not to their statement.
 pub(super) async fn prepare_effects(
     db: &mut PgConnection,
     builder: &mut Builder,
     text: Option<&str>,
     fields: &Fields,
     on_no_rows: Option<OnNoRows>,
+    mut shared: Option<&mut Vec<Input>>,
 ) -> Result<Vec<Statement>, Unfit> {
     let Some(text) = text else { return Ok(Vec::new()) };
     let texts = sql::split(text, true).map_err(Unfit::Config)?;
@@ -47,7 +49,20 @@ pub(super) async fn prepare_effects(
             let message = sql::literal(&format!("{name} changed no row"));
             code += &format!("\nIF NOT FOUND THEN RAISE USING ERRCODE = '{sqlstate}', MESSAGE = {message}; END IF;");
         }
-        statements.push(Statement { op: builder.add(&types, &code), inputs });
+        let (mut own, mut places) = (Vec::new(), Vec::new());
+        for input in inputs {
+            places.push(match shared.as_deref_mut().filter(|_| !input.selector.reads_item()) {
+                Some(shared) => {
+                    shared.push(input);
+                    Some(shared.len())
+                }
+                None => {
+                    own.push(input);
+                    None
+                }
+            });
+        }
+        statements.push(Statement { op: builder.add_sharing(&types, &places, &code), inputs: own });
     }
     Ok(statements)
 }

@@ -1,73 +1,110 @@
-//! The steps that every batch takes, in the open transaction: lock, decide, run the effects, keep the books.
+//! The steps that every batch takes, in the open transaction: dedup, lock, decide, run the effects, keep the books.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 
-use hookonce_schemas::config::Consumer;
 use sqlx::PgConnection;
 
 use super::deployment::Role;
+use super::lines::{self, Lined, Loaded};
 use super::report::{self, Committed};
-use crate::decide::plan::{Plan, Slots};
+use crate::decide::plan::Plan;
+use crate::decide::slots::Slots;
 use crate::decide::{route, settle};
 use crate::effects;
 use crate::error::Fault;
-use crate::model::job::{Job, Key};
+use crate::model::job::Job;
 use crate::model::outcome::Tally;
 use crate::model::program::Program;
 use crate::store::versions::Locked;
-use crate::store::{counts, held, hints, ledger, once_keys, versions};
+use crate::store::{counts, held, hints, ledger, once_keys, versions, waiting};
 
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
-    pub consumer: &'a str,
-    pub settings: &'a Consumer,
-    pub role: Role,
     pub program: &'a Program,
+    pub role: Role,
+    /// A conflict is then the fault of the event that meets it.
+    pub keeps_conflicting: bool,
 }
 
-/// `tallies` has the duplicates, by handler. With `redo` only upserts run, and no books are kept.
-pub async fn run(
-    db: &mut PgConnection,
-    Context { consumer, settings, role, program }: Context<'_>,
-    jobs: Vec<Job<'_>>,
-    mut tallies: BTreeMap<i32, Tally>,
-    redo: bool,
-) -> Result<Committed, Fault> {
-    let entities = Slots::new(jobs.iter().map(Job::versioned_entity));
-    let likely = entities.last_versions(&jobs);
-    let (keys, locked) = (entities.keys, versions::lock(db, &likely).await?);
-    let has_states = |(_, id): &Key| !redo && program.handler(*id).is_some_and(|it| it.machine.is_some());
-    let own: Vec<_> = jobs.iter().filter_map(|job| Some(job.held?.id)).collect();
-    let waiting = held::lock_waiting(db, &keys.iter().copied().filter(has_states).collect::<Vec<_>>(), &own).await?;
-    // After a change of config an event may belong to an entity that is not locked. Its timer will try it.
-    let sleepers = waiting.iter().map(|held| route::again(program, held));
-    let sleepers: Vec<_> =
-        sleepers.filter(|job| job.versioned_entity().is_some_and(|key| keys.binary_search(&key).is_ok())).collect();
-    let (queued, mut jobs) = (jobs.len(), jobs);
-    jobs.extend(sleepers);
+pub struct Batch<'a> {
+    pub jobs: Vec<Job<'a>>,
+    /// How many events the jobs stand for.
+    pub count: usize,
+    /// Only upserts run, and no books are kept.
+    pub redo: bool,
+}
 
-    let plan = Plan::new(&jobs, redo);
+/// A batch that grows too heavy or too slow ends early, and says after how many events.
+pub async fn run<'a>(db: &mut PgConnection, context: Context<'a>, batch: Batch<'a>) -> Result<Committed, Fault> {
+    let (Context { program, role, keeps_conflicting }, Batch { mut jobs, count, redo }) = (context, batch);
+    let (consumer, mut weight) = (&program.registration.consumer, 0);
+    let duplicates = if redo { Vec::new() } else { dedup(db, program, &mut jobs, &mut weight).await? };
+    route::complete(program, &mut jobs, &mut weight);
+    let count = jobs.iter().find(|job| !job.is_routed).map_or(count, |job| job.number);
+    let too_heavy = jobs.split_off(jobs.partition_point(|job| job.number < count));
+
+    let in_log_order = if redo { Loaded::default() } else { lines::load(db, &jobs, false).await? };
+    let entities = Slots::new(jobs.iter().map(Job::versioned_entity));
+    let locked = versions::lock(db, &entities.last_versions(&jobs)).await?;
+    let of_states = if redo { Loaded::default() } else { lines::load(db, &jobs, true).await? };
+    let (own, mut jobs, mut lined) = (jobs.len(), jobs, Lined::default());
+    [&in_log_order, &of_states].into_iter().for_each(|loaded| loaded.add_to(&mut lined, program));
+    jobs.append(&mut lined.jobs);
+
+    let plan = Plan::new(&jobs, own, &lined.unloaded, redo);
     let taken = once_keys::take(db, consumer, &plan.once_keys.keys).await?;
     let rows = effects::run::peek(db, program, &plan).await?;
-    let mut progress = plan.begin(queued, locked.iter().map(Locked::last).collect(), rows, taken);
-    let mut decided = effects::run::run(db, program, &plan, &mut progress).await?;
+    let mut progress = plan.begin(locked.iter().map(Locked::last).collect(), rows, taken);
+    let decided = effects::run::run(db, program, &plan, &mut progress, keeps_conflicting).await?;
 
-    versions::store(db, &plan.entities.last_versions(&jobs[..queued]), &locked, &progress.versions).await?;
+    versions::store(db, &plan.entities.last_versions(&jobs[..own]), &locked, &progress.versions).await?;
     let unused = plan.once_keys.keys.iter().zip(&progress.once_keys_free).filter(|(_, free)| **free);
     once_keys::release(db, consumer, &unused.map(|(key, _)| *key).collect::<Vec<_>>()).await?;
-    let ties = settle::ties(settings, &jobs, &decided);
-    let outcomes = settle::settle(program, &jobs, &mut decided, &mut tallies);
+    let undone = &jobs[progress.turns.end..own];
+    let (done, mut tallies) = (undone.first().map_or(count, |job| job.number), BTreeMap::<i32, Tally>::new());
+    for duplicate in duplicates.iter().filter(|job| job.number < done) {
+        tallies.entry(duplicate.handler_id).or_default().duplicates += 1;
+    }
+    let (ties, passers) = (settle::ties(&program.settings, &jobs, &decided), settle::passers(&plan, &decided));
+    let woken = [settle::to_wake(program, &plan, &decided, progress.turns.is_hurried), lined.outdated].concat();
+    let settled = settle::settle(&plan, decided, &mut tallies);
     if !redo {
+        ledger::remove(db, undone.iter().chain(&too_heavy)).await?;
         // Only people read the outcomes, and nobody looks into a scratch database.
         if role != Role::Scratch {
-            ledger::correct(db, &outcomes).await?;
+            ledger::correct(db, &settled).await?;
         }
-        held::store(db, program, &outcomes).await?;
-        let (waiters, applied) = settle::to_wake(program, &outcomes);
-        held::wake_waiting(db, &waiters, &applied).await?;
+        waiting::note_overtaken(db, &passers).await?;
+        held::store(db, &settled).await?;
+        waiting::wake(db, &woken).await?;
         hints::add(db, consumer, &ties).await?;
         // What a replay passes over is no repeat of the provider's.
         counts::add(db, &tallies, role != Role::Guest).await?;
     }
-    Ok(report::of(program, &outcomes, tallies, redo))
+    Ok(report::of(program, &settled, tallies, done, redo))
+}
+
+/// Gives each new job its row in the ledger, and takes out those that had one.
+async fn dedup<'a>(
+    db: &mut PgConnection,
+    program: &'a Program,
+    jobs: &mut Vec<Job<'a>>,
+    weight: &mut usize,
+) -> sqlx::Result<Vec<Job<'a>>> {
+    let new = tokio::select! {
+        biased;
+        new = ledger::insert(db, jobs) => new?,
+        never = route_meanwhile(program, jobs, weight) => match never {},
+    };
+    new.keep(jobs)
+}
+
+/// Parses bodies for as long as it is left to, in turns short enough that an answer of Postgres's is soon seen.
+async fn route_meanwhile<'a>(program: &'a Program, jobs: &mut [Job<'a>], weight: &mut usize) -> Infallible {
+    for turn in jobs.chunks_mut(128) {
+        tokio::task::yield_now().await;
+        route::complete(program, turn, weight);
+    }
+    std::future::pending().await
 }

@@ -1,14 +1,16 @@
-//! One process's set of handlers on its way into a database: migrate, register, compile.
+//! One process's set of handlers in a database: it migrates, registers and compiles them, and works only while no
+//! other set has taken their place.
 
 use hookonce_database::{Link, execute};
 use hookonce_schemas::config::{Consumer, Mistakes};
 use sqlx::PgConnection;
 
+use super::report::Committed;
 use crate::effects::migrate::{self, Migration};
 use crate::effects::prepare;
 use crate::error::Fault;
 use crate::model::program::Program;
-use crate::store::{key_definitions, migrations, registry};
+use crate::store::{self, key_definitions, migrations, registry};
 
 const SHORT_LOCKS: &str = "SET LOCAL lock_timeout = '5s'";
 
@@ -57,6 +59,27 @@ impl Deployment {
             prepare::program(db, &self.settings, &registration).await.map(|_| pending)
         };
         link.try_out(SHORT_LOCKS, start).await
+    }
+
+    /// Runs work in a transaction of its own, unless a deployment with other handlers has started since.
+    pub async fn transact(
+        &self,
+        link: &mut Link,
+        work: impl AsyncFnOnce(&mut PgConnection) -> Result<Committed, Fault>,
+    ) -> Result<Committed, Fault> {
+        let fenced = async |db: &mut PgConnection| {
+            if self.role == Role::Live && registry::live_generation(db, &self.consumer).await? != self.generation {
+                // Preparing again tells a newer deployment from a restored database.
+                return Err(Fault::Moved);
+            }
+            work(db).await
+        };
+        let local = store::settings(self.settings.statement_timeout.0, self.role != Role::Scratch);
+        let committed = link.transact(&local, fenced).await?;
+        if self.role == Role::Live {
+            committed.log_dead_letters(&self.consumer);
+        }
+        Ok(committed)
     }
 
     async fn register(&self, db: &mut PgConnection) -> Result<(Program, Option<i64>), Fault> {

@@ -4,6 +4,7 @@
 mod batch;
 mod deliver;
 mod deployment;
+mod lines;
 mod redo;
 mod report;
 mod retry;
@@ -12,40 +13,40 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use hookonce_database::Link;
-use hookonce_schemas::config::{self, Consumer, Mistakes};
+use hookonce_schemas::config::{Consumer, Mistakes};
 use hookonce_schemas::envelope::Event;
 use sqlx::PgConnection;
 
 pub use deployment::Role;
 pub use report::Committed;
 
-use crate::effects::run;
+use crate::decide::pace::Pace;
 use crate::error::Fault;
 use crate::model::position::Move;
 use crate::model::program::Program;
-use crate::store::{self, held, positions, registry};
+use crate::store::{self, positions, waiting};
 use batch::Context;
 use deployment::Deployment;
 
 /// Column types and constraints are read again this often, so that an ALTER TABLE needs no restart.
 const PREPARE_EVERY: Duration = Duration::from_secs(30);
-/// Slower batches are halved, so that locks are short and a stop is prompt.
-const BATCH_TIME_WANTED: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy)]
-pub enum Work<'a> {
-    /// Deliveries: each gets a row in the ledger, or is a duplicate.
-    Events(&'a [Event]),
-    /// Held events whose time has come.
-    Due,
-    /// Deliveries for one handler alone. With `redo`, only its upsert runs, for events that it has handled.
-    Only { handler: &'a str, redo: bool, events: &'a [Event] },
+enum Work<'a> {
+    Deliver { events: &'a [Event], only: Option<&'a str> },
+    Redo { events: &'a [Event], handler: &'a str },
+    Retry,
 }
 
-#[derive(Clone, Copy)]
-pub struct Batch<'a> {
-    pub work: Work<'a>,
-    pub moves: &'a [Move],
+/// How the positions move once so many events are done.
+pub type Moves<'a> = &'a (dyn Fn(usize) -> Vec<Move> + Sync);
+
+#[derive(Default)]
+pub struct Retried {
+    /// `None` if no event was due in line.
+    pub committed: Option<Committed>,
+    /// There is work for `retry_apart`.
+    pub is_due_apart: bool,
 }
 
 pub struct Engine {
@@ -53,7 +54,8 @@ pub struct Engine {
     link: Link,
     /// Out while it is in use, so that after a fault or a cancelled call the handlers are prepared anew.
     prepared: Option<Prepared>,
-    batch_size: usize,
+    live: Pace,
+    retries: Pace,
 }
 
 struct Prepared {
@@ -68,7 +70,7 @@ impl Engine {
 
     pub(crate) fn on(link: Link, name: &str, settings: &Consumer, role: Role) -> Result<Self, Mistakes> {
         let deployment = Deployment::new(name, settings, role)?;
-        Ok(Self { deployment, link, prepared: None, batch_size: batch_size_max(settings) })
+        Ok(Self { deployment, link, prepared: None, live: Pace::new(settings), retries: Pace::new(settings) })
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -81,7 +83,7 @@ impl Engine {
 
     /// How many events the next batch should have at most.
     pub fn batch_size(&self) -> usize {
-        self.batch_size
+        self.live.size
     }
 
     /// Connects, migrates and compiles the handlers, unless that was done lately.
@@ -95,28 +97,13 @@ impl Engine {
         self.deployment.check(&mut self.link.another()).await
     }
 
-    pub async fn apply(&mut self, batch: Batch<'_>) -> Result<Committed, Fault> {
-        let prepared = self.take_prepared(PREPARE_EVERY).await?;
-        let started = Instant::now();
-        let result = self.transact(&prepared.program, batch).await;
-
-        let size = match batch.work {
-            Work::Events(events) | Work::Only { events, .. } => events.len(),
-            Work::Due => self.batch_size,
-        };
-        let crowded = matches!(result, Err(Fault::Crowded(_)));
-        self.batch_size = match crowded || started.elapsed() > BATCH_TIME_WANTED {
-            true => size.div_ceil(2).max(1),
-            false => (self.batch_size + self.batch_size / 8 + 1).min(batch_size_max(&self.deployment.settings)),
-        };
-        if crowded {
-            tokio::time::sleep(Duration::from_millis(fastrand::u64(..50))).await;
-        }
-        self.prepared = (crowded || result.is_ok()).then_some(prepared);
-        result
+    /// One batch of live events. It may get only to some of them.
+    pub(crate) async fn apply(&mut self, events: &[Event], moves: Moves<'_>) -> Result<Committed, Fault> {
+        self.run(Work::Deliver { events, only: None }, moves).await
     }
 
-    /// Applies events that move no position, in as many batches as that takes.
+    /// Applies events that move no position, in as many batches as that takes. With `only` they go to one handler
+    /// alone, and with `redo` too, only its upsert runs, for the events that it has handled.
     pub async fn apply_all(
         &mut self,
         mut events: &[Event],
@@ -125,30 +112,53 @@ impl Engine {
     ) -> Result<Committed, Fault> {
         let mut total = Committed::default();
         while !events.is_empty() {
-            let (now, later) = events.split_at(events.len().min(self.batch_size));
-            let work = only.map_or(Work::Events(now), |handler| Work::Only { handler, redo, events: now });
-            match self.apply(Batch { work, moves: &[] }).await {
-                Err(Fault::Crowded(_)) => continue,
-                result => total.absorb(result?),
+            let now = &events[..events.len().min(self.live.size)];
+            let work = match only.filter(|_| redo) {
+                Some(handler) => Work::Redo { events: now, handler },
+                None => Work::Deliver { events: now, only },
+            };
+            match self.run(work, &|_| Vec::new()).await {
+                Err(Fault::Crowded(_)) => {}
+                result => {
+                    let committed = result?;
+                    events = &events[committed.done..];
+                    total.absorb(committed);
+                }
             }
-            events = later;
         }
         Ok(total)
     }
 
-    /// Tries a batch of the held events that are due. `None` if there are none.
-    pub async fn retry(&mut self) -> Result<Option<Committed>, Fault> {
+    /// Tries a batch of the held events that are due.
+    pub async fn retry(&mut self) -> Result<Retried, Fault> {
         let prepared = self.take_prepared(Duration::MAX).await?;
-        let due = self.link.ask(async |db| held::any_due(db, &prepared.program.handler_ids()).await).await?;
+        let due = self.link.ask(async |db| waiting::any_due(db, &prepared.program.handler_ids()).await).await?;
         self.prepared = Some(prepared);
-        let Some(replaying) = due else { return Ok(None) };
-        if replaying {
+        if due.is_asked_for {
             // An operator has just mended something, maybe a column's type.
             self.prepared = Some(self.take_prepared(Duration::ZERO).await?);
         }
-        match self.apply(Batch { work: Work::Due, moves: &[] }).await {
-            Err(Fault::Crowded(_)) => Ok(Some(Committed::default())),
-            result => result.map(Some),
+        let committed = match due.in_line {
+            true => match self.run(Work::Retry, &|_| Vec::new()).await {
+                Err(Fault::Crowded(_)) => Some(Committed::default()),
+                result => Some(result?),
+            },
+            false => None,
+        };
+        Ok(Retried { committed, is_due_apart: due.apart })
+    }
+
+    /// Tries the next held event that is due apart, on connections of its own, so that the engine can go on
+    /// meanwhile. `None` if there is none.
+    pub fn retry_apart(&self) -> impl Future<Output = Result<Option<Committed>, Fault>> + Send + use<> {
+        let (deployment, program) = (self.deployment.clone(), self.program().cloned());
+        let (mut link, mut watcher) = (self.link.another(), self.link.another());
+        async move {
+            let Some(program) = program else { return Ok(None) };
+            let next = link.ask(async |db| waiting::take_apart(db, &program.handler_ids()).await).await?;
+            let Some(id) = next else { return Ok(None) };
+            let context = Context { program: &program, role: deployment.role, keeps_conflicting: true };
+            deployment.transact(&mut link, async |db| retry::apart(db, &mut watcher, context, id).await).await.map(Some)
         }
     }
 
@@ -180,36 +190,34 @@ impl Engine {
         Ok(Prepared { program: program.into(), prepared_at: Instant::now() })
     }
 
-    async fn transact(&mut self, program: &Program, batch: Batch<'_>) -> Result<Committed, Fault> {
-        let Deployment { consumer, settings, role, generation, .. } = &self.deployment;
-        let (context, count_max) = (Context { consumer, settings, role: *role, program }, self.batch_size);
-        let work = async |db: &mut PgConnection| {
-            if *role == Role::Live && registry::live_generation(db, consumer).await? != *generation {
-                // Preparing again tells a newer deployment from a restored database.
-                return Err(Fault::Moved);
-            }
-            let committed = match batch.work {
-                Work::Events(events) => deliver::run(db, context, events, None).await?,
-                Work::Only { handler, redo: false, events } => deliver::run(db, context, events, Some(handler)).await?,
-                Work::Only { handler, redo: true, events } => redo::run(db, context, events, handler).await?,
-                Work::Due => retry::run(db, context, count_max).await?,
-            };
-            positions::advance(db, consumer, batch.moves).await.map(|()| committed)
+    async fn run(&mut self, work: Work<'_>, moves: Moves<'_>) -> Result<Committed, Fault> {
+        let (prepared, began) = (self.take_prepared(PREPARE_EVERY).await?, Instant::now());
+        let (given, pace) = match work {
+            Work::Deliver { events, .. } | Work::Redo { events, .. } => (events.len(), &mut self.live),
+            Work::Retry => (self.retries.size, &mut self.retries),
         };
-        let local = store::settings(settings.statement_timeout.0, *role != Role::Scratch);
-        let mut committed = self.link.transact(&local, work).await?;
-        committed.moves = batch.moves.to_vec();
-        if *role == Role::Live {
-            committed.log_dead_letters(consumer);
+        let Deployment { consumer, role, .. } = &self.deployment;
+        let context = Context { program: &prepared.program, role: *role, keeps_conflicting: pace.keeps_conflicting() };
+        let batch = async |db: &mut PgConnection| {
+            let committed = match work {
+                Work::Deliver { events, only } => Committed { given, ..deliver::run(db, context, events, only).await? },
+                Work::Redo { events, handler } => Committed { given, ..redo::run(db, context, events, handler).await? },
+                Work::Retry => retry::due(db, context, given).await?,
+            };
+            let moves = moves(committed.done);
+            positions::advance(db, consumer, &moves).await?;
+            Ok(Committed { moves, ..committed })
+        };
+        let result = self.deployment.transact(&mut self.link, batch).await;
+        match &result {
+            Ok(committed) => pace.committed(committed.given, committed.done, began.elapsed()),
+            Err(Fault::Crowded(_)) => {
+                pace.conflicted(given);
+                tokio::time::sleep(Duration::from_millis(fastrand::u64(..50))).await;
+            }
+            Err(_) => return result,
         }
-        Ok(committed)
+        self.prepared = Some(prepared);
+        result
     }
-}
-
-/// An event of a Rust handler takes a savepoint, and a second one for whatever else the handler does.
-fn batch_size_max(settings: &Consumer) -> usize {
-    let coded = settings.handlers.values().filter(|handler| handler.rust.is_some());
-    let cost = |it: &config::Handler| 1 + usize::from(it.upsert.is_some() || it.sql.is_some() || it.call.is_some());
-    let room = run::SUBTRANSACTIONS_MAX.checked_div(coded.map(cost).sum()).unwrap_or(usize::MAX);
-    room.clamp(1, settings.batch_size.get().into())
 }

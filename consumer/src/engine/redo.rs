@@ -1,11 +1,9 @@
 //! A mended upsert, run again for the events that it has handled.
 
-use std::collections::BTreeMap;
-
 use hookonce_schemas::envelope::Event;
 use sqlx::PgConnection;
 
-use super::batch::{self, Context};
+use super::batch::{self, Batch, Context};
 use super::report::Committed;
 use crate::decide::route;
 use crate::error::Fault;
@@ -17,8 +15,7 @@ pub async fn run(
     events: &[Event],
     handler: &str,
 ) -> Result<Committed, Fault> {
-    let mut jobs = route::all(context.program, events, Some(handler));
+    let (mut jobs, count) = route::deliveries(context.program, events, Some(handler));
     ledger::keep_handled(db, &mut jobs).await?;
-    route::complete(context.program, &mut jobs);
-    batch::run(db, context, jobs, BTreeMap::new(), true).await
+    batch::run(db, context, Batch { jobs, count, redo: true }).await
 }

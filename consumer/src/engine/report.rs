@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::model::job::{Job, sampled};
+use crate::model::job::{Settled, sampled};
 use crate::model::outcome::{Outcome, Tally};
 use crate::model::position::Move;
 use crate::model::program::{Program, UNREADABLE};
@@ -10,6 +10,9 @@ use crate::model::program::{Program, UNREADABLE};
 /// Proof of a commit: the only thing that positions can be taken from.
 #[derive(Debug, Default)]
 pub struct Committed {
+    /// How many events it was given, and how many of those, from the first, it got to.
+    pub(crate) given: usize,
+    pub(crate) done: usize,
     /// By handler.
     pub tallies: BTreeMap<String, Tally>,
     /// For a redo, which stores no dead letters: the ID and the error of each event that failed.
@@ -18,7 +21,7 @@ pub struct Committed {
     pub(crate) traced: HashMap<String, Vec<String>>,
     pub(super) moves: Vec<Move>,
     /// By handler and cause: how many, and the ID of the first.
-    dead_letters: BTreeMap<(String, String), (usize, String)>,
+    pub(super) dead_letters: BTreeMap<(String, String), (usize, String)>,
 }
 
 impl Committed {
@@ -38,11 +41,11 @@ impl Committed {
     }
 }
 
-pub fn of(program: &Program, outcomes: &[(&Job, Outcome)], tallies: BTreeMap<i32, Tally>, redo: bool) -> Committed {
+pub fn of(program: &Program, settled: &[Settled], tallies: BTreeMap<i32, Tally>, done: usize, redo: bool) -> Committed {
     let name = |id| program.handler(id).map_or(UNREADABLE, |handler| &handler.name);
     let tallies = tallies.into_iter().map(|(id, tally)| (name(id).to_owned(), tally)).collect();
-    let mut committed = Committed { tallies, ..Committed::default() };
-    for (job, outcome) in outcomes {
+    let mut committed = Committed { tallies, done, ..Committed::default() };
+    for Settled { job, outcome, .. } in settled {
         let (handler, event_id) = (|| name(job.handler_id), &job.event.envelope.id);
         if let Some(traceparent) = sampled(job.event) {
             let traced = format!("{} {}", handler(), outcome.name());

@@ -13,6 +13,8 @@ use super::version::Version;
 /// One event in one handler.
 pub struct Job<'a> {
     pub event: &'a Event,
+    /// Its event's place in the batch.
+    pub number: usize,
     pub handler_id: i32,
     /// What the event's ID is unique within.
     pub scope: Cow<'a, str>,
@@ -37,6 +39,8 @@ pub struct Task<'a> {
     pub once_key: Option<String>,
     pub skip_if: Option<Step<'a>>,
     pub effects: Vec<Step<'a>>,
+    /// About how many bytes Postgres is given for it.
+    pub weight: usize,
 }
 
 pub struct Row {
@@ -58,11 +62,34 @@ pub struct Step<'a> {
 pub struct Held {
     pub id: i64,
     pub handler: i32,
+    /// As the ledger has them. An event that could not be read then may have others now.
+    pub event_id: String,
+    pub scope: String,
     pub waits: bool,
-    /// It is tried when an event of its entity is applied.
-    pub wakes: bool,
+    /// The entity in whose line it waits.
+    pub line: Option<String>,
+    pub overtaken_by: Option<String>,
     pub age: Duration,
     pub event: Event,
+}
+
+/// A held event that waits in a line, before it is loaded.
+#[derive(Debug, Clone, Copy)]
+pub struct Waiter {
+    pub id: i64,
+    /// Which of the lines that were asked about.
+    pub line: usize,
+    pub bytes: usize,
+}
+
+/// The end of a job in a batch.
+pub struct Settled<'a> {
+    pub job: &'a Job<'a>,
+    pub outcome: Outcome,
+    /// The ID of a later event of its entity that was applied first.
+    pub overtaken_by: Option<&'a str>,
+    /// For one that waits.
+    pub retry_in: Option<Duration>,
 }
 
 /// One event in one handler, as the cause of calls.
@@ -84,6 +111,22 @@ impl Job<'_> {
     pub fn versioned_entity(&self) -> Option<Key<'_>> {
         let task = self.task.as_ref().ok().filter(|task| task.version.is_some())?;
         Some((task.entity.as_deref()?, self.handler_id))
+    }
+
+    /// The waiting events of one entity in one handler form a *line*. A state machine's stand in the order of their
+    /// versions, and others in that of the log. A plain upsert has no line: any order gives it the same rows.
+    pub fn line(&self) -> Option<Key<'_>> {
+        let task = self.task.as_ref().ok().filter(|it| it.handler.upsert.is_none() || it.handler.machine.is_some())?;
+        Some((task.entity.as_deref()?, self.handler_id))
+    }
+
+    pub fn has_states(&self) -> bool {
+        self.task.as_ref().is_ok_and(|task| task.handler.machine.is_some())
+    }
+
+    /// In the log's order. Events are held in that order, and a new one comes after them all.
+    pub fn place(&self) -> i64 {
+        self.held.map_or(i64::MAX, |held| held.id)
     }
 
     pub fn version(&self) -> Option<&Version> {

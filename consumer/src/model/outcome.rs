@@ -20,6 +20,8 @@ pub struct Hold {
     pub waits: bool,
     /// Dead only because it waited too long, so it still wakes with its entity.
     pub overdue: bool,
+    /// It is retried beside the live events, and never in front of them.
+    pub is_apart: bool,
     /// The same for like failures, and free of payload, so that it can be grouped by and logged.
     pub cause: String,
     /// The cause with this event's particulars.
@@ -29,7 +31,13 @@ pub struct Hold {
 impl Outcome {
     pub fn held(waits: bool, cause: &str, error: &str) -> Self {
         let storable = |text: &str| printable(&text[..text.floor_char_boundary(ERROR_BYTES_MAX)]).into_owned();
-        Self::Held(Box::new(Hold { waits, overdue: false, cause: storable(cause), error: storable(error) }))
+        Self::Held(Box::new(Hold {
+            waits,
+            overdue: false,
+            is_apart: false,
+            cause: storable(cause),
+            error: storable(error),
+        }))
     }
 
     pub fn dead(cause: &str) -> Self {
@@ -38,6 +46,14 @@ impl Outcome {
 
     pub fn waiting(cause: &str) -> Self {
         Self::held(true, cause, cause)
+    }
+
+    #[must_use]
+    pub fn apart(mut self) -> Self {
+        if let Self::Held(hold) = &mut self {
+            hold.is_apart = true;
+        }
+        self
     }
 
     pub fn waits(&self) -> bool {

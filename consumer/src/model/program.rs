@@ -29,26 +29,30 @@ impl Identity {
     }
 }
 
+#[derive(Clone)]
 pub struct Registration {
     pub consumer: String,
     /// In the config's order.
     pub handlers: Vec<Identity>,
+    /// The handler ID under which unreadable events are held.
     pub unreadable: i32,
+    /// Their IDs, by name.
     pub destinations: BTreeMap<String, i32>,
 }
 
 pub struct Program {
     pub handlers: Vec<Handler>,
-    /// The handler ID under which unreadable events are held.
-    pub unreadable: i32,
-    /// Their IDs, by name.
-    pub destinations: BTreeMap<String, i32>,
+    /// What it was made from, so that it can be tried against the database again.
+    pub settings: config::Consumer,
+    pub registration: Registration,
     /// Every body path of every handler.
     pub extractor: Extractor,
     /// The statement that calls the generated function.
     pub function: Arc<str>,
     /// Only if the database has deferred constraints, which would otherwise fail at COMMIT and name no event.
     pub check_deferred: Option<Op>,
+    /// Fails with `REHEARSED`.
+    pub undo: Op,
 }
 
 pub struct Handler {
@@ -57,10 +61,14 @@ pub struct Handler {
     pub identity: Identity,
     pub spec: config::Handler,
     pub machine: Option<Machine>,
+    /// Its own body paths, for a body in which another handler's path meets a broken value.
+    pub extractor: Extractor,
     /// The paths into a `for_each` item.
     pub items: Extractor,
     pub upsert: Option<Upsert>,
     pub skip_if: Option<Statement>,
+    /// With `for_each`: takes, once, the parameters that are the same for every item.
+    pub share: Option<Statement>,
     pub sql: Vec<Statement>,
     pub call: Option<Outbound>,
 }
@@ -125,7 +133,7 @@ impl Program {
     }
 
     pub fn handler_ids(&self) -> Vec<i32> {
-        self.handlers.iter().map(|handler| handler.identity.id).chain([self.unreadable]).collect()
+        self.handlers.iter().map(|handler| handler.identity.id).chain([self.registration.unreadable]).collect()
     }
 }
 

@@ -16,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 use super::attempt::{attempt, rewrite};
 use super::permit::Permit;
 use super::send::Sender;
+use crate::decide::pace::CONFLICTS_MAX;
 use crate::effects::follow_up;
 use crate::error::Fault;
 use crate::model::call::{CallOutcome, Ending, Lease, Leased};
@@ -29,6 +30,7 @@ const LOOK_AFTER_MIN: Duration = Duration::from_millis(5);
 const LINGER: Duration = Duration::from_millis(3);
 const RENEW_EVERY: Duration = Duration::from_secs(outbox::LEASE.as_secs() / 3);
 const PAUSE_AFTER_FAULT: Duration = Duration::from_secs(1);
+const STUCK_AFTER: Duration = Duration::from_secs(15);
 const WINDOW_MAX: usize = 10_000;
 
 pub struct Dispatcher {
@@ -46,6 +48,11 @@ pub struct Dispatcher {
     renewed_at: Instant,
     /// How many more due calls to look at than there is room for. It grows while calls are being parked.
     lookahead: usize,
+    /// Turns that ended in a conflict, since all was last recorded.
+    conflicts: u32,
+    /// Since when an attempt that has ended could not be recorded.
+    stuck_since: Option<Instant>,
+    pub health: Health,
 }
 
 impl Dispatcher {
@@ -66,21 +73,25 @@ impl Dispatcher {
             ended: Vec::new(),
             renewed_at: Instant::now(),
             lookahead: 0,
+            conflicts: 0,
+            stuck_since: None,
+            health: Health::starting(format!("destination {consumer}.{name}")),
         })
     }
 
     /// After `stop` it leases no more, and ends when all that is under way has been recorded.
     pub async fn run(mut self, mut link: Link, stop: CancellationToken) {
-        let health = Health::starting(format!("destination {}.{}", self.consumer, self.name));
-        while let Err(fault) = self.dispatch(&mut link, &health, &stop).await {
-            health.failing(fault);
+        while let Err(fault) = self.dispatch(&mut link, &stop).await {
+            self.health.failing(&fault);
+            // The database may be what is wrong.
+            let _ = tokio::time::timeout(PAUSE_AFTER_FAULT, self.leave_word(&mut link, Some(&fault.to_string()))).await;
             if stop.run_until_cancelled(tokio::time::sleep(PAUSE_AFTER_FAULT)).await.is_none() {
                 return;
             }
         }
     }
 
-    async fn dispatch(&mut self, link: &mut Link, health: &Health, stop: &CancellationToken) -> Result<(), Fault> {
+    async fn dispatch(&mut self, link: &mut Link, stop: &CancellationToken) -> Result<(), Fault> {
         while !(stop.is_cancelled() && self.leases.is_empty()) {
             // Early, so that the first permit is already newer than the connection.
             let connected_at = link.connect().await?;
@@ -89,10 +100,10 @@ impl Dispatcher {
                 // A restore breaks connections, so a new one waits for a new check.
                 let may_lease = permit.checked_at > connected_at && !stop.is_cancelled();
                 match self.look(link, &permit, may_lease).await {
-                    Err(Fault::Crowded(_)) => {}
+                    Err(Fault::Crowded(_)) => self.conflicts += 1,
                     result => rest = result?,
                 }
-                health.ready();
+                self.tell_health(link).await?;
             }
             tokio::select! {
                 Some(Ok(ended)) = self.attempts.join_next() => self.ended.push(ended),
@@ -107,9 +118,28 @@ impl Dispatcher {
         Ok(())
     }
 
+    async fn tell_health(&mut self, link: &mut Link) -> Result<(), Fault> {
+        if self.ended.is_empty() {
+            (self.stuck_since, self.conflicts) = (None, 0);
+        } else {
+            self.stuck_since.get_or_insert_with(Instant::now);
+        }
+        let is_stuck = self.stuck_since.is_some_and(|since| since.elapsed() > STUCK_AFTER);
+        let trouble = is_stuck.then_some("how a call ended cannot be recorded: a row that its SQL needs stays locked");
+        if trouble.is_some() || self.health.trouble().is_some() {
+            self.leave_word(link, trouble).await?;
+            trouble.map_or_else(|| self.health.ready(), |why| self.health.failing(why));
+        }
+        Ok(())
+    }
+
+    async fn leave_word(&self, link: &mut Link, trouble: Option<&str>) -> sqlx::Result<()> {
+        link.ask(async |db| outbox::set_trouble(db, &self.consumer, &self.name, trouble).await).await
+    }
+
     /// Takes a turn if there is anything to do. Gives how long to rest, unless something happens.
     async fn look(&mut self, link: &mut Link, permit: &Permit, may_lease: bool) -> Result<Duration, Fault> {
-        let destination = permit.program.destinations[&self.name];
+        let destination = permit.program.registration.destinations[&self.name];
         if self.ended.is_empty() && !self.needs_renewing() {
             let due = if may_lease && self.room() > 0 {
                 link.ask(async |db| outbox::next_due(db, destination).await).await?
@@ -170,6 +200,10 @@ impl Dispatcher {
                 tracing::warn!(consumer = self.consumer, destination = self.name, cause = outcome.cause, "a dead call");
             }
         }
+        // The first that is left has met a locked row, and must not keep the others from being recorded.
+        if !self.ended.is_empty() {
+            self.ended.rotate_left(1);
+        }
         if renews || self.leases.is_empty() {
             self.renewed_at = began;
         }
@@ -191,7 +225,7 @@ impl Dispatcher {
         for (lost, _) in self.ended.extract_if(.., |(leased, _)| !held.contains(&leased.lease)) {
             self.leases.remove(&lost.lease);
         }
-        let done = follow_up::run(db, program, &mut self.ended).await?;
+        let done = follow_up::run(db, program, &mut self.ended, self.conflicts >= CONFLICTS_MAX).await?;
         outbox::finish(db, destination, &self.ended[..done]).await?;
         Ok(done)
     }

@@ -23,6 +23,9 @@ pub struct DestinationStatus {
     pub discarded: i64,
     /// When the oldest call that is queued or waiting was made.
     pub oldest_at: Option<Time>,
+    /// Why it last said that it gets nowhere.
+    #[serde(default)]
+    pub trouble: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema, FromRow)]
@@ -49,7 +52,9 @@ pub async fn destinations(
     names: &[&str],
 ) -> sqlx::Result<Vec<DestinationStatus>> {
     let query = "
-        SELECT name, sent, discarded, queued, waiting, dead, (SELECT created_at FROM hookonce.calls WHERE id = oldest) AS oldest_at
+        SELECT name, sent, discarded, queued, waiting, dead, (SELECT created_at FROM hookonce.calls WHERE id = oldest) AS oldest_at,
+               -- By name, since a consumer that has not been upgraded lacks the column.
+               to_jsonb(destinations) ->> 'trouble' AS trouble
         FROM hookonce.destinations, LATERAL (
             SELECT count(*) FILTER (WHERE error IS NULL) AS queued, count(error) FILTER (WHERE NOT dead) AS waiting,
                    count(*) FILTER (WHERE dead) AS dead, min(id) FILTER (WHERE NOT dead) AS oldest

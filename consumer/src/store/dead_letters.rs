@@ -2,8 +2,11 @@
 
 use sqlx::PgConnection;
 
+use super::waiting;
+
 /// The ID and the event's ID of each that is still held. One that the consumer is trying now is waited for.
-pub async fn lock(db: &mut PgConnection, ids: &[i64]) -> sqlx::Result<Vec<(i64, String)>> {
+pub async fn lock(db: &mut PgConnection, consumer: &str, ids: &[i64]) -> sqlx::Result<Vec<(i64, String)>> {
+    waiting::take_turn(db, consumer, true).await?;
     let query = "SELECT id, event_id FROM hookonce.held WHERE id = ANY($1) ORDER BY id FOR UPDATE";
     sqlx::query_as(query).bind(ids).fetch_all(db).await
 }

@@ -8,14 +8,14 @@ use serde::{Deserialize, Serialize};
 use sqlx::postgres::PgRow;
 use sqlx::{PgConnection, Row};
 
-use super::column;
-use crate::model::job::Job;
+use super::{Query, column};
+use crate::model::job::{Job, Settled};
 use crate::model::outcome::Outcome;
 
 type Key<'a> = (&'a str, i32, &'a str);
 
 fn key<'j>(job: &'j Job<'_>) -> Key<'j> {
-    (&job.event.envelope.id, job.handler_id, &job.scope)
+    (job.held.map_or(&job.event.envelope.id, |held| &held.event_id), job.handler_id, &job.scope)
 }
 
 /// The keys that Postgres gave back.
@@ -46,12 +46,10 @@ fn ask<'d>(
     query: &'static str,
     jobs: &[Job<'_>],
 ) -> impl Future<Output = sqlx::Result<Returned>> + use<'d> {
-    let mut keys: Vec<_> = jobs.iter().map(key).collect();
+    let mut keys: Vec<_> = jobs.iter().filter(|job| job.held.is_none()).map(key).collect();
     keys.sort_unstable();
     keys.dedup();
-    let query =
-        sqlx::query(query).bind(column(&keys, |it| it.0)).bind(column(&keys, |it| it.1)).bind(column(&keys, |it| it.2));
-    let query = (!keys.is_empty()).then_some(query);
+    let query = (!keys.is_empty()).then(|| with_keys(query, &keys));
     async move {
         match query {
             Some(query) => query.fetch_all(db).await.map(Returned),
@@ -62,9 +60,11 @@ fn ask<'d>(
 
 impl Returned {
     /// Each key keeps one job, the first, even if the batch has the event twice. Gives the other jobs.
+    /// One that is held has its row already, and is kept.
     pub fn keep<'a>(&self, jobs: &mut Vec<Job<'a>>) -> sqlx::Result<Vec<Job<'a>>> {
         let mut returned = self.0.iter().map(read_key).collect::<sqlx::Result<HashSet<_>>>()?;
-        let mut is_kept = jobs.iter().map(|job| returned.remove(&key(job))).collect::<Vec<_>>().into_iter();
+        let mut is_kept =
+            jobs.iter().map(|job| job.held.is_some() || returned.remove(&key(job))).collect::<Vec<_>>().into_iter();
         Ok(jobs.extract_if(.., |_| is_kept.next() == Some(false)).collect())
     }
 }
@@ -73,24 +73,39 @@ fn read_key(row: &PgRow) -> sqlx::Result<Key<'_>> {
     Ok((row.try_get(0)?, row.try_get(1)?, row.try_get(2)?))
 }
 
+/// Takes back the rows of deliveries that the batch did not get to.
+pub(crate) async fn remove<'a>(db: &mut PgConnection, jobs: impl Iterator<Item = &'a Job<'a>>) -> sqlx::Result<()> {
+    let keys = Vec::from_iter(jobs.filter(|job| job.held.is_none()).map(key));
+    if keys.is_empty() {
+        return Ok(());
+    }
+    let query = "
+        DELETE FROM hookonce.ledger WHERE ctid = ANY(ARRAY(
+            SELECT (SELECT ctid FROM hookonce.ledger WHERE (event_id, handler, source) = (undone.event_id, undone.handler, undone.source))
+            FROM unnest($1::text[], $2::int[], $3::text[]) AS undone (event_id, handler, source)))";
+    with_keys(query, &keys).execute(db).await.map(drop)
+}
+
 /// A new row says "applied". This writes down where it turned out otherwise, or has changed since.
-pub(crate) async fn correct(db: &mut PgConnection, outcomes: &[(&Job<'_>, Outcome)]) -> sqlx::Result<()> {
+pub(crate) async fn correct(db: &mut PgConnection, settled: &[Settled<'_>]) -> sqlx::Result<()> {
     let stored = |job: &Job| job.held.map_or("applied", |held| if held.waits { "waiting" } else { "dead" });
-    let changed = outcomes.iter().filter(|(job, outcome)| outcome.name() != stored(job));
-    let rows: Vec<_> = changed.map(|(job, outcome)| (key(job), outcome.name())).collect();
-    if rows.is_empty() {
+    let late = |it: &Settled| it.overtaken_by.filter(|_| it.outcome == Outcome::Applied).map(str::to_owned);
+    let changed = Vec::from_iter(settled.iter().filter(|it| it.outcome.name() != stored(it.job) || late(it).is_some()));
+    if changed.is_empty() {
         return Ok(());
     }
     // As an upsert it goes by the index, whatever the planner believes about the table.
     let query = "
-        INSERT INTO hookonce.ledger (event_id, handler, source, outcome)
-        SELECT * FROM unnest($1::text[], $2::int[], $3::text[], $4::text[]::hookonce.outcome[])
-        ON CONFLICT (event_id, handler, source) DO UPDATE SET outcome = excluded.outcome, decided_at = now()";
-    let query = sqlx::query(query)
-        .bind(column(&rows, |it| it.0.0))
-        .bind(column(&rows, |it| it.0.1))
-        .bind(column(&rows, |it| it.0.2));
-    query.bind(column(&rows, |it| it.1)).execute(db).await.map(drop)
+        INSERT INTO hookonce.ledger (event_id, handler, source, outcome, overtaken_by)
+        SELECT * FROM unnest($1::text[], $2::int[], $3::text[], $4::text[]::hookonce.outcome[], $5::text[])
+        ON CONFLICT (event_id, handler, source) DO UPDATE
+        SET outcome = excluded.outcome, overtaken_by = excluded.overtaken_by, decided_at = now()";
+    let query = with_keys(query, &column(&changed, |it| key(it.job))).bind(column(&changed, |it| it.outcome.name()));
+    query.bind(column(&changed, |it| late(it))).execute(db).await.map(drop)
+}
+
+fn with_keys(query: &'static str, keys: &[Key<'_>]) -> Query {
+    sqlx::query(query).bind(column(keys, |it| it.0)).bind(column(keys, |it| it.1)).bind(column(keys, |it| it.2))
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema, sqlx::FromRow)]
@@ -103,6 +118,16 @@ pub struct TracedOutcome {
     pub event_id: String,
     pub outcome: String,
     pub error: Option<String>,
+    /// A later event of its entity that was applied while this one waited.
+    #[serde(default)]
+    pub overtaken_by: Option<String>,
+}
+
+impl TracedOutcome {
+    pub fn why(&self) -> Option<String> {
+        let late = |later| format!("it waited, and was applied after the later event {later}");
+        self.error.clone().or(self.overtaken_by.as_ref().map(late))
+    }
 }
 
 /// Of these events, and of those that the database itself ties to the entity, which outlive the log.
@@ -113,7 +138,9 @@ pub async fn traced(
     event_ids: &[&str],
 ) -> sqlx::Result<Vec<TracedOutcome>> {
     let query = "
-        SELECT decided_at, consumer, name AS handler, split_part(source, '/', 1) AS source, event_id, outcome::text, error
+        SELECT decided_at, consumer, name AS handler, split_part(source, '/', 1) AS source, event_id, outcome::text, error,
+               -- By name, since a consumer that has not been upgraded lacks the column.
+               to_jsonb(ledger) ->> 'overtaken_by' AS overtaken_by
         FROM hookonce.ledger LEFT JOIN hookonce.held USING (event_id, handler, source) JOIN hookonce.handlers ON handlers.id = handler
         WHERE consumer = $1 AND event_id = ANY($3 || ARRAY(
             (SELECT event_id COLLATE \"default\" FROM hookonce.held WHERE entity = $2 OR wakes_with = $2 LIMIT 1000)

@@ -2,10 +2,11 @@
 
 use sqlx::PgConnection;
 
-const OWN: [&str; 3] = [
+const OWN: [&str; 4] = [
     include_str!("../../migrations/001_engine.sql"),
     include_str!("../../migrations/002_calls.sql"),
     include_str!("../../migrations/003_hints.sql"),
+    include_str!("../../migrations/004_order.sql"),
 ];
 
 pub async fn run_own(db: &mut PgConnection) -> sqlx::Result<()> {

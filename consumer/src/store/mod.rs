@@ -1,7 +1,8 @@
 //! The only SQL on the `hookonce` schema in a consumer's database, a file for each table. No decisions are made here.
 //!
-//! Rows are locked in one order (ledger, entity versions, once keys, the team's own, calls, counts, positions), each table in the
-//! order of its key, and held rows are never waited for. So two processes seldom deadlock.
+//! Rows are locked in one order (ledger, lines in the log's order, entity versions, once keys, the team's own,
+//! calls, counts, positions), each table in the order of its key. Other held rows are never waited for. So two
+//! processes seldom deadlock.
 
 pub mod actions;
 pub mod calls;
@@ -18,6 +19,7 @@ pub mod outbox;
 pub mod positions;
 pub mod registry;
 pub(crate) mod versions;
+pub(crate) mod waiting;
 
 use std::time::Duration;
 

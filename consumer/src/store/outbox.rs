@@ -256,3 +256,14 @@ pub async fn all(db: &mut PgConnection, consumer: &str) -> sqlx::Result<Vec<(Str
         WHERE consumer = $1 ORDER BY calls.id";
     sqlx::query_as(query).bind(consumer).fetch_all(db).await
 }
+
+/// Leaves word for `status` of why a dispatcher gets nowhere, or takes it back.
+pub(crate) async fn set_trouble(
+    db: &mut PgConnection,
+    consumer: &str,
+    name: &str,
+    trouble: Option<&str>,
+) -> sqlx::Result<()> {
+    let query = "UPDATE hookonce.destinations SET trouble = $3 WHERE (consumer, name) = ($1, $2) AND trouble IS DISTINCT FROM $3";
+    sqlx::query(query).bind(consumer).bind(name).bind(trouble).execute(db).await.map(drop)
+}

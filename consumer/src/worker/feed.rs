@@ -137,26 +137,8 @@ impl Feed {
         Ok((events, origins))
     }
 
-    /// The moves that go with these events. Missed offsets count as lost only if the log has deleted them:
-    /// other producers' transactions leave holes too.
-    pub fn moves(&self, events: &[Event], origins: &[Origin], extents: &[Extent]) -> Vec<Move> {
-        let mut by_partition: BTreeMap<&Partition, (i64, &Event, Vec<Loss>)> = BTreeMap::new();
-        for (event, origin) in events.iter().zip(origins) {
-            let (offset, last, losses) = by_partition.entry(&origin.partition).or_insert((0, event, Vec::new()));
-            (*offset, *last) = (origin.offset, event);
-            if origin.follows_a_jump()
-                && let Some(extent) =
-                    extents.iter().find(|it| it.partition == origin.partition && it.oldest > origin.missed.start)
-            {
-                losses.push(Loss::Deleted(origin.missed.start..origin.missed.end.min(extent.oldest)));
-            }
-        }
-        let moves = by_partition.into_iter().map(|(partition, (offset, last, losses))| {
-            let from = self.cursors[partition].stored.clone();
-            let to = Position { next_offset: offset + 1, fingerprint: Some(fingerprint(last)), ..from.clone() };
-            Move { partition: partition.clone(), from, to, losses }
-        });
-        moves.collect()
+    pub fn stored(&self) -> BTreeMap<Partition, Position> {
+        self.cursors.iter().map(|(partition, cursor)| (partition.clone(), cursor.stored.clone())).collect()
     }
 
     pub fn advance(&mut self, consumer: &str, committed: Committed) {
@@ -185,6 +167,33 @@ impl Feed {
             .filter_map(|(partition, cursor)| std::mem::take(&mut cursor.unshown).then_some((partition, cursor)));
         unshown.map(|(partition, cursor)| (partition, cursor.stored.next_offset, cursor.stored.origin))
     }
+}
+
+/// The moves that go with these events. Missed offsets count as lost only if the log has deleted them:
+/// other producers' transactions leave holes too.
+pub fn moves(
+    stored: &BTreeMap<Partition, Position>,
+    events: &[Event],
+    origins: &[Origin],
+    extents: &[Extent],
+) -> Vec<Move> {
+    let mut by_partition: BTreeMap<&Partition, (i64, &Event, Vec<Loss>)> = BTreeMap::new();
+    for (event, origin) in events.iter().zip(origins) {
+        let (offset, last, losses) = by_partition.entry(&origin.partition).or_insert((0, event, Vec::new()));
+        (*offset, *last) = (origin.offset, event);
+        if origin.follows_a_jump()
+            && let Some(extent) =
+                extents.iter().find(|it| it.partition == origin.partition && it.oldest > origin.missed.start)
+        {
+            losses.push(Loss::Deleted(origin.missed.start..origin.missed.end.min(extent.oldest)));
+        }
+    }
+    let moves = by_partition.into_iter().map(|(partition, (offset, last, losses))| {
+        let from = stored[partition].clone();
+        let to = Position { next_offset: offset + 1, fingerprint: Some(fingerprint(last)), ..from.clone() };
+        Move { partition: partition.clone(), from, to, losses }
+    });
+    moves.collect()
 }
 
 /// How a position must move before its partition can be read on. `reached` is where the reader stands.

@@ -4,8 +4,10 @@
 mod feed;
 mod log_move;
 mod observe;
+mod pulse;
 mod session;
 
+use std::convert::Infallible;
 use std::time::Duration;
 
 use hookonce_broker::{Log, Membership};
@@ -21,6 +23,7 @@ use crate::error::Fault;
 use crate::outbound::{Dispatcher, FetchRequester, Permit};
 use crate::store::{self, registry};
 use feed::Feed;
+use pulse::Pulse;
 use session::{Session, TICK};
 
 const PAUSE_AFTER_FAULT: Duration = Duration::from_secs(1);
@@ -31,7 +34,7 @@ pub struct Worker {
     name: String,
     sources: Vec<String>,
     start: Start,
-    /// For a word about a trouble, when the engine may be unable to prepare.
+    /// For word of a trouble, when the engine may be unable to prepare.
     link: Link,
     log: Log,
     engine: Engine,
@@ -62,6 +65,11 @@ impl Worker {
         })
     }
 
+    /// Those of its destinations, which count for the process's readiness as its own does.
+    pub fn other_healths(&self) -> impl Iterator<Item = Health> {
+        self.dispatchers.iter().map(|dispatcher| dispatcher.health.clone())
+    }
+
     /// Runs until `stop`. It fails only if its config turns out to be wrong before it has ever started.
     pub async fn run(mut self, stop: CancellationToken) -> Result<(), Mistakes> {
         let drained = async {
@@ -73,30 +81,34 @@ impl Worker {
         if let Some(fetch_requester) = self.fetch_requester.take() {
             helpers.spawn(fetch_requester.run(self.link.another(), self.permit.subscribe(), stop.clone()));
         }
+        let (pulse, name, health, link) = (Pulse::new(), self.name.clone(), self.health.clone(), self.link.another());
         let working = async {
             let helpers = async {
                 helpers.join_all().await;
                 Ok(())
             };
-            tokio::try_join!(self.persist(&stop), helpers).map(drop)
+            tokio::try_join!(self.persist(&pulse, &stop), helpers).map(drop)
         };
         let result = tokio::select! {
             result = working => result,
             () = drained => Ok(()),
+            never = report_stalls(&pulse, &name, &health, link) => match never {},
         };
         self.leave().await;
         result
     }
 
-    async fn persist(&mut self, stop: &CancellationToken) -> Result<(), Mistakes> {
+    async fn persist(&mut self, pulse: &Pulse, stop: &CancellationToken) -> Result<(), Mistakes> {
         let mut has_started = false;
         while !stop.is_cancelled() {
+            pulse.beat();
+            pulse.doing("migrating its database and preparing its handlers");
             let ended = match self.engine.prepare().await {
                 Err(Fault::Mistake(mistakes)) if !has_started => return Err(mistakes),
                 Err(fault) => Err(fault),
                 Ok(()) => {
                     has_started = true;
-                    self.consume(stop).await
+                    self.consume(pulse, stop).await
                 }
             };
             match ended {
@@ -110,14 +122,7 @@ impl Worker {
                     self.health.failing(Fault::Superseded);
                     self.leave().await;
                 }
-                Err(fault) => {
-                    self.health.failing(&fault);
-                    let trouble = fault.to_string();
-                    let leave_word =
-                        self.link.ask(async |db| registry::set_trouble(db, &self.name, Some(&trouble)).await);
-                    // The database may be what is wrong.
-                    let _ = tokio::time::timeout(PAUSE_AFTER_FAULT, leave_word).await;
-                }
+                Err(fault) => report(&mut self.link, &self.name, &self.health, &fault.to_string()).await,
             }
             stop.run_until_cancelled(tokio::time::sleep(PAUSE_AFTER_FAULT)).await;
         }
@@ -130,7 +135,8 @@ impl Worker {
         }
     }
 
-    async fn consume(&mut self, stop: &CancellationToken) -> Result<(), Fault> {
+    async fn consume(&mut self, pulse: &Pulse, stop: &CancellationToken) -> Result<(), Fault> {
+        pulse.doing("asking the log for its topics");
         self.log.ensure_topics(&self.sources).await?;
         let membership = match self.membership.take().filter(|membership| membership.check().is_ok()) {
             Some(membership) => membership,
@@ -146,7 +152,26 @@ impl Worker {
             engine: &mut self.engine,
             health: &self.health,
             permit: &self.permit,
+            pulse,
+            apart: JoinSet::new(),
+            starved_since: None,
         };
         session.run(stop).await
     }
+}
+
+async fn report_stalls(pulse: &Pulse, consumer: &str, health: &Health, mut link: Link) -> Infallible {
+    loop {
+        tokio::time::sleep(PAUSE_AFTER_FAULT).await;
+        if let Some(why) = pulse.stall() {
+            report(&mut link, consumer, health, &why).await;
+        }
+    }
+}
+
+/// To `/readyz` and the log, and to `status` unless the database is what is wrong.
+async fn report(link: &mut Link, consumer: &str, health: &Health, trouble: &str) {
+    health.failing(trouble);
+    let leave_word = link.ask(async |db| registry::set_trouble(db, consumer, Some(trouble)).await);
+    let _ = tokio::time::timeout(PAUSE_AFTER_FAULT, leave_word).await;
 }

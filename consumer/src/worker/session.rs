@@ -8,11 +8,13 @@ use hookonce_schemas::config::Start;
 use hookonce_schemas::envelope::Event;
 use hookonce_schemas::health::Health;
 use tokio::sync::watch;
+use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::feed::{Feed, Origin, Read};
+use super::feed::{self, Feed, Origin, Read};
+use super::pulse::{Pulse, STALLED_AFTER};
 use super::{log_move, observe};
-use crate::engine::{Batch, Engine, Work};
+use crate::engine::{Committed, Engine};
 use crate::error::Fault;
 use crate::model::position::Position;
 use crate::outbound::Permit;
@@ -29,6 +31,8 @@ const BACKLOG_OVER_AFTER: Duration = Duration::from_millis(500);
 /// Behind a slower one, reading ahead gains little and would delay a rebalance.
 const QUICK_BATCH: Duration = Duration::from_millis(500);
 
+const APPLYING: &str = "Postgres works on a batch of events";
+
 pub struct Session<'w> {
     pub name: &'w str,
     pub sources: &'w [String],
@@ -38,7 +42,12 @@ pub struct Session<'w> {
     pub health: &'w Health,
     pub permit: &'w watch::Sender<Option<Permit>>,
     pub membership: &'w mut Membership,
+    pub pulse: &'w Pulse,
     pub feed: Feed,
+    /// The one retry that runs beside the live events.
+    pub apart: JoinSet<Result<Option<Committed>, Fault>>,
+    /// Since when the log has had records for this process, and given none.
+    pub starved_since: Option<Instant>,
 }
 
 impl Session<'_> {
@@ -55,8 +64,10 @@ impl Session<'_> {
                 align_at = Instant::now() + ALIGN_EVERY;
             }
             let wait = retry_at.max(rested_at.min(queuing_until)).saturating_duration_since(Instant::now()).min(TICK);
+            self.pulse.doing("reading the log");
             let (mut events, origins) =
                 if ahead.0.is_empty() { self.feed.read(self.engine.batch_size(), wait).await? } else { ahead };
+            self.starved_since.take_if(|_| !events.is_empty());
             let queuing = events.len() * 2 >= self.engine.batch_size();
             let began = Instant::now();
             ahead = self.apply(&mut events, &origins, queuing && was_quick && !must_align).await?;
@@ -67,14 +78,10 @@ impl Session<'_> {
                 queuing_until = now + BACKLOG_OVER_AFTER;
             }
             if now >= retry_at.max(rested_at.min(queuing_until)) {
-                let retried = self.engine.retry().await?.inspect(|committed| observe::count(self.name, committed));
-                let retried = retried.is_some_and(|committed| !committed.tallies.is_empty());
-                if retried {
-                    self.wake_dispatchers();
-                }
-                retry_at = if retried { now } else { now + TICK };
+                retry_at = if self.retry().await? { now } else { now + TICK };
                 rested_at = now + now.elapsed() * RETRY_REST_FACTOR;
             }
+            self.pulse.beat();
             if now >= show_at {
                 self.membership.commit(self.feed.unshown());
                 show_at = now + TICK;
@@ -84,16 +91,36 @@ impl Session<'_> {
         Ok(())
     }
 
+    /// Whether there may be more to do at once.
+    async fn retry(&mut self) -> Result<bool, Fault> {
+        self.pulse.doing("retrying held events in Postgres");
+        let retried = self.engine.retry().await?;
+        let beside = self.apart.try_join_next().and_then(Result::ok).and_then(|ended| {
+            ended.inspect_err(|fault| tracing::warn!(consumer = self.name, %fault, "a retry ended early")).ok()?
+        });
+        if retried.is_due_apart && self.apart.is_empty() {
+            self.apart.spawn(self.engine.retry_apart());
+        }
+        let committed = Vec::from_iter(retried.committed.into_iter().chain(beside).filter(|it| !it.tallies.is_empty()));
+        for committed in &committed {
+            observe::count(self.name, committed);
+            self.wake_dispatchers();
+        }
+        Ok(!committed.is_empty())
+    }
+
     /// With `read_ahead`, the next events are decoded while Postgres works on these, and given back.
     async fn apply(&mut self, events: &mut [Event], origins: &[Origin], mut read_ahead: bool) -> Result<Read, Fault> {
         let mut ahead = Read::default();
         let jumped = origins.iter().any(Origin::follows_a_jump);
         let extents = if jumped { self.log.extents(self.sources).await? } else { Vec::new() };
+        self.pulse.doing(APPLYING);
         let (mut done, mut spans) = (0, observe::begin(self.name, events));
         while done < events.len() {
             let began = Instant::now();
             let part = done..events.len().min(done + self.engine.batch_size());
-            let moves = self.feed.moves(&events[part.clone()], &origins[part.clone()], &extents);
+            let (stored, given) = (self.feed.stored(), &events[part.clone()]);
+            let moves = |count| feed::moves(&stored, &given[..count], &origins[done..], &extents);
             let count_max = self.engine.batch_size();
             let reading = async {
                 if std::mem::take(&mut read_ahead) {
@@ -101,16 +128,22 @@ impl Session<'_> {
                 }
                 Ok::<_, Fault>(())
             };
-            let applying = self.engine.apply(Batch { work: Work::Events(&events[part.clone()]), moves: &moves });
+            let applying = self.engine.apply(given, &moves);
             let (applied, read) = tokio::join!(biased; applying, reading);
             read?;
             match applied {
-                Err(Fault::Crowded(why)) => tracing::debug!(consumer = self.name, why, "trying a smaller batch"),
+                Err(Fault::Crowded(why)) => {
+                    tracing::debug!(consumer = self.name, why, "trying a smaller batch");
+                    self.pulse.doing("its transactions keep conflicting with others");
+                }
                 result => {
                     let committed = result?;
+                    let part = done..done + committed.done;
                     observe::commit(self.name, &events[part.clone()], &mut spans[part.clone()], began, &committed);
                     self.feed.advance(self.name, committed);
                     self.wake_dispatchers();
+                    self.pulse.beat();
+                    self.pulse.doing(APPLYING);
                     self.ready().await?;
                     done = part.end;
                 }
@@ -120,6 +153,7 @@ impl Session<'_> {
     }
 
     async fn align(&mut self) -> Result<(), Fault> {
+        self.pulse.doing("comparing its positions with the log");
         self.membership.check()?;
         self.membership.refusal().map_or(Ok(()), Err)?;
         if self.permit.receiver_count() > 0 {
@@ -143,12 +177,17 @@ impl Session<'_> {
             }
             let moves = self.feed.align(&self.membership.owned(), &stored, &extents)?;
             // Even with no moves: an idle process must also learn that it has been superseded.
-            let committed = self.engine.apply(Batch { work: Work::Events(&[]), moves: &moves }).await?;
+            let committed = self.engine.apply(&[], &|_| moves.clone()).await?;
             self.feed.advance(name, committed);
             if moves.is_empty() {
                 self.engine.ask(async |db| registry::note_alive(db, name).await).await?;
+                if self.feed.has_read(&extents) {
+                    self.starved_since = None;
+                    return self.ready().await;
+                }
                 // With events to handle, only a commit shows that the trouble is over.
-                return if self.feed.has_read(&extents) { self.ready().await } else { Ok(()) };
+                let is_starved = self.starved_since.get_or_insert_with(Instant::now).elapsed() > STALLED_AFTER;
+                return if is_starved { Err(hookonce_broker::Error::Silent(STALLED_AFTER).into()) } else { Ok(()) };
             }
         }
     }

@@ -14,6 +14,7 @@ use tokio::task::JoinSet;
 use super::{PATIENCE, services};
 
 pub const PRODUCE: i16 = 0;
+pub const FETCH: i16 = 1;
 pub const OFFSET_COMMIT: i16 = 8;
 pub const DESCRIBE_CONFIGS: i16 = 32;
 
@@ -26,6 +27,8 @@ pub enum Plan {
     Holding,
     /// Each request of this kind names another topic or group than this one.
     Misname(i16, String),
+    /// A request of this kind, and all that follow on its connection, get no answer.
+    Swallow(i16),
 }
 
 pub struct KafkaProxy {
@@ -117,6 +120,10 @@ async fn requests(
             }
             Plan::Misname(kind, name) if is(&frames[0], kind) && misname(&mut frames[0], &name) => {
                 has_interfered.store(true, Ordering::SeqCst);
+            }
+            Plan::Swallow(kind) if is(&frames[0], kind) => {
+                has_interfered.store(true, Ordering::SeqCst);
+                return tokio::io::copy(&mut from, &mut tokio::io::sink()).await.map(drop);
             }
             _ => {}
         }

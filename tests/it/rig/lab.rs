@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use hookonce_consumer::rust::Code;
 use hookonce_consumer::{Engine, Fault, Role, Tally};
 use hookonce_schemas::config::{self, Needs, Which};
 use hookonce_schemas::envelope::{Envelope, Event};
@@ -57,6 +58,14 @@ impl Lab {
         Self { engine: engine(&db, handlers), db }
     }
 
+    /// The handler `code` runs this.
+    pub async fn with_code(schema: &str, handlers: &str, code: impl hookonce::Handler) -> Self {
+        let db = Database::new(schema).await;
+        let mut settings = settings(&db, handlers);
+        Code::new(code).attach(&mut settings.handlers["code"]);
+        Self { engine: Engine::new("team", &settings, Role::Live).unwrap(), db }
+    }
+
     /// As a new process with these handlers.
     pub async fn deploy(&mut self, handlers: &str) -> Result<(), Fault> {
         self.engine = engine(&self.db, handlers);
@@ -71,7 +80,18 @@ impl Lab {
     /// Tries every held event once.
     pub async fn retry(&mut self) {
         self.db.run("UPDATE hookonce.held SET due_at = now()").await;
-        self.engine.retry().await.unwrap();
+        if self.engine.retry().await.unwrap().is_due_apart {
+            self.engine.retry_apart().await.unwrap();
+        }
+    }
+
+    /// Timers do not run out meanwhile, so each event must have been woken.
+    pub async fn retry_until_none_is_held(&mut self) {
+        let none_waits =
+            "UPDATE hookonce.held SET due_at = 'infinity' WHERE due_at > 'epoch'; SELECT count(*) FROM hookonce.held";
+        while self.db.rows(none_waits).await != ["0"] {
+            assert!(self.engine.retry().await.unwrap().committed.is_some(), "{}", self.errors().await);
+        }
     }
 
     /// `event|handler|outcome`

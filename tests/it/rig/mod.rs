@@ -147,7 +147,8 @@ impl Rig {
     }
 
     pub fn on(brokers: &str, db: Database, handlers: &str) -> Self {
-        let (dir, program) = (tempfile::tempdir().unwrap(), env!("CARGO_BIN_EXE_hookonce").into());
+        let program = std::env::var("HOOKONCE_PROGRAM").unwrap_or(env!("CARGO_BIN_EXE_hookonce").to_owned()).into();
+        let dir = tempfile::tempdir().unwrap();
         let rig = Self {
             dir,
             db,

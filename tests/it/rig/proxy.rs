@@ -11,6 +11,7 @@ use tokio::sync::{oneshot, watch};
 pub struct Proxy {
     pub port: u16,
     cuts: watch::Sender<()>,
+    silences: watch::Sender<()>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -60,11 +61,14 @@ impl Proxy {
 
     async fn start(target: String, trap: Option<(Trap, usize)>) -> Self {
         let (listener, (cuts, watching)) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), watch::channel(()));
+        let (silences, silenced) = watch::channel(());
         let port = listener.local_addr().unwrap().port();
         tokio::spawn(async move {
             while let Ok((mut client, _)) = listener.accept().await {
                 let (target, trap, mut cuts) = (target.clone(), trap.clone(), watching.clone());
+                let mut silences = silenced.clone();
                 cuts.mark_unchanged();
+                silences.mark_unchanged();
                 let relay = async move {
                     let mut server = TcpStream::connect(target).await?;
                     server.set_nodelay(true).and(client.set_nodelay(true))?;
@@ -76,11 +80,22 @@ impl Proxy {
                     }
                 };
                 tokio::spawn(async move {
-                    tokio::select! { _ = relay => {}, _ = cuts.changed() => {} }
+                    // Both sockets stay open for as long as the relay is kept.
+                    let mut relay = std::pin::pin!(relay);
+                    tokio::select! {
+                        _ = &mut relay => {}
+                        _ = cuts.changed() => {}
+                        Ok(()) = silences.changed() => drop(cuts.changed().await),
+                    }
                 });
             }
         });
-        Self { port, cuts }
+        Self { port, cuts, silences }
+    }
+
+    /// The connections that are open stay so, and carry nothing more. New ones work.
+    pub fn silence(&self) {
+        self.silences.send_replace(());
     }
 
     pub fn cut(&self) {

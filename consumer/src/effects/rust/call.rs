@@ -70,7 +70,7 @@ impl Call {
         occasion: Occasion<'_>,
         number: usize,
     ) -> Result<Vec<Argument>, String> {
-        let (known, name) = (&program.destinations, &self.destination);
+        let (known, name) = (&program.registration.destinations, &self.destination);
         let unknown = || format!("the consumer has no destination \"{name}\"; {}", suggest(name, known.keys()));
         let destination = *known.get(name).ok_or_else(unknown)?;
         if self.segments.iter().any(String::is_empty) {

@@ -13,7 +13,7 @@ use sqlx::{AssertSqlSafe, PgConnection};
 use super::error::Error;
 use super::event::Event;
 use super::transaction::Transaction;
-use crate::error::{Failure, NO_ROWS_DEAD, NO_ROWS_WAIT};
+use crate::error::{Failure, HANDLER_TIMED_OUT, NO_ROWS_DEAD};
 use crate::model::job::Occasion;
 use crate::model::program::Program;
 use crate::store::outbox;
@@ -77,7 +77,7 @@ impl Code {
         match ended {
             Ok(Ok(result)) => result?,
             Ok(Err(panic)) => Err(Error::dead(format!("the handler panicked: {}", panic_text(&*panic))))?,
-            Err(_) => Err(Failure::new(NO_ROWS_WAIT, format!("the handler took over {} s", TIME_MAX.as_secs())))?,
+            Err(_) => Err(Failure::new(HANDLER_TIMED_OUT, format!("the handler took over {} s", TIME_MAX.as_secs())))?,
         }
         for (number, call) in calls.into_iter().enumerate() {
             let arguments = call.arguments(program, occasion, number).map_err(|why| Failure::new(NO_ROWS_DEAD, why))?;

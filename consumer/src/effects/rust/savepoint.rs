@@ -5,7 +5,7 @@ use sqlx::PgConnection;
 
 use super::code::Code;
 use crate::effects::function::{self, Answer, Call};
-use crate::error::Failure;
+use crate::error::{Failure, REHEARSED};
 use crate::model::job::Occasion;
 use crate::model::program::Program;
 
@@ -16,16 +16,17 @@ pub async fn run(
     ops: &Call<'_>,
     code: &Code,
     occasion: Occasion<'_>,
+    is_rehearsal: bool,
 ) -> sqlx::Result<Answer> {
     execute(db, "SAVEPOINT handler").await?;
     let mut answer = function::call(db, program, ops).await?;
     if answer.stopped_at.is_none() {
-        let release = match program.check_deferred {
-            Some(_) => "SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED; RELEASE handler",
-            None => "RELEASE handler",
-        };
+        let check =
+            program.check_deferred.map_or("", |_| "SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED;");
+        let ending = if is_rehearsal { "SELECT" } else { "RELEASE handler" };
         let failure = match code.run(db, program, occasion).await {
-            Ok(()) => match execute(db, release).await {
+            Ok(()) => match execute(db, format!("{check} {ending}")).await {
+                Ok(()) if is_rehearsal => Failure::new(REHEARSED, String::new()),
                 Ok(()) => return Ok(answer),
                 Err(error) => Failure::of(&error),
             },
