@@ -46,7 +46,7 @@ pub async fn run<'a>(db: &mut PgConnection, context: Context<'a>, batch: Batch<'
 
     let in_log_order = if redo { Loaded::default() } else { lines::load(db, &jobs, false).await? };
     let entities = Slots::new(jobs.iter().map(Job::versioned_entity));
-    let locked = versions::lock(db, &entities.last_versions(&jobs)).await?;
+    let locked = versions::lock(db, program, &entities.last_versions(&jobs)).await?;
     let of_states = if redo { Loaded::default() } else { lines::load(db, &jobs, true).await? };
     let (own, mut jobs, mut lined) = (jobs.len(), jobs, Lined::default());
     [&in_log_order, &of_states].into_iter().for_each(|loaded| loaded.add_to(&mut lined, program));
@@ -58,7 +58,7 @@ pub async fn run<'a>(db: &mut PgConnection, context: Context<'a>, batch: Batch<'
     let mut progress = plan.begin(locked.iter().map(Locked::last).collect(), rows, taken);
     let decided = effects::run::run(db, program, &plan, &mut progress, keeps_conflicting).await?;
 
-    versions::store(db, &plan.entities.last_versions(&jobs[..own]), &locked, &progress.versions).await?;
+    versions::store(db, program, &plan.entities.last_versions(&jobs[..own]), &locked, &progress.versions).await?;
     let unused = plan.once_keys.keys.iter().zip(&progress.once_keys_free).filter(|(_, free)| **free);
     once_keys::release(db, consumer, &unused.map(|(key, _)| *key).collect::<Vec<_>>()).await?;
     let undone = &jobs[progress.turns.end..own];

@@ -3,6 +3,7 @@
 
 use hookonce_database::{Link, execute};
 use hookonce_schemas::config::{Consumer, Mistakes};
+use hookonce_schemas::time::{self, Time};
 use sqlx::PgConnection;
 
 use super::report::Committed;
@@ -10,7 +11,7 @@ use crate::effects::migrate::{self, Migration};
 use crate::effects::prepare;
 use crate::error::Fault;
 use crate::model::program::Program;
-use crate::store::{self, key_definitions, migrations, registry};
+use crate::store::{self, added_sources, key_definitions, migrations, registry};
 
 const SHORT_LOCKS: &str = "SET LOCAL lock_timeout = '5s'";
 
@@ -31,13 +32,22 @@ pub struct Deployment {
     pub role: Role,
     /// Of a live one that has started.
     pub generation: Option<i64>,
+    /// Before any role of the process listens, so every event that the process receives is later.
+    started_at: Time,
     migrations: Vec<Migration>,
 }
 
 impl Deployment {
     pub fn new(consumer: &str, settings: &Consumer, role: Role) -> Result<Self, Mistakes> {
         let migrations = migrate::read(settings)?;
-        Ok(Self { consumer: consumer.to_owned(), settings: settings.clone(), role, generation: None, migrations })
+        Ok(Self {
+            consumer: consumer.to_owned(),
+            settings: settings.clone(),
+            role,
+            generation: None,
+            started_at: time::now(),
+            migrations,
+        })
     }
 
     pub async fn prepare(&mut self, link: &mut Link) -> Result<Program, Fault> {
@@ -96,6 +106,7 @@ impl Deployment {
         let registration = registry::identify(db, consumer, settings).await?;
         let program = prepare::program(db, settings, &registration).await?;
         if let Some(generation) = generation {
+            added_sources::note(db, &program, self.started_at).await?;
             registry::take_over(db, consumer, generation, &fingerprint, &registration).await?;
             for handler in &program.handlers {
                 key_definitions::store(db, &handler.spec, &handler.identity).await?;

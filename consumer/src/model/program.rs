@@ -21,6 +21,8 @@ pub struct Identity {
     pub id: i32,
     /// What it was called before any rename. Keys that leave the database derive from this.
     pub first_name: String,
+    /// Names where its versions are read from, unless that is where they first were.
+    pub version_definition: Option<i64>,
 }
 
 impl Identity {

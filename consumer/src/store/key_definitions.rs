@@ -1,7 +1,9 @@
 //! What a handler's once keys and entity versions were made from. Under a config that makes them otherwise they would no
-//! longer match: an effect would run again, or every event be stale. So such a change must be announced.
+//! longer match: an effect would run again, or an old event win. So such a change must be announced.
 
 use hookonce_schemas::config::{Handler, Mistakes};
+use hookonce_schemas::names::short_hash;
+use sha2::{Digest, Sha256};
 use sqlx::PgConnection;
 
 use crate::error::Fault;
@@ -22,7 +24,7 @@ impl KeyDefinitions {
             (None, Some(upsert)) => upsert.key.join(", "),
             (None, None) => "@entity".to_owned(),
         };
-        let version = spec.version.as_ref().map_or("@time".to_owned(), ToString::to_string);
+        let version = version_of(spec);
         Self {
             of_claims: spec.once_per.as_ref().map(|fields| format!("once per {} in scope {scope}", fields.join(", "))),
             of_guards: spec.is_ordered().then(|| format!("each {entity} ordered by {version}")),
@@ -30,12 +32,29 @@ impl KeyDefinitions {
     }
 }
 
+fn version_of(spec: &Handler) -> String {
+    spec.version.as_ref().map_or("@time".to_owned(), ToString::to_string)
+}
+
+macro_rules! first_version {
+    () => {
+        "coalesce(first_version, substring(of_guards FROM ' ordered by (.*)$'))"
+    };
+}
+
+/// For `Identity::version_definition`.
+pub async fn of_versions(db: &mut PgConnection, spec: &Handler, handler: i32) -> sqlx::Result<Option<i64>> {
+    let query = sqlx::query_scalar(concat!("SELECT ", first_version!(), " FROM hookonce.handlers WHERE id = $1"));
+    let (first, version): (Option<String>, _) = (query.bind(handler).fetch_one(db).await?, version_of(spec));
+    Ok(first.filter(|first| *first != version).map(|_| short_hash(Sha256::new().chain_update(version))))
+}
+
 pub async fn check(db: &mut PgConnection, name: &str, spec: &Handler, identity: &Identity) -> Result<(), Fault> {
     let query = sqlx::query_as("SELECT of_claims, of_guards FROM hookonce.handlers WHERE id = $1").bind(identity.id);
     let (stored, wanted): (KeyDefinitions, _) = (query.fetch_one(&mut *db).await?, KeyDefinitions::of(spec, identity));
     for (was, is, harm) in [
         (&stored.of_claims, &wanted.of_claims, "What it has done once could be done again"),
-        (&stored.of_guards, &wanted.of_guards, "Until `replay --redo`, new events could be stale and old ones win"),
+        (&stored.of_guards, &wanted.of_guards, "Until `replay --redo`, an old event that comes late could win"),
     ] {
         let (Some(was), Some(is)) = (was, is) else { continue };
         if was != is && !spec.changed_from.contains(was) && has_applied(db, identity.id).await? {
@@ -56,9 +75,13 @@ async fn has_applied(db: &mut PgConnection, handler: i32) -> sqlx::Result<bool> 
 
 /// One that is dropped stays on record, as its rows do.
 pub async fn store(db: &mut PgConnection, spec: &Handler, identity: &Identity) -> sqlx::Result<()> {
-    let query = "
-        UPDATE hookonce.handlers SET of_claims = coalesce($2, of_claims), of_guards = coalesce($3, of_guards)
-        WHERE id = $1 AND (of_claims, of_guards) IS DISTINCT FROM (coalesce($2, of_claims), coalesce($3, of_guards))";
+    let query = concat!(
+        "
+        UPDATE hookonce.handlers SET first_version = ",
+        first_version!(),
+        ", of_claims = coalesce($2, of_claims), of_guards = coalesce($3, of_guards)
+        WHERE id = $1 AND (of_claims, of_guards) IS DISTINCT FROM (coalesce($2, of_claims), coalesce($3, of_guards))"
+    );
     let KeyDefinitions { of_claims, of_guards } = KeyDefinitions::of(spec, identity);
     sqlx::query(query).bind(identity.id).bind(of_claims).bind(of_guards).execute(db).await.map(drop)
 }

@@ -2,11 +2,12 @@
 
 use sqlx::PgConnection;
 
-const OWN: [&str; 4] = [
+const OWN: [&str; 5] = [
     include_str!("../../migrations/001_engine.sql"),
     include_str!("../../migrations/002_calls.sql"),
     include_str!("../../migrations/003_hints.sql"),
     include_str!("../../migrations/004_order.sql"),
+    include_str!("../../migrations/005_changes.sql"),
 ];
 
 pub async fn run_own(db: &mut PgConnection) -> sqlx::Result<()> {

@@ -5,6 +5,7 @@
 //! processes seldom deadlock.
 
 pub mod actions;
+pub(crate) mod added_sources;
 pub mod calls;
 pub mod counts;
 pub mod dead_letters;

@@ -92,7 +92,8 @@ pub(crate) async fn identify(
             ));
         }
         key_definitions::check(db, name, spec, &identity).await?;
-        handlers.push(identity);
+        let version_definition = key_definitions::of_versions(db, spec, identity.id).await?;
+        handlers.push(Identity { version_definition, ..identity });
     }
     let gone = known.iter().find(|it| it.live && handlers.iter().all(|handler| handler.id != it.id));
     if let (Some(gone), Some((name, spec))) = (gone, new) {
@@ -112,21 +113,27 @@ pub(crate) async fn identify(
     Ok(Registration { consumer: consumer.to_owned(), handlers, unreadable, destinations })
 }
 
-/// A renamed consumer would start with an empty ledger, and apply the whole log again.
+/// A renamed consumer would start with an empty ledger, and apply the whole log again. One whose twin is still
+/// in the config was not renamed.
 async fn refuse_twin(db: &mut PgConnection, consumer: &str, settings: &Consumer) -> Result<(), Fault> {
-    let query = sqlx::query_scalar("SELECT name FROM hookonce.consumers WHERE fingerprint = $1 ORDER BY name");
-    let Some::<String>(twin) = query.bind(fingerprint(settings)).fetch_optional(db).await? else { return Ok(()) };
+    let query = sqlx::query_scalar(
+        "SELECT name FROM hookonce.consumers WHERE fingerprint = $1 AND name <> ALL($2) ORDER BY name",
+    );
+    let Some::<String>(twin) = query.bind(fingerprint(settings)).bind(&settings.neighbours).fetch_optional(db).await?
+    else {
+        return Ok(());
+    };
     let why = format!(
         "consumer \"{consumer}\" is new, and has the very handlers of \"{twin}\" in the same database, so every event would \
-         take effect again. If it was renamed, give it its old name back. If both are meant, name its handlers differently"
+         take effect again. If it was renamed, give it its old name back. If both are meant, put them in one config, or name its handlers differently"
     );
     Err(Mistakes::one(&settings.place, why).into())
 }
 
 async fn create(db: &mut PgConnection, consumer: &str, names: Vec<String>) -> sqlx::Result<Identity> {
-    let query = "INSERT INTO hookonce.handlers (consumer, name, names) VALUES ($1, $2, $3) RETURNING id, names[1]";
+    let query = "INSERT INTO hookonce.handlers (consumer, name, names, sources) VALUES ($1, $2, $3, '{}') RETURNING id, names[1]";
     let (id, first_name) = sqlx::query_as(query).bind(consumer).bind(names.last()).bind(&names).fetch_one(db).await?;
-    Ok(Identity { id, first_name })
+    Ok(Identity { id, first_name, version_definition: None })
 }
 
 /// Former names stay on record, so that rolling a deployment back keeps the ledger too.
@@ -135,7 +142,11 @@ async fn rename(db: &mut PgConnection, known: &Known, name: &str) -> sqlx::Resul
         let query = "UPDATE hookonce.handlers SET name = $2, names = CASE WHEN $2 = ANY(names) THEN names ELSE names || $2 END WHERE id = $1";
         sqlx::query(query).bind(known.id).bind(name).execute(db).await?;
     }
-    Ok(Identity { id: known.id, first_name: known.names.first().cloned().unwrap_or_default() })
+    Ok(Identity {
+        id: known.id,
+        first_name: known.names.first().cloned().unwrap_or_default(),
+        version_definition: None,
+    })
 }
 
 /// Leaves word for `status` of why the consumer is holding, or takes it back.

@@ -6,6 +6,7 @@ use sqlx::{PgConnection, Row};
 
 use super::{Query, column};
 use crate::model::job::Key;
+use crate::model::program::Program;
 use crate::model::version::Version;
 
 /// A key, and the version that it is to have.
@@ -27,9 +28,9 @@ impl Locked {
 macro_rules! insert {
     ($on_conflict:literal) => {
         concat!(
-            "INSERT INTO hookonce.guards (entity, handler, version, rank, tie, event_id, digest, sequence)
+            "INSERT INTO hookonce.guards (entity, handler, version, rank, tie, event_id, digest, sequence, definition)
             SELECT * FROM unnest($1::text[], $2::int[], $3::text[]::numeric[], $4::smallint[], $5::text[], $6::text[],
-                $7::bigint[], $8::text[]::numeric[])
+                $7::bigint[], $8::text[]::numeric[], $9::bigint[])
             ON CONFLICT (entity, handler) ",
             $on_conflict
         )
@@ -38,10 +39,10 @@ macro_rules! insert {
 
 /// Locks the versions of these sorted keys. One that is new is created with the version that it will likely end with,
 /// which saves writing it twice.
-pub async fn lock(db: &mut PgConnection, likely: &[Entry<'_>]) -> sqlx::Result<Vec<Locked>> {
+pub async fn lock(db: &mut PgConnection, program: &Program, likely: &[Entry<'_>]) -> sqlx::Result<Vec<Locked>> {
     let find = "
         SELECT found.* FROM unnest($1::text[], $2::int[]) AS wanted (entity, handler), LATERAL (
-            SELECT entity, handler, version::text, rank, tie, event_id, digest, sequence::text FROM hookonce.guards
+            SELECT entity, handler, version::text, rank, tie, event_id, digest, sequence::text, definition FROM hookonce.guards
             WHERE (entity, handler) = (wanted.entity, wanted.handler) FOR NO KEY UPDATE) found";
     let mut locked = vec![None; likely.len()];
     // Another transaction may create one between the first two statements.
@@ -49,13 +50,14 @@ pub async fn lock(db: &mut PgConnection, likely: &[Entry<'_>]) -> sqlx::Result<V
         let wanted: Vec<_> = likely.iter().zip(&locked).filter(|(_, it)| it.is_none()).map(|(it, _)| *it).collect();
         let query = match creates {
             _ if wanted.is_empty() => break,
-            true => with_versions(insert!("DO NOTHING RETURNING entity, handler"), &wanted),
+            true => with_versions(insert!("DO NOTHING RETURNING entity, handler"), program, &wanted),
             false => with_keys(find, &wanted),
         };
         for row in query.fetch_all(&mut *db).await? {
             let key: Key = (row.try_get(0)?, row.try_get(1)?);
             if let Ok(slot) = likely.binary_search_by_key(&key, |it| it.0) {
-                locked[slot] = Some(if creates { Locked::New } else { Locked::Found(version(&row)?) });
+                locked[slot] =
+                    Some(if creates { Locked::New } else { Locked::Found(version(&row, definition(program, key))?) });
             }
         }
     }
@@ -65,6 +67,7 @@ pub async fn lock(db: &mut PgConnection, likely: &[Entry<'_>]) -> sqlx::Result<V
 /// Writes the rows that do not yet hold what they `end` with. The other two are what `lock` took and gave.
 pub async fn store(
     db: &mut PgConnection,
+    program: &Program,
     likely: &[Entry<'_>],
     locked: &[Locked],
     end: &[Option<&Version>],
@@ -78,17 +81,17 @@ pub async fn store(
         return Ok(());
     }
     let query = insert!(
-        "DO UPDATE SET (version, rank, tie, event_id, digest, sequence) =
-            (excluded.version, excluded.rank, excluded.tie, excluded.event_id, excluded.digest, excluded.sequence)"
+        "DO UPDATE SET (version, rank, tie, event_id, digest, sequence, definition) =
+            (excluded.version, excluded.rank, excluded.tie, excluded.event_id, excluded.digest, excluded.sequence, excluded.definition)"
     );
-    with_versions(query, &changed).execute(db).await.map(drop)
+    with_versions(query, program, &changed).execute(db).await.map(drop)
 }
 
 fn with_keys(query: &'static str, entries: &[Entry<'_>]) -> Query {
     sqlx::query(query).bind(column(entries, |(key, _)| key.0)).bind(column(entries, |(key, _)| key.1))
 }
 
-fn with_versions(query: &'static str, entries: &[Entry<'_>]) -> Query {
+fn with_versions(query: &'static str, program: &Program, entries: &[Entry<'_>]) -> Query {
     with_keys(query, entries)
         .bind(column(entries, |(_, version)| version.map(|it| it.number.to_string())))
         .bind(column(entries, |(_, version)| version.map(|it| it.rank as i16)))
@@ -96,12 +99,19 @@ fn with_versions(query: &'static str, entries: &[Entry<'_>]) -> Query {
         .bind(column(entries, |(_, version)| version.map(|it| it.event_id.as_str())))
         .bind(column(entries, |(_, version)| version.map(|it| it.digest)))
         .bind(column(entries, |(_, version)| version.and_then(|it| it.sequence).map(|it| it.to_string())))
+        .bind(column(entries, |(key, _)| definition(program, *key)))
 }
 
-fn version(row: &PgRow) -> sqlx::Result<Option<Version>> {
+fn definition(program: &Program, (_, handler): Key<'_>) -> Option<i64> {
+    program.handler(handler)?.identity.version_definition
+}
+
+/// A number that was read from elsewhere than today's, such as a time beside revisions, counts as the lowest.
+fn version(row: &PgRow, definition: Option<i64>) -> sqlx::Result<Option<Version>> {
     let Some(version) = row.try_get::<Option<&str>, _>(2)? else { return Ok(None) };
+    let is_comparable = row.try_get::<Option<i64>, _>(8)? == definition;
     Ok(Some(Version {
-        number: version.parse().map_err(sqlx::Error::decode)?,
+        number: if is_comparable { version.parse().map_err(sqlx::Error::decode)? } else { i128::MIN },
         rank: Rank::ALL.get(row.try_get::<i16, _>(3)? as usize).copied().unwrap_or_default(),
         tie: row.try_get(4)?,
         sequence: row.try_get::<Option<&str>, _>(7)?.and_then(|text| text.parse().ok()),

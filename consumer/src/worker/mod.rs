@@ -1,6 +1,7 @@
 //! One consumer in one process. Whatever goes wrong, it forgets what it had read and starts a new session from the
 //! stored positions.
 
+mod beginning;
 mod feed;
 mod log_move;
 mod observe;

@@ -1,9 +1,8 @@
 //! A worker between two faults: read, apply, and only then show the offset.
 
-use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use hookonce_broker::{Extent, Log, Membership, Partition, Shown};
+use hookonce_broker::{Log, Membership, Partition, Shown};
 use hookonce_schemas::config::Start;
 use hookonce_schemas::envelope::Event;
 use hookonce_schemas::health::Health;
@@ -11,12 +10,12 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use super::beginning::Beginning;
 use super::feed::{self, Feed, Origin, Read};
 use super::pulse::{Pulse, STALLED_AFTER};
 use super::{log_move, observe};
 use crate::engine::{Committed, Engine};
 use crate::error::Fault;
-use crate::model::position::Position;
 use crate::outbound::Permit;
 use crate::store::{positions, registry};
 
@@ -170,9 +169,9 @@ impl Session<'_> {
                 self.engine.ask(async |db| positions::set_aside(db, name, &source, &former).await).await?;
                 continue;
             }
-            let new = self.first_positions(&stored, &extents).await?;
-            if !new.is_empty() {
-                self.engine.ask(async |db| positions::create(db, name, &new).await).await?;
+            let beginning =
+                Beginning { log: self.log, membership: self.membership, stored: &stored, extents: &extents };
+            if beginning.set(self.engine, self.start).await? {
                 continue;
             }
             let moves = self.feed.align(&self.membership.owned(), &stored, &extents)?;
@@ -211,31 +210,6 @@ impl Session<'_> {
             self.engine.ask(async |db| registry::note_restore(db, name).await).await?;
         }
         Ok(())
-    }
-
-    /// For every partition that has none, owned or not, so that `start = "now"` means one moment for all.
-    async fn first_positions(
-        &self,
-        stored: &BTreeMap<Partition, Position>,
-        extents: &[Extent],
-    ) -> Result<Vec<(Partition, Position)>, Fault> {
-        let lacking: Vec<_> = extents.iter().filter(|extent| !stored.contains_key(&extent.partition)).collect();
-        let partitions: Vec<_> = lacking.iter().map(|extent| extent.partition.clone()).collect();
-        let origins = match self.start {
-            Start::Now if !lacking.is_empty() => self.membership.shown(&partitions).await?,
-            _ => vec![None; lacking.len()],
-        };
-        let positions = lacking.into_iter().zip(origins).map(|(extent, remembered)| {
-            // A partition that was added later holds only new events.
-            let is_new_source = stored.keys().all(|partition| partition.source != extent.partition.source);
-            let origin = remembered.map(|it| it.origin).unwrap_or(if self.start == Start::Now && is_new_source {
-                extent.end
-            } else {
-                extent.oldest
-            });
-            Position { topic_id: extent.topic_id.to_string(), next_offset: origin, fingerprint: None, origin }
-        });
-        Ok(partitions.into_iter().zip(positions).collect())
     }
 
     async fn ready(&mut self) -> Result<(), Fault> {

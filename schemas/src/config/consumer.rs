@@ -39,6 +39,9 @@ pub struct Consumer {
     /// Those of its sources that have an `api`.
     #[serde(skip)]
     pub fetchable: Vec<String>,
+    /// The names of all consumers in its config, whichever of them this process runs.
+    #[serde(skip)]
+    pub neighbours: Vec<String>,
 }
 
 impl Consumer {

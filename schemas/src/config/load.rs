@@ -36,6 +36,7 @@ pub fn load(path: &Path, needs: &Needs) -> Result<Config, Mistakes> {
     }
 
     let mut root = std::mem::take(&mut document.root);
+    let consumer_names = Vec::from_iter(entries(&root, "consumers").map(|(name, _)| name.to_owned()));
     let needs_database = prune(&mut root, needs);
     root.iter_mut().for_each(|(_, node)| document.substitute(node));
     document.root = root.clone();
@@ -59,6 +60,7 @@ pub fn load(path: &Path, needs: &Needs) -> Result<Config, Mistakes> {
         None => config.private_postgres = (needs_database || needs.is_whole && folder.exists()).then_some(folder),
     }
     config.is_offline = needs.offline;
+    config.consumers.values_mut().for_each(|consumer| consumer.neighbours.clone_from(&consumer_names));
     complete(&mut config, &mut document);
     validate::config(&config, needs, &mut document);
     document.verdict().map(|()| config)

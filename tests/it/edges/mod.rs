@@ -1,5 +1,6 @@
 //! The guarantees at their edges: while events wait, with hostile values, when things stall, and across changes.
 
+mod changes;
 mod order;
 mod size;
 mod stalls;
