@@ -3,6 +3,7 @@
 //! `receive` serves the routes. `source` takes a request through its `guard`, one of the `schemes` and its
 //! provider's `quirks` to the `identity` of each event, as a `preset` describes them.
 
+mod accounts;
 mod guard;
 mod identity;
 pub mod json;

@@ -17,6 +17,10 @@ pub struct Preset {
     pub only_hints: bool,
     /// The types that name an object without holding it. They raise a hint if the source has an `api`.
     pub thin_types: Vec<String>,
+    /// Its events name an account only for a platform, which the source's `api.accounts` gives away.
+    pub mostly_one_account: bool,
+    /// Members of a body whose values no two accounts share. With any, that holds for events' and entities' IDs too.
+    pub unique_names: Vec<String>,
     /// For `send`: the headers that carry the event's type and ID, and any others.
     pub type_header: Option<String>,
     pub id_header: Option<String>,

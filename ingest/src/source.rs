@@ -13,7 +13,7 @@ use crate::quirks::{self, ITEMS_MAX, Item, Quirks};
 use crate::request::{Reply, Request};
 use crate::schemes::{self, Scheme};
 use crate::signature::Rejection;
-use crate::{json, sending};
+use crate::{accounts, json, sending};
 
 /// Each item becomes a record with a copy of the headers.
 const COPIED_BYTES_MAX: usize = 32 << 20;
@@ -109,7 +109,8 @@ impl Source {
         let unfetched = (self.preset.only_hints && self.settings.api.is_none())
             .then(|| format!("{name} has no api, so its notifications never become events"));
         let own = self.quirks.advice(&|event_type| handler.takes(name, event_type)).map(str::to_owned);
-        [by_arrival, unfetched, own].into_iter().flatten().collect()
+        let of_accounts = accounts::advice(name, &self.settings, &self.preset, handler);
+        [by_arrival, unfetched, own].into_iter().flatten().chain(of_accounts).collect()
     }
 
     /// The part of `receive` that needs no body.

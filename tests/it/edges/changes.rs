@@ -98,6 +98,35 @@ async fn two_consumers_of_one_config_may_have_the_same_handlers() {
     rig.cli("drill --since start").await.expect(0, &[]);
 }
 
+#[tokio::test]
+async fn check_warns_of_a_key_that_two_shops_could_share() {
+    let rig = Rig::new("", "").await;
+    let fields = "fields = { name = '$.name', id = '$.id', shop = '@account' }\n";
+    let (shopify, connect) =
+        ("provider = 'shopify'", "provider = 'stripe'\napi = { token = 't', accounts = ['acct_1'] }");
+    for (source, handler, key) in [
+        (shopify, "once_per = 'name'\nsql = 'SELECT 1'", Some("once_per")),
+        (shopify, "once_per = ['name', 'shop']\nsql = 'SELECT 1'", None),
+        (shopify, "once_per = 'id'\nsql = 'SELECT 1'", None),
+        (shopify, "upsert = { table = 't', key = 'name' }", Some("upsert.key")),
+        (shopify, "apply = 'latest'\nentity = '$.name'\nsql = 'SELECT 1'", Some("entity")),
+        (shopify, "call = { to = 'api', key = 'receipt-{name}' }", Some("call.key")),
+        ("provider = 'woocommerce'", "once_per = 'id'\nsql = 'SELECT 1'", Some("once_per")),
+        ("provider = 'stripe'", "once_per = 'name'\nsql = 'SELECT 1'", None),
+        (connect, "once_per = 'name'\nsql = 'SELECT 1'", Some("once_per")),
+    ] {
+        let handlers = format!("[destinations.api]\nurl = 'http://127.0.0.1:1'\n[h]\n{fields}{handler}");
+        rig.configure(&format!(
+            "[sources.shop]\nsecrets = 's'\n{source}\n{}",
+            lab::handler_sections("team", &handlers)
+        ));
+        let out = rig.cli("check --offline").await.expect(0, &[]).out;
+        let warned =
+            out.lines().find(|line| line.contains("add @account")).map(|line| line.split(" would").next().unwrap());
+        assert_eq!(warned.and_then(|line| line.rsplit(' ').next()), key, "{source}: {handler}");
+    }
+}
+
 also_on_the_built_in_log!(
     a_handler_on_a_source_that_was_not_read_sees_events_from_now_on,
     a_new_version_is_not_compared_with_the_old_one,
