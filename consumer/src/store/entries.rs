@@ -138,8 +138,20 @@ pub async fn page(
     after_id: i64,
     count_max: usize,
 ) -> sqlx::Result<Vec<Entry>> {
-    let query = filtered(with_chosen!("SELECT * FROM chosen WHERE id > $10 ORDER BY id LIMIT $11"), consumer, filter);
-    query.bind(after_id).bind(count_max as i64).try_map(|row| entry(&row)).fetch_all(db).await
+    let last = "SELECT greatest(0, (SELECT max(id) FROM hookonce.held), (SELECT max(id) FROM hookonce.outbox))";
+    let last_id: i64 = sqlx::query_scalar(last).fetch_one(&mut *db).await?;
+    // Postgres would read and sort all that follows the cursor, for each page. So it gets a range, which grows until
+    // the page is full.
+    let (mut entries, mut after_id, mut span) = (Vec::new(), after_id, count_max as i64);
+    while entries.len() < count_max && after_id < last_id {
+        let query = with_chosen!("SELECT * FROM chosen WHERE id > $10 AND id <= $11 ORDER BY id LIMIT $12");
+        let until_id = after_id.saturating_add(span);
+        let query =
+            filtered(query, consumer, filter).bind(after_id).bind(until_id).bind((count_max - entries.len()) as i64);
+        entries.extend(query.try_map(|row| entry(&row)).fetch_all(&mut *db).await?);
+        (after_id, span) = (until_id, span.saturating_mul(2));
+    }
+    Ok(entries)
 }
 
 /// The thousand largest groups.

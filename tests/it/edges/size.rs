@@ -100,4 +100,25 @@ async fn a_batch_that_ends_early_leaves_its_other_events_untouched() {
     );
 }
 
+#[tokio::test]
+async fn listing_all_dead_letters_reads_each_a_few_times_at_most() {
+    let mut lab = Lab::new(EFFECTS, APPEND).await;
+    lab.apply(&numbered([-1])).await;
+    let Lab { db, .. } = { lab };
+    // With holes in the IDs, as calls leave them.
+    db.run(
+        "INSERT INTO hookonce.held (id, handler, source, event_id, event_type, state, cause, error, received_at, header_names, header_values, body)
+        OVERRIDING SYSTEM VALUE SELECT n + n / 7000 * 100000, handler, source, n, event_type, state, cause, error, received_at, '{}', '{}', body
+        FROM hookonce.held, generate_series(2, 30000) n",
+    )
+    .await;
+    let rig = Rig::on("127.0.0.1:1", db, APPEND);
+    assert_eq!(rig.held().await.len(), 30_000);
+    // A session hands in its statistics as it ends.
+    rig.db.until("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'hookonce'", &["0"]).await;
+    let read = "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_user_tables WHERE relname = 'held'";
+    let read: u32 = rig.db.rows(read).await[0].parse().unwrap();
+    assert!((30_000..120_000).contains(&read), "{read}");
+}
+
 also_on_the_built_in_log!(a_backlog_of_long_lists_with_a_large_field_takes_bounded_memory);
