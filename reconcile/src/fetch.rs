@@ -9,6 +9,7 @@ use hookonce_broker::{Log, Publisher};
 use hookonce_schemas::envelope::Via;
 use hookonce_schemas::health::Health;
 use hookonce_schemas::snapshot::hints_of;
+use hookonce_schemas::time;
 use hookonce_telemetry::metrics::FETCHES;
 
 use crate::Error;
@@ -21,9 +22,10 @@ const AT_ONCE: usize = 8;
 const TICK: Duration = Duration::from_millis(200);
 /// How often the position is stored, and a replaced topic looked for.
 const CHECK_EVERY: Duration = Duration::from_secs(3);
-/// A trusted hint is then given up: after about a day. An unsigned one only makes room for others.
-const FAILURES_MAX: u32 = 35;
-const FAILURES_MAX_ONCE: u32 = 4;
+/// A trusted hint is given up at this age, which no restart sets back. An unsigned one only makes room for others.
+const AGE_MAX: Duration = Duration::from_secs(86_400);
+/// However old it is. `--once` ends after as many.
+const FAILURES_MIN: u32 = 4;
 
 pub struct Fetcher<'a> {
     pub api: &'a dyn Api,
@@ -52,7 +54,7 @@ impl Fetcher<'_> {
             next.insert(extent.partition.number, start);
         }
         let (mut queue, mut checked_at) = (Queue::new(self.reach.client.rate() / 2.0, Instant::now()), Instant::now());
-        let (mut stored, mut is_behind) = (next.clone(), false);
+        let (mut stored, mut stored_error, mut is_behind) = (next.clone(), None, false);
         loop {
             let wait = queue.next_at().map_or(TICK, |at| at.saturating_duration_since(Instant::now()).min(TICK));
             let has_all = self.is_once && extents.iter().all(|it| next[&it.partition.number] >= it.end);
@@ -78,6 +80,9 @@ impl Fetcher<'_> {
                     if stored.insert(partition, position) != Some(position) {
                         self.store.set_hint_position(extent, position).await?;
                     }
+                }
+                if stored_error.replace(queue.error().cloned()) != Some(queue.error().cloned()) {
+                    self.store.set_fetch_error(queue.error().map(String::as_str)).await?;
                 }
                 if queue.dropped > 0 {
                     tracing::warn!(
@@ -107,14 +112,19 @@ impl Fetcher<'_> {
                     queue.finish(entry, event.is_some());
                     events.extend(event.map(|event| event.amended(|envelope| envelope.via = Via::Fetch)));
                 }
-                Err(error) if self.is_once && entry.failures >= FAILURES_MAX_ONCE => return Err(error),
-                Err(error) if entry.failures >= FAILURES_MAX && entry.hint.envelope.via != Via::Stranger => {
-                    tracing::error!(source = self.reach.source.name(), entity = entry.hint.envelope.entity, %error, "gave a fetch up");
+                Err(error) if self.is_once && entry.failures >= FAILURES_MIN => return Err(error),
+                Err(error) if is_given_up(&entry) => {
+                    let (source, hint) = (self.reach.source.name(), &entry.hint);
+                    tracing::error!(source, entity = hint.envelope.entity, %error, "gave a fetch up");
+                    // An `ask` query lists it again for as long as it matters.
+                    if hint.envelope.via != Via::Ask {
+                        events.push(hint.to_unfetched(source, &error.to_string(), time::now()));
+                    }
                     queue.finish(entry, false);
                 }
                 Err(error) => {
-                    health.failing(error);
-                    queue.retry(entry, Instant::now());
+                    health.failing(&error);
+                    queue.retry(entry, error.to_string(), Instant::now());
                 }
             }
         }
@@ -122,4 +132,9 @@ impl Fetcher<'_> {
         self.publisher.publish(&events).await?;
         Ok(events.len() as u64)
     }
+}
+
+fn is_given_up(entry: &Entry) -> bool {
+    let envelope = &entry.hint.envelope;
+    envelope.via != Via::Stranger && entry.failures >= FAILURES_MIN && envelope.received_at + AGE_MAX < time::now()
 }

@@ -3,7 +3,7 @@
 //! Anyone can send an unsigned hint, so those have a budget of their own, which their senders get in turn. A
 //! sender's turns go to its oldest and its newest hint alike, so one that comes after a flood need not wait it out.
 
-use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
@@ -52,6 +52,8 @@ pub struct Queue {
     confirmed: HashSet<String>,
     /// Of all that is queued or being fetched.
     records: BTreeSet<Record>,
+    /// Why each of those failed last. Of strangers' hints only the latest failure counts, until a fetch works.
+    errors: BTreeMap<Option<Record>, String>,
     pub dropped: u64,
 }
 
@@ -72,12 +74,18 @@ impl Queue {
             stranger_at: now,
             confirmed: HashSet::new(),
             records: BTreeSet::new(),
+            errors: BTreeMap::new(),
             dropped: 0,
         }
     }
 
     pub fn is_empty(&self) -> bool {
         self.records.is_empty()
+    }
+
+    /// Of the oldest hint that is failing.
+    pub fn error(&self) -> Option<&String> {
+        self.errors.values().next()
     }
 
     pub fn is_full(&self) -> bool {
@@ -124,13 +132,16 @@ impl Queue {
 
     pub fn finish(&mut self, entry: Entry, was_known: bool) {
         self.records.remove(&entry.record);
+        self.errors.remove(&Some(entry.record));
+        self.errors.remove(&None);
         if self.confirmed.len() >= CONFIRMED_MAX {
             self.confirmed.clear();
         }
         self.confirmed.extend(entry.hint.envelope.entity.filter(|_| was_known));
     }
 
-    pub fn retry(&mut self, mut entry: Entry, now: Instant) {
+    pub fn retry(&mut self, mut entry: Entry, error: String, now: Instant) {
+        self.errors.insert(entry.ready_at.map(|_| entry.record), error);
         let backoff = Duration::from_secs(1 << entry.failures.min(12)).min(BACKOFF_MAX);
         (entry.failures, entry.ready_at) = (entry.failures.saturating_add(1), entry.ready_at.map(|_| now + backoff));
         self.insert(key(&entry.hint), entry);

@@ -11,7 +11,8 @@ use sqlx::postgres::{PgArguments, PgConnectOptions, PgRow};
 use sqlx::{FromRow, PgConnection};
 use tokio::sync::Mutex;
 
-const MIGRATIONS: [&str; 1] = [include_str!("../migrations/001_cursors.sql")];
+const MIGRATIONS: [&str; 2] =
+    [include_str!("../migrations/001_cursors.sql"), include_str!("../migrations/002_fetch_troubles.sql")];
 /// How long a killed reconciler keeps its source.
 pub(crate) const LEASE: Duration = Duration::from_secs(9);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
@@ -45,6 +46,17 @@ pub async fn cursors(db: &mut PgConnection, source: &str) -> sqlx::Result<Vec<Cu
         return Ok(Vec::new());
     }
     sqlx::query_as("SELECT * FROM hookonce.cursors WHERE source = $1 ORDER BY stream").bind(source).fetch_all(db).await
+}
+
+/// Why fetches for this source fail, if they do.
+pub async fn fetch_error(db: &mut PgConnection, source: &str) -> sqlx::Result<Option<String>> {
+    if !database::has_table(db, "fetch_troubles").await? {
+        return Ok(None);
+    }
+    sqlx::query_scalar("SELECT error FROM hookonce.fetch_troubles WHERE source = $1")
+        .bind(source)
+        .fetch_optional(db)
+        .await
 }
 
 pub(crate) struct Store {
@@ -124,6 +136,18 @@ impl Store {
             WHERE source = $1 AND stream = $2",
         );
         self.rows(query.bind(stream).bind(at).bind(until).bind(error)).await.map(drop)
+    }
+
+    pub async fn set_fetch_error(&self, error: Option<&str>) -> sqlx::Result<()> {
+        let query = match error {
+            Some(error) => self
+                .query(
+                    "INSERT INTO hookonce.fetch_troubles VALUES ($1, $2) ON CONFLICT (source) DO UPDATE SET error = $2",
+                )
+                .bind(error),
+            None => self.query("DELETE FROM hookonce.fetch_troubles WHERE source = $1"),
+        };
+        self.rows(query).await.map(drop)
     }
 
     /// The ID of the topic that was being read, and the next offset there.

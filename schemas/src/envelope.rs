@@ -17,6 +17,8 @@ const ENVELOPE_VERSION: &str = "1";
 pub const UNREADABLE_TYPE: &str = "hookonce.unreadable";
 /// The type of a test event at a live source, or the other way round. No handler takes it.
 pub const OTHER_MODE_TYPE: &str = "hookonce.other_mode";
+/// Begins the ID of a record that stands for a fetch which was given up.
+const UNFETCHED: &str = "unfetched:";
 pub const TRACEPARENT: &str = "traceparent";
 /// On a hint: the address that it came from.
 pub const SENDER_HEADER: &str = "hookonce-sender";
@@ -107,7 +109,8 @@ pub struct Envelope {
     /// Absent for a webhook.
     #[schemars(rename = "ce_via", with = "Option<Via>")]
     pub via: Via,
-    /// Only on a verified body that could not be identified: the reason. Its ID is its SHA-256.
+    /// The reason why no handler can take it. Either a verified body could not be identified, and its ID is its
+    /// SHA-256; or an event's object could not be fetched, and its ID begins with `unfetched:`.
     #[schemars(rename = "ce_unreadable")]
     pub unreadable: Option<String>,
 }
@@ -328,6 +331,26 @@ impl Event {
     pub fn to_hint(&self, via: Via, headers: &[(&str, &str)]) -> Self {
         let envelope = Envelope { source: hints_of(&self.envelope.source), via, ..self.envelope.clone() };
         Self::new(envelope, headers.iter().map(|(name, value)| (name.as_bytes(), value.as_bytes())), self.body.clone())
+    }
+
+    /// From a hint whose fetch was given up: a record of `source` that every consumer holds as a dead letter.
+    pub fn to_unfetched(&self, source: &str, why: &str, now: Time) -> Self {
+        let id = format!("{UNFETCHED}{}:{}", self.envelope.received_at.timestamp_micros(), self.envelope.id);
+        let why = bounded(&format!("its object could not be fetched for a day: {why}")).into_owned();
+        self.amended(|it| {
+            (it.source, it.id, it.received_at) = (source.to_owned(), bounded(&id).into_owned(), now);
+            (it.via, it.unreadable) = (Via::Fetch, Some(why));
+        })
+    }
+
+    pub fn is_unfetched(&self) -> bool {
+        self.envelope.unreadable.is_some() && self.envelope.id.starts_with(UNFETCHED)
+    }
+
+    /// The way back from `to_unfetched`.
+    pub fn to_hint_again(&self, now: Time) -> Self {
+        let id = self.envelope.id.splitn(3, ':').last().unwrap_or_default().to_owned();
+        self.amended(|it| (it.id, it.received_at, it.unreadable) = (id, now, None)).to_hint(Via::Webhook, &[])
     }
 
     /// The headers that are not the envelope's.

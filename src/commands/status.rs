@@ -62,6 +62,9 @@ fn show(status: &Status) -> std::io::Result<()> {
         let failing = poll.error.as_ref().map_or(String::new(), |error| format!("; the last poll failed: {error}"));
         print::line(format!("{source}: {} are reconciled up to {}{failing}", poll.stream, print::time(poll.until)))?;
     }
+    for (source, error) in status.sources.iter().filter_map(|it| Some((&it.name, it.fetch_error.as_ref()?))) {
+        print::line(format!("{source}: fetching fails: {error}"))?;
+    }
     status.consumers.iter().try_for_each(show_consumer)
 }
 

@@ -11,7 +11,7 @@ use hookonce_consumer::store::counts::{self, HandlerStatus};
 use hookonce_consumer::store::positions::{self, Gap};
 use hookonce_consumer::store::{dead_letters, outbox, registry};
 use hookonce_database::Link;
-use hookonce_reconcile::store::{Cursor, cursors};
+use hookonce_reconcile::store::{Cursor, cursors, fetch_error};
 use hookonce_schemas::time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -46,6 +46,9 @@ pub struct SourceStatus {
     pub silent_for: Option<String>,
     /// One for each list of the provider's API that is polled.
     pub polls: Vec<Cursor>,
+    /// Why objects that its events only name cannot be fetched.
+    #[serde(default)]
+    pub fetch_error: Option<String>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -98,7 +101,8 @@ impl Admin {
         let source = |name: &String| {
             let own: Vec<_> = extents?.iter().filter(|extent| *extent.partition.source == *name).collect();
             let records = own.iter().map(|extent| extent.end - extent.oldest).sum();
-            let polls = polls.as_ref().ok().and_then(|polls| polls.get(name)).cloned().unwrap_or_default();
+            let (polls, fetch_error) =
+                polls.as_ref().ok().and_then(|polls| polls.get(name)).cloned().unwrap_or_default();
             let (received, silent_for) = (own.iter().map(|extent| extent.end).sum(), silent.get(name).cloned());
             Some(SourceStatus {
                 name: name.clone(),
@@ -108,6 +112,7 @@ impl Admin {
                 received,
                 silent_for,
                 polls,
+                fetch_error,
             })
         };
         Status {
@@ -132,14 +137,15 @@ impl Admin {
         silent
     }
 
-    async fn polls(&self) -> sqlx::Result<BTreeMap<String, Vec<Cursor>>> {
+    async fn polls(&self) -> sqlx::Result<BTreeMap<String, (Vec<Cursor>, Option<String>)>> {
         let names = Vec::from_iter(self.config.sources.iter().filter(|(_, it)| it.api.is_some()).map(|(name, _)| name));
         let mut polls = BTreeMap::new();
         if let Some(url) = self.config.database.as_ref().filter(|_| !names.is_empty()) {
             let options = hookonce_database::parse_url(url.expose()).map_err(sqlx::Error::InvalidArgument)?;
             let mut link = Link::new(options).with_patience(ANSWER_TIMEOUT);
             for name in names {
-                polls.insert(name.clone(), link.ask(async |db| cursors(db, name).await).await?);
+                let cursors = link.ask(async |db| cursors(db, name).await).await?;
+                polls.insert(name.clone(), (cursors, link.ask(async |db| fetch_error(db, name).await).await?));
             }
         }
         Ok(polls)

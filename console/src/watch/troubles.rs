@@ -20,13 +20,15 @@ pub enum Kind {
     Dead,
     Poll,
     Silent,
+    Fetch,
 }
 
 impl Kind {
-    pub const ALL: [Self; 6] = [Self::Unreachable, Self::Stalled, Self::Gap, Self::Dead, Self::Poll, Self::Silent];
+    pub const ALL: [Self; 7] =
+        [Self::Unreachable, Self::Stalled, Self::Gap, Self::Dead, Self::Poll, Self::Silent, Self::Fetch];
 
     pub fn name(self) -> &'static str {
-        ["unreachable", "stalled", "gap", "dead", "poll", "silent"][self as usize]
+        ["unreachable", "stalled", "gap", "dead", "poll", "silent", "fetch"][self as usize]
     }
 }
 
@@ -62,6 +64,7 @@ impl Trouble {
             Kind::Dead => format!("{subject} has no dead letters any more"),
             Kind::Poll => format!("{subject} is being polled again"),
             Kind::Silent => format!("{subject} is receiving again"),
+            Kind::Fetch => format!("No fetch for {subject} is failing any more"),
             Kind::Gap => return None,
         })
     }
@@ -84,7 +87,7 @@ pub fn unknown(status: &Status) -> impl Iterator<Item = (Kind, Option<&str>)> {
     let away = status.consumers.iter().filter(|it| it.error.is_some());
     let of_teams =
         away.flat_map(|it| [Kind::Stalled, Kind::Gap, Kind::Dead].map(|kind| (kind, Some(it.name.as_str()))));
-    of_teams.chain(status.error.iter().flat_map(|_| [(Kind::Poll, None), (Kind::Silent, None)]))
+    of_teams.chain(status.error.iter().flat_map(|_| [(Kind::Poll, None), (Kind::Silent, None), (Kind::Fetch, None)]))
 }
 
 fn of_consumer(consumer: &ConsumerStatus, history: &History, now: Time) -> Vec<Trouble> {
@@ -129,7 +132,8 @@ fn of_source(source: &SourceStatus, now: Time) -> impl Iterator<Item = Trouble> 
         None => poll.is_overdue(now).then(|| format!("{name} is not being polled; is the reconciler running?")),
     });
     let silent = source.silent_for.as_ref().map(|span| format!("{name} has received nothing for {span}"));
-    [(Kind::Poll, poll), (Kind::Silent, silent)]
+    let fetch = source.fetch_error.as_ref().map(|error| format!("Fetching for {name} fails: {error}"));
+    [(Kind::Poll, poll), (Kind::Silent, silent), (Kind::Fetch, fetch)]
         .into_iter()
         .filter_map(move |(kind, text)| Some(Trouble::new(kind, name, text?)))
 }

@@ -24,7 +24,8 @@ pub fn deliveries<'a>(program: &'a Program, events: &'a [Event], only: Option<&s
 pub fn retries<'a>(program: &'a Program, held: &'a [Held]) -> (Vec<Job<'a>>, usize) {
     while_light(held, |number, held, jobs| {
         let job = again(program, held, number);
-        if held.handler == program.registration.unreadable && matches!(job.task, Err(Outcome::Skipped)) {
+        let is_readable = matches!(job.task, Err(Outcome::Skipped)) && !held.event.is_unfetched();
+        if held.handler == program.registration.unreadable && is_readable {
             jobs.extend(live(program, &held.event, number));
         }
         jobs.push(job);
@@ -91,7 +92,9 @@ pub fn complete<'a>(program: &'a Program, jobs: &mut [Job<'a>], weight: &mut usi
 fn again<'a>(program: &'a Program, held: &'a Held, number: usize) -> Job<'a> {
     let Held { event, handler: handler_id, scope, .. } = held;
     let handler = program.handler(*handler_id).filter(|it| takes(it, &event.envelope));
-    let task = task_of(handler, event, &read(program, event));
+    // To replay a fetch that was given up is to ask for it again.
+    let is_asked_again = event.is_unfetched() && program.settings.fetchable.contains(&event.envelope.source);
+    let task = if is_asked_again { Err(Outcome::Skipped) } else { task_of(handler, event, &read(program, event)) };
     Job { event, number, handler_id: *handler_id, scope: scope.into(), held: Some(held), task, is_routed: true }
 }
 

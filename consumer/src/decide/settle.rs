@@ -6,6 +6,7 @@ use std::time::Duration;
 use hookonce_schemas::config::{Consumer, Missing, OnNoRows};
 use hookonce_schemas::envelope::{Event, Via};
 use hookonce_schemas::snapshot;
+use hookonce_schemas::time::Time;
 
 use super::plan::{Decided, Decision, Plan};
 use super::turns::Turn;
@@ -28,6 +29,12 @@ pub fn ties(settings: &Consumer, jobs: &[Job<'_>], decided: &Decided) -> Vec<Eve
             })
     };
     tied.filter(can_be_settled).map(|job| job.event.to_hint(Via::Tie, &[])).collect()
+}
+
+/// A hint for each fetch that was given up, and that an operator has replayed.
+pub fn fetches_again(settled: &[Settled<'_>], now: Time) -> Vec<Event> {
+    let replayed = settled.iter().filter(|it| it.outcome == Outcome::Skipped && it.job.event.is_unfetched());
+    replayed.map(|it| it.job.event.to_hint_again(now)).collect()
 }
 
 /// The final outcome of each job that was tried, counted.

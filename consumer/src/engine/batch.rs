@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 
+use hookonce_schemas::time;
 use sqlx::PgConnection;
 
 use super::deployment::Role;
@@ -78,7 +79,7 @@ pub async fn run<'a>(db: &mut PgConnection, context: Context<'a>, batch: Batch<'
         waiting::note_overtaken(db, &passers).await?;
         held::store(db, &settled).await?;
         waiting::wake(db, &woken).await?;
-        hints::add(db, consumer, &ties).await?;
+        hints::add(db, consumer, &[ties, settle::fetches_again(&settled, time::now())].concat()).await?;
         // What a replay passes over is no repeat of the provider's.
         counts::add(db, &tallies, role != Role::Guest).await?;
     }

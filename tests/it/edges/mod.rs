@@ -1,6 +1,7 @@
 //! The guarantees at their edges: while events wait, with hostile values, when things stall, and across changes.
 
 mod changes;
+mod fetches;
 mod order;
 mod size;
 mod stalls;
