@@ -1,5 +1,6 @@
 //! How fast a consumer works off a backlog: beside Postgres alone, and in each kind of hard case.
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use crate::rig::{Database, Rig};
@@ -70,6 +71,23 @@ pub async fn beside_postgres_alone() -> Figures {
             ];
             all.extend(figures(&format!("{prefix}.{name}"), named));
         }
+    }
+    all
+}
+
+/// The two programs take turns on one backlog, and each goes first as often.
+pub async fn beside_another_build(other: &Path) -> Figures {
+    let (mut all, mut backlog) = (Figures::new(), Backlog::of(scaled(200_000), ENTITIES).await);
+    let programs = [backlog.rig.program.clone(), other.to_owned()];
+    for (name, handlers) in [("upsert", UPSERT), ("sql", &as_sql())] {
+        let mut rates = [0.0; 2];
+        for turn in [0, 1, 1, 0] {
+            backlog.rig.program.clone_from(&programs[turn]);
+            backlog.renew("").await;
+            rates[turn] += backlog.drain_and_check(handlers).await.rate / 2.0;
+        }
+        let named = [("per_second", rates[0]), ("other_per_second", rates[1]), ("ratio", rates[0] / rates[1])];
+        all.extend(figures(&format!("versus.{name}"), named));
     }
     all
 }

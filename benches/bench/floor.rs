@@ -1,4 +1,4 @@
-//! What Postgres alone allows: the same dedup, guard and write in pgbench, with no log and no JSON.
+//! What Postgres alone allows: the same dedup, version check and write in pgbench, with no log and no JSON.
 
 use std::process::Command;
 use std::time::Instant;

@@ -43,6 +43,9 @@ struct Arguments {
     /// Draw the rates of `peers` and `drain` in this SVG file
     #[arg(long, value_name = "FILE")]
     chart: Option<PathBuf>,
+    /// For `versus`: another build of hookonce. Default: this one, which shows the noise
+    #[arg(long, value_name = "BINARY", default_value = env!("CARGO_BIN_EXE_hookonce"), hide_default_value = true)]
+    other: PathBuf,
     #[arg(long, hide = true)]
     serve_bare: Option<u16>,
     /// Cargo passes it.
@@ -64,6 +67,7 @@ enum Suite {
     Drill,
     Calls,
     Console,
+    Versus,
 }
 
 /// The figures of one run, by name.
@@ -100,6 +104,7 @@ async fn main() {
             Suite::Held => held::beside_none().await,
             Suite::Calls => calls::to_a_quick_and_a_slow_receiver().await,
             Suite::Console => console::on_a_large_database().await,
+            Suite::Versus => drain::beside_another_build(&ARGUMENTS.other.canonicalize().unwrap()).await,
             Suite::Drill => drill::beside_applying().await,
         };
         eprintln!("{figures:.2?}");

@@ -18,7 +18,7 @@ pub struct Arguments {
     /// Give the events to this handler alone
     #[arg(long, value_name = "NAME", conflicts_with = "redo")]
     handler: Option<String>,
-    /// Run this handler's upsert again, for events not below its guard; never its sql or call
+    /// Run this handler's upsert again, for each entity's newest event; never its sql or call
     #[arg(long, value_name = "HANDLER")]
     redo: Option<String>,
     /// Count the events, and change nothing

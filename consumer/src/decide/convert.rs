@@ -102,7 +102,7 @@ impl Kind {
         Ok(Some(converted))
     }
 
-    /// One spelling for all converted values that Postgres holds to be equal, so that one row has one guard.
+    /// One spelling for all converted values that Postgres holds to be equal, so that one row has one version.
     pub fn identity<'t>(&self, converted: &'t str) -> Cow<'t, str> {
         match self {
             Self::Numeric(_) => Decimal::parse(converted).map_or(converted.into(), |number| number.to_string().into()),

@@ -1,4 +1,5 @@
-//! The `once_per` values whose effect has run, in the table `claims`. A batch takes all that it may need, and gives back those whose effect did not run.
+//! The `once_per` values whose effect has run, in the table `claims`. A batch takes all that it may need, and
+//! gives back those whose effect did not run.
 
 use sqlx::{PgConnection, Row};
 

@@ -58,7 +58,7 @@ pub struct Handler {
     pub tie_break: Option<TieBreak>,
     /// `sql`, `call` and `rust` run once for these fields' values, however many events announce them.
     pub once_per: Option<OneOrMany<String>>,
-    /// Handlers that name one scope share their `once_per` claims. Default: the handler's first name.
+    /// Handlers that name one scope share their `once_per` keys. Default: the handler's first name.
     pub once_scope: Option<String>,
     /// A query; if it gives a row, the event is skipped.
     pub skip_if: Option<String>,
@@ -102,7 +102,7 @@ impl Handler {
         self.upsert.is_some() || self.once_per.is_some()
     }
 
-    /// A transition, like a `once_per` claim, is made once, whatever announces it.
+    /// A transition, like the effect of a once key, happens once, whatever announces it.
     pub fn acts_on_snapshots(&self) -> bool {
         self.once_per.is_some() || self.states.is_some() && self.apply == Some(Apply::Latest)
     }
@@ -149,7 +149,7 @@ pub struct Upsert {
     /// What happens when there is no row yet.
     #[serde(default)]
     pub missing: Missing,
-    /// A column that stands in for the guard on rows that are older than hookonce.
+    /// A column that gives the version of rows that are older than hookonce.
     pub adopt_version: Option<String>,
 }
 

@@ -95,16 +95,17 @@ async fn timers_keep_the_order_too() {
 #[tokio::test]
 async fn a_replay_after_one_that_came_too_early_keeps_the_order_in_two_processes() {
     let rig = Rig::new(SCHEMA, &format!("batch_size = 200\n{}", UPDATE.replace("\"wait\"", "\"dead\""))).await;
-    let (_run, url) = rig.serve("run").await;
-    let _second = if rig.has_kafka { Some(rig.start("consume").await) } else { None };
+    let (run, url) = rig.serve("run").await;
     send(&rig, &url, &needing("a", 1..=1500)).await;
-    for mend in ["", "INSERT INTO orders VALUES ('a', 0)"] {
-        rig.settle().await;
-        // Stored in another order than they came, as after any update.
-        rig.db.run("CREATE INDEX shuffled ON hookonce.held (md5(event_id)); CLUSTER hookonce.held USING shuffled; DROP INDEX hookonce.shuffled").await;
-        rig.db.run(mend).await;
-        rig.cli("dlq replay --all").await.expect(0, &["1,500"]);
-    }
+    rig.settle().await;
+    rig.cli("dlq replay --all").await.expect(0, &["1,500"]);
+    assert_eq!(rig.settle().await["handlers"][0]["dead"], 1500);
+    run.stop().await;
+    rig.cli("dlq replay --all").await.expect(0, &["1,500"]);
+    // Updates leave rows wherever there is room.
+    let shuffle = "CREATE INDEX shuffled ON hookonce.held (md5(event_id)); CLUSTER hookonce.held USING shuffled";
+    rig.db.run(&format!("INSERT INTO orders VALUES ('a', 0); {shuffle}")).await;
+    let _both = (rig.spawn("run"), rig.has_kafka.then(|| rig.spawn("consume")));
     rig.settle().await;
     assert_eq!(rig.db.rows(OUT_OF_ORDER).await, ["1500|0"]);
 }
