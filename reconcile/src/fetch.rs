@@ -4,9 +4,9 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use futures_util::future::join_all;
+use futures_util::future::try_join_all;
 use hookonce_broker::{Log, Publisher};
-use hookonce_schemas::envelope::Via;
+use hookonce_schemas::envelope::{Event, Via};
 use hookonce_schemas::health::Health;
 use hookonce_schemas::snapshot::hints_of;
 use hookonce_schemas::time;
@@ -101,16 +101,17 @@ impl Fetcher<'_> {
     }
 
     async fn fetch(&self, entries: Vec<Entry>, queue: &mut Queue, health: &Health) -> Result<u64, Error> {
-        let results = join_all(entries.iter().map(|entry| self.api.fetch(&entry.hint, self.reach))).await;
-        let mut events = Vec::new();
+        // If the log fails no position is stored, and the hints are read again.
+        let results = try_join_all(entries.iter().map(|entry| self.fetch_and_publish(&entry.hint))).await?;
+        let (mut given_up, mut found) = (Vec::new(), 0);
         for (entry, result) in entries.into_iter().zip(results) {
-            let outcome = result.as_ref().map_or("failed", |event| if event.is_some() { "found" } else { "unknown" });
+            let outcome = result.as_ref().map_or("failed", |is_found| if *is_found { "found" } else { "unknown" });
             FETCHES.add(1, [self.reach.source.name(), outcome]);
             match result {
-                Ok(event) => {
+                Ok(is_found) => {
                     health.ready();
-                    queue.finish(entry, event.is_some());
-                    events.extend(event.map(|event| event.amended(|envelope| envelope.via = Via::Fetch)));
+                    queue.finish(entry, is_found);
+                    found += u64::from(is_found);
                 }
                 Err(error) if self.is_once && entry.failures >= FAILURES_MIN => return Err(error),
                 Err(error) if is_given_up(&entry) => {
@@ -118,7 +119,7 @@ impl Fetcher<'_> {
                     tracing::error!(source, entity = hint.envelope.entity, %error, "gave a fetch up");
                     // An `ask` query lists it again for as long as it matters.
                     if hint.envelope.via != Via::Ask {
-                        events.push(hint.to_unfetched(source, &error.to_string(), time::now()));
+                        given_up.push(hint.to_unfetched(source, &error.to_string(), time::now()));
                     }
                     queue.finish(entry, false);
                 }
@@ -128,9 +129,20 @@ impl Fetcher<'_> {
                 }
             }
         }
-        // If this fails no position is stored, and the hints are read again.
-        self.publisher.publish(&events).await?;
-        Ok(events.len() as u64)
+        self.publisher.publish(&given_up).await?;
+        Ok(found + given_up.len() as u64)
+    }
+
+    /// Whether the provider knows the object. The outer error is the log's, and the inner one this hint's alone.
+    async fn fetch_and_publish(&self, hint: &Event) -> Result<Result<bool, Error>, Error> {
+        let event = match self.api.fetch(hint, self.reach).await {
+            Ok(Some(event)) => event.amended(|envelope| envelope.via = Via::Fetch),
+            other => return Ok(other.map(|_| false)),
+        };
+        match self.publisher.publish(&[event]).await {
+            Err(error @ hookonce_broker::Error::TooLarge) => Ok(Err(error.into())),
+            other => Ok(Ok(other.map(|()| true)?)),
+        }
     }
 }
 

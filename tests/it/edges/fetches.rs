@@ -26,6 +26,7 @@ async fn stripe() -> (Rig, Receiver, Arc<AtomicBool>) {
     let api = Receiver::start(move |seen: Seen| {
         std::future::ready(match seen.target.strip_prefix("/v1/billing/meters/") {
             None => (StatusCode::OK, json!({ "data": [] }).to_string()),
+            Some("huge") => (StatusCode::OK, json!({ "id": "huge", "text": "x".repeat(6 << 20) }).to_string()),
             Some(id) if flag.load(Ordering::SeqCst) => (StatusCode::OK, json!({ "id": id }).to_string()),
             Some(_) => (StatusCode::FORBIDDEN, "{}".to_owned()),
         })
@@ -80,6 +81,17 @@ async fn a_fetch_that_has_failed_for_a_day_is_a_dead_letter_and_a_replay_fetches
     rig.cli("dlq replay --all").await.expect(0, &[]);
     rig.db.until("SELECT id FROM meters", &["mtr_1"]).await;
     assert_eq!(rig.held().await, [""; 0]);
+}
+
+#[tokio::test]
+async fn an_object_that_is_too_large_for_the_log_stops_no_other() {
+    let (rig, _api, is_allowed) = stripe().await;
+    is_allowed.store(true, Ordering::SeqCst);
+    let (_run, url) = rig.serve("run").await;
+    super::send(&rig, &url, &[thin("huge")]).await;
+    until_fetch_error(&rig, |error| error.is_some_and(|it| it.contains("larger than"))).await;
+    super::send(&rig, &url, &[thin("mtr_1")]).await;
+    rig.db.until("SELECT id FROM meters", &["mtr_1"]).await;
 }
 
 also_on_the_built_in_log!(a_fetch_that_has_failed_for_a_day_is_a_dead_letter_and_a_replay_fetches_again);
