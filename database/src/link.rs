@@ -161,6 +161,7 @@ async fn begin(db: &mut PgConnection, settings: &str) -> sqlx::Result<Backend> {
 }
 
 /// A slow statement and a silent connection look alike from here, so the server is asked on another connection.
+/// Before this returns, the server is told to end the transaction.
 async fn until_lost(options: &PgConnectOptions, (id, began): &Backend) {
     // A server that does not show its activity gets the benefit of the doubt.
     let query = "
@@ -183,6 +184,10 @@ async fn until_lost(options: &PgConnectOptions, (id, began): &Backend) {
             Err(_) => {}
         }
     }
+    // A server that is stuck in sending has no time-out, and would keep the transaction's locks.
+    let end = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE pid = $1 AND extract(epoch FROM xact_start)::text = $2";
+    let ending = async { sqlx::query(end).bind(id).bind(began).execute(&mut options.connect().await?).await };
+    let _ = within(CONNECT_TIMEOUT, ending).await;
 }
 
 async fn within<T, E: From<sqlx::Error>>(timeout: Duration, work: impl Future<Output = Result<T, E>>) -> Result<T, E> {
