@@ -7,6 +7,8 @@ ALTER TABLE hookonce.guards ADD definition bigint;
 
 -- Every source that it has read. NULL for a handler that has not run since this column was added.
 ALTER TABLE hookonce.handlers ADD sources text[];
+-- Those that its handlers read now, likewise.
+ALTER TABLE hookonce.consumers ADD sources text[];
 
 -- A source that a running consumer has taken on, until its positions are set to that moment.
 CREATE TABLE hookonce.added_sources (

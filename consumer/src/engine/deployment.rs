@@ -107,7 +107,7 @@ impl Deployment {
         let program = prepare::program(db, settings, &registration).await?;
         if let Some(generation) = generation {
             added_sources::note(db, &program, self.started_at).await?;
-            registry::take_over(db, consumer, generation, &fingerprint, &registration).await?;
+            registry::take_over(db, &program, generation).await?;
             for handler in &program.handlers {
                 key_definitions::store(db, &handler.spec, &handler.identity).await?;
             }

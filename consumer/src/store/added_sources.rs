@@ -8,21 +8,26 @@ use super::column;
 use crate::model::position::Position;
 use crate::model::program::Program;
 
-/// Before the deployment takes over. A source is not added if a handler that is being replaced reads it, or if one
-/// that comes back has read it: the consumer then goes on where it stood.
+/// Before the deployment takes over. A source is not added if the deployment that is being replaced reads it, or if a
+/// handler comes back to it: the consumer then goes on where it stood.
 pub async fn note(db: &mut PgConnection, program: &Program, added_at: Time) -> sqlx::Result<()> {
     let query = "
-        WITH known AS (
-            SELECT sources FROM hookonce.handlers
-            WHERE id = ANY($2 || (SELECT handlers FROM hookonce.consumers WHERE name = $1))),
+        WITH wanted AS (SELECT * FROM unnest($2::int[], $3::text[]) AS wanted (id, source)),
         read AS (SELECT source FROM hookonce.positions WHERE consumer = $1)
-        INSERT INTO hookonce.added_sources SELECT $1, wanted, $4 FROM unnest($3::text[]) wanted
-        WHERE EXISTS (SELECT FROM read)
-            AND NOT EXISTS (SELECT FROM known WHERE wanted = ANY(coalesce(sources, ARRAY(TABLE read))))
+        INSERT INTO hookonce.added_sources SELECT $1, source, $4 FROM (
+            SELECT source FROM wanted WHERE EXISTS (SELECT FROM read)
+            EXCEPT SELECT unnest(coalesce(sources, ARRAY(TABLE read))) FROM hookonce.consumers WHERE name = $1
+            EXCEPT SELECT source FROM wanted JOIN hookonce.handlers USING (id) WHERE source = ANY(coalesce(sources, ARRAY(TABLE read)))) added
         ON CONFLICT DO NOTHING";
-    let query =
-        sqlx::query(query).bind(&program.registration.consumer).bind(column(&program.handlers, |it| it.identity.id));
-    query.bind(program.settings.sources()).bind(added_at).execute(&mut *db).await?;
+    let wanted = program.handlers.iter().flat_map(|it| it.spec.source.iter().map(|source| (it.identity.id, source)));
+    let (ids, sources): (Vec<_>, Vec<_>) = wanted.unzip();
+    sqlx::query(query)
+        .bind(&program.registration.consumer)
+        .bind(ids)
+        .bind(sources)
+        .bind(added_at)
+        .execute(&mut *db)
+        .await?;
     for handler in &program.handlers {
         let query = "
             UPDATE hookonce.handlers SET sources = ARRAY(SELECT DISTINCT unnest(sources || $2))

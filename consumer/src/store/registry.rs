@@ -8,7 +8,7 @@ use sqlx::PgConnection;
 
 use super::{key_definitions, outbox};
 use crate::error::Fault;
-use crate::model::program::{Identity, Registration, UNREADABLE};
+use crate::model::program::{Identity, Program, Registration, UNREADABLE};
 
 #[derive(sqlx::FromRow)]
 struct Known {
@@ -41,18 +41,14 @@ pub(crate) async fn generation(
     }
 }
 
-pub(crate) async fn take_over(
-    db: &mut PgConnection,
-    consumer: &str,
-    generation: i64,
-    fingerprint: &str,
-    new: &Registration,
-) -> sqlx::Result<()> {
+pub(crate) async fn take_over(db: &mut PgConnection, new: &Program, generation: i64) -> sqlx::Result<()> {
     let query = "
-        INSERT INTO hookonce.consumers AS stored (name, generation, fingerprint, handlers) VALUES ($1, $2, $3, $4)
-        ON CONFLICT (name) DO UPDATE SET generation = $2, fingerprint = $3, handlers = $4 WHERE stored.generation <> $2";
-    let ids = super::column(&new.handlers, |handler| handler.id);
-    sqlx::query(query).bind(consumer).bind(generation).bind(fingerprint).bind(ids).execute(db).await.map(drop)
+        INSERT INTO hookonce.consumers AS stored (name, generation, fingerprint, handlers, sources) VALUES ($1, $2, $3, $4, $5)
+        ON CONFLICT (name) DO UPDATE SET generation = $2, fingerprint = $3, handlers = $4, sources = $5
+        WHERE stored.generation <> $2 OR stored.sources IS NULL";
+    let query = sqlx::query(query).bind(&new.registration.consumer).bind(generation).bind(fingerprint(&new.settings));
+    let ids = super::column(&new.handlers, |handler| handler.identity.id);
+    query.bind(ids).bind(new.settings.sources()).execute(db).await.map(drop)
 }
 
 /// Finds or makes the ID of each handler and destination in the config.

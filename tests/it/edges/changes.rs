@@ -131,3 +131,15 @@ also_on_the_built_in_log!(
     a_handler_on_a_source_that_was_not_read_sees_events_from_now_on,
     a_new_version_is_not_compared_with_the_old_one,
 );
+
+#[tokio::test]
+async fn a_source_that_a_running_handler_once_read_counts_as_not_read() {
+    let rig = Rig::new(EFFECTS, "").await;
+    read(&rig, None);
+    let config = std::fs::read_to_string(rig.dir.path().join("hookonce.toml")).unwrap();
+    rig.write("hookonce.toml", config.replace("source = 'other'", "source = ['other', 'shop']"));
+    rig.start("run").await.stop().await;
+    deploy(&rig, None, 1..=5).await;
+    deploy(&rig, Some("append"), [6]).await;
+    assert_eq!(rig.db.rows(EVENTS).await, ["e6"]);
+}
