@@ -13,7 +13,7 @@ ALTER TABLE hookonce.ledger ADD overtaken_by text;
 -- A held event's ID is its place in the log's order.
 DROP INDEX hookonce.held_due, hookonce.held_wakes;
 CREATE INDEX held_due ON hookonce.held (due_at, id) WHERE due_at IS NOT NULL;
-CREATE INDEX held_wakes ON hookonce.held (wakes_with, handler, id) WHERE wakes_with IS NOT NULL;
+CREATE INDEX held_wakes ON hookonce.held (wakes_with, handler, state, id) WHERE wakes_with IS NOT NULL;
 CREATE INDEX held_apart ON hookonce.held (due_at) WHERE is_apart;
 -- So that a long line is marked once, and not for each event that passes it.
 CREATE INDEX held_not_overtaken ON hookonce.held (wakes_with, handler, id)

@@ -54,9 +54,13 @@ pub fn find(failure: &Failure, at: Circumstances) -> Finding {
 /// What preparing would not show: a right on a sequence or inside a trigger, which has the code of a row-level
 /// policy; a procedure that commits; and a Rust handler's statements.
 fn fits_no_event(failure: &Failure) -> bool {
+    const GRANTED: [&str; 10] =
+        ["table", "view", "materialized", "foreign", "sequence", "schema", "function", "procedure", "type", "database"];
+    // A team's own RAISE may begin with the same words.
+    let denied = failure.message.strip_prefix("permission denied for ").and_then(|rest| rest.split_once(' '));
     failure.is_unprepared
         || matches!(failure.sqlstate.as_str(), "2D000" | "42P10")
-        || failure.sqlstate == "42501" && failure.message.starts_with("permission denied")
+        || failure.sqlstate == "42501" && denied.is_some_and(|(kind, _)| GRANTED.contains(&kind))
 }
 
 pub fn fault(failure: &Failure) -> Fault {

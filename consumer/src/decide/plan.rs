@@ -135,7 +135,8 @@ impl<'a> Plan<'a> {
     /// Takes the next decision as done.
     pub fn accept(&self, progress: &mut Progress<'a>, decision: &Decision<'a>) {
         let Decision { job, turn, advances, .. } = *decision;
-        let stays_in_line = matches!(&decision.outcome, Outcome::Held(hold) if hold.waits && !hold.is_apart);
+        let stays_in_line = matches!(&decision.outcome, Outcome::Held(hold) if hold.waits && !hold.is_apart)
+            && (self.jobs[job].has_states() || !self.jobs[job].is_overdue());
         let has_effect = decision.outcome == Outcome::Applied;
         self.lines.take(&mut progress.turns, Taken { job, turn, stays_in_line, has_effect, advances });
         if turn == Turn::Rehearse {

@@ -44,8 +44,11 @@ pub async fn run(
             }
         }
         let answer = function::call(db, program, &call).await?;
-        let (Some(op), Some(failure)) = (answer.stopped_at, answer.failure) else { return Ok(ended.len()) };
-        let owner = owners[op];
+        let Some(owner) = answer.stopped_at.map(|op| owners[op]) else { return Ok(ended.len()) };
+        let Some(failure) = answer.failure else {
+            from = owner;
+            continue;
+        };
         if failure.sqlstate == LOCK_NOT_AVAILABLE {
             return Ok(owner);
         }

@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use hookonce_database::execute;
 use hookonce_schemas::names::sha256_hex;
-use sqlx::{AssertSqlSafe, PgConnection};
+use sqlx::postgres::PgRow;
+use sqlx::{AssertSqlSafe, Decode, PgConnection, Postgres, Row};
 
 use super::catalog::Type;
 use crate::error::Failure;
@@ -16,6 +17,10 @@ use crate::model::program::{Op, Program};
 
 /// For an op's code. It ends the call and keeps what was done, so it must come before its job's writes.
 pub const HALT: &str = "hk_stopped_at := hk_step; RETURN;";
+
+/// A call ends between two jobs once it has taken a second, so that the batch can keep to its time.
+const PAUSE: &str = "IF hk_job_starts[hk_index] = hk_index AND hk_index > 1 AND clock_timestamp() > hk_until THEN
+    hk_is_paused := true; hk_stopped_at := hk_step; RETURN; END IF;";
 
 /// The variable that holds an op's argument, from one. The prefix keeps clear of the team's column names.
 pub fn variable(number: usize) -> String {
@@ -59,7 +64,7 @@ impl Builder {
     /// Named by its hash, so that processes with different handlers never disturb each other.
     pub async fn install(self, db: &mut PgConnection) -> sqlx::Result<Arc<str>> {
         let steps = format!(
-            "FOR hk_index IN 1 .. cardinality(hk_ops) LOOP hk_step := hk_index;\nCASE hk_ops[hk_index]\n{}\nEND CASE; END LOOP;",
+            "FOR hk_index IN 1 .. cardinality(hk_ops) LOOP hk_step := hk_index;\n{PAUSE}\nCASE hk_ops[hk_index]\n{}\nEND CASE; END LOOP;",
             self.branches.join("\n")
         );
         let hash = &sha256_hex(definition("", "", &steps) + RECOVERY)[..24];
@@ -76,9 +81,10 @@ impl Builder {
 fn definition(name: &str, tag: &str, body: &str) -> String {
     format!(
         "CREATE FUNCTION {name}(hk_ops int[], hk_args text[], hk_job_starts int[], OUT hk_stopped_at int,
-            OUT hk_seen text[], OUT hk_sqlstate text, OUT hk_message text, OUT hk_detail text, OUT hk_constraint text)
+            OUT hk_is_paused boolean, OUT hk_seen text[], OUT hk_sqlstate text, OUT hk_message text, OUT hk_detail text, OUT hk_constraint text)
         LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $hk{tag}$
         DECLARE hk_used int := 0; hk_shared int; hk_step int := 1; hk_count bigint; hk_row record; hk_text text;
+            hk_until timestamptz := clock_timestamp() + interval '1s';
         BEGIN\n{body}\nEND $hk{tag}$"
     )
 }
@@ -125,6 +131,8 @@ impl<'a> Call<'a> {
 pub struct Answer {
     /// The op that halted or failed, from zero. All jobs before its own are done.
     pub stopped_at: Option<usize>,
+    /// It stopped only for the time.
+    pub is_paused: bool,
     /// What the ops that read the user's rows found.
     pub seen: Vec<Option<String>>,
     pub failure: Option<Failure>,
@@ -134,25 +142,27 @@ pub async fn call(db: &mut PgConnection, program: &Program, call: &Call<'_>) -> 
     if call.ops.is_empty() {
         return Ok(Answer::default());
     }
-    type Text = Option<String>;
-    let query = sqlx::query_as(AssertSqlSafe(program.function.clone()))
-        .bind(&call.ops)
-        .bind(&call.arguments)
-        .bind(&call.job_starts);
-    let (stopped_at, seen, sqlstate, message, detail, constraint): (
-        Option<i32>,
-        Option<Vec<Text>>,
-        Text,
-        Text,
-        Text,
-        Text,
-    ) = query.fetch_one(db).await?;
-    let failure = sqlstate.map(|sqlstate| Failure {
-        sqlstate,
-        message: message.unwrap_or_default(),
-        detail: detail.unwrap_or_default(),
-        constraint: constraint.unwrap_or_default(),
-        is_unprepared: false,
-    });
-    Ok(Answer { stopped_at: stopped_at.map(|step| step as usize - 1), seen: seen.unwrap_or_default(), failure })
+    let query = sqlx::query(AssertSqlSafe(program.function.clone()));
+    let row = query.bind(&call.ops).bind(&call.arguments).bind(&call.job_starts).fetch_one(db).await?;
+    let failure = match row.try_get("hk_sqlstate")? {
+        Some(sqlstate) => Some(Failure {
+            detail: or_default(&row, "hk_detail")?,
+            constraint: or_default(&row, "hk_constraint")?,
+            ..Failure::new(sqlstate, or_default(&row, "hk_message")?)
+        }),
+        None => None,
+    };
+    Ok(Answer {
+        stopped_at: row.try_get::<Option<i32>, _>("hk_stopped_at")?.map(|step| step as usize - 1),
+        is_paused: or_default(&row, "hk_is_paused")?,
+        seen: or_default(&row, "hk_seen")?,
+        failure,
+    })
+}
+
+fn or_default<'r, T: Default + Decode<'r, Postgres> + sqlx::Type<Postgres>>(
+    row: &'r PgRow,
+    name: &str,
+) -> sqlx::Result<T> {
+    row.try_get::<Option<T>, _>(name).map(Option::unwrap_or_default)
 }

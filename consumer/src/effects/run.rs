@@ -81,6 +81,7 @@ pub async fn run<'a>(
         // Sending all the rest again after each stop would be quadratic in a batch full of them.
         window = if stop.is_some() { (2 * decisions.len()).max(WINDOW_MIN) } else { window.saturating_mul(2) };
         let (mut correction, done) = (None, decisions.len());
+        let stop = stop.filter(|_| !answer.is_paused);
         if let Some((position, purpose)) = stop {
             let job = undone[0].job;
             let instead = |outcome| Some(Decision::without_effect(job, outcome));

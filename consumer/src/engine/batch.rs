@@ -78,7 +78,7 @@ pub async fn run<'a>(db: &mut PgConnection, context: Context<'a>, batch: Batch<'
         }
         waiting::note_overtaken(db, &passers).await?;
         held::store(db, &settled).await?;
-        waiting::wake(db, &woken).await?;
+        waiting::wake(db, program, &woken).await?;
         hints::add(db, consumer, &[ties, settle::fetches_again(&settled, time::now())].concat()).await?;
         // What a replay passes over is no repeat of the provider's.
         counts::add(db, &tallies, role != Role::Guest).await?;

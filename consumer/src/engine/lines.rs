@@ -34,7 +34,8 @@ pub struct Lined<'a> {
 }
 
 /// A state machine's event that another process is trying is passed over: that process needs the entity's version
-/// too, so it will see what this one did. Other lines have no such lock, so there it is waited for.
+/// too, so it will see what this one did. Other lines have no such lock, so there a live event waits for it. A retry
+/// holds later rows of the line already, and would deadlock; it is put off.
 pub async fn load(db: &mut PgConnection, own: &[Job<'_>], of_states: bool) -> sqlx::Result<Loaded> {
     let mut ends = BTreeMap::new();
     for (job, line) in own.iter().filter(|job| job.has_states() == of_states).filter_map(|job| Some((job, job.line()?)))
@@ -45,12 +46,16 @@ pub async fn load(db: &mut PgConnection, own: &[Job<'_>], of_states: bool) -> sq
     let (lines, except) = (Vec::from_iter(ends), Vec::from_iter(own.iter().filter_map(|job| Some(job.held?.id))));
     let each_max = (LISTED_MAX / lines.len().max(1)).clamp(1, if of_states { OF_STATES_MAX } else { IN_LOG_ORDER_MAX });
     // One more shows that there are more.
-    let waiters = waiting::waiters(db, &lines, &except, each_max + 1).await?;
+    let waiters =
+        waiting::waiters(db, &lines, &except, (each_max + 1, if of_states { each_max + 1 } else { each_max / 2 }))
+            .await?;
     let ids = turns::to_load(&waiters, each_max);
-    let held = waiting::lock(db, &ids, !of_states).await?;
-    // One that was asked for and did not come is gone, unless the bytes ran out before it.
-    let (asked, last): (HashSet<_>, _) = (ids.into_iter().collect(), held.last().map_or(i64::MAX, |it| it.id));
-    let left = waiters.iter().filter(|it| !asked.contains(&it.id) || it.id > last);
+    let is_put_off = !of_states && !except.is_empty();
+    let held = waiting::lock(db, &ids, !of_states && !is_put_off).await?;
+    // Otherwise one that was asked for and did not come is gone, unless the bytes ran out before it.
+    let known: HashSet<_> = if is_put_off { held.iter().map(|it| it.id).collect() } else { ids.into_iter().collect() };
+    let last = held.last().map_or(i64::MAX, |it| it.id);
+    let left = waiters.iter().filter(|it| (!known.contains(&it.id) || it.id > last) && (of_states || !it.is_overdue));
     let with_line = |it: &Waiter| (lines[it.line].0.0.to_owned(), lines[it.line].0.1, it.id);
     Ok(Loaded { left: left.map(with_line).collect(), held: held.into_iter().filter(|it| it.line.is_some()).collect() })
 }

@@ -80,6 +80,8 @@ pub struct Waiter {
     /// Which of the lines that were asked about.
     pub line: usize,
     pub bytes: usize,
+    /// It has waited too long. It is still tried, but nothing stands behind it.
+    pub is_overdue: bool,
 }
 
 /// The end of a job in a batch.
@@ -116,7 +118,7 @@ impl Job<'_> {
     /// The waiting events of one entity in one handler form a *line*. A state machine's stand in the order of their
     /// versions, and others in that of the log. A plain upsert has no line: any order gives it the same rows.
     pub fn line(&self) -> Option<Key<'_>> {
-        let task = self.task.as_ref().ok().filter(|it| it.handler.upsert.is_none() || it.handler.machine.is_some())?;
+        let task = self.task.as_ref().ok().filter(|it| it.handler.keeps_log_order() || it.handler.machine.is_some())?;
         Some((task.entity.as_deref()?, self.handler_id))
     }
 
@@ -127,6 +129,11 @@ impl Job<'_> {
     /// In the log's order. Events are held in that order, and a new one comes after them all.
     pub fn place(&self) -> i64 {
         self.held.map_or(i64::MAX, |held| held.id)
+    }
+
+    /// If it has to wait once more, it is a dead letter.
+    pub fn is_overdue(&self) -> bool {
+        self.held.zip(self.task.as_ref().ok()).is_some_and(|(held, task)| held.age >= task.handler.spec.wait_for.0)
     }
 
     pub fn version(&self) -> Option<&Version> {

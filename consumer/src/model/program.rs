@@ -140,6 +140,11 @@ impl Program {
 }
 
 impl Handler {
+    /// Its waiting events stand in the log's order. An upsert orders by itself.
+    pub fn keeps_log_order(&self) -> bool {
+        self.upsert.is_none()
+    }
+
     pub fn once_scope(&self) -> &str {
         self.identity.once_scope(&self.spec)
     }

@@ -7,6 +7,9 @@ use sqlx::{PgConnection, Row};
 
 use super::{column, held};
 use crate::model::job::{Held, Job, Key, Waiter};
+use crate::model::program::Program;
+
+const WOKEN_MAX: i64 = 64;
 
 /// Wraps a query that locks rows. It takes them in the log's order, up to 32 MiB.
 macro_rules! load {
@@ -81,30 +84,33 @@ pub async fn take_apart(db: &mut PgConnection, handlers: &[i32]) -> sqlx::Result
 }
 
 /// The first `each_max` of each of these lines that come before the place given with it, by line and in order.
+/// Those that are overdue are counted by themselves, up to `overdue_max`.
 pub async fn waiters(
     db: &mut PgConnection,
     lines: &[(Key<'_>, i64)],
     except: &[i64],
-    each_max: usize,
+    (each_max, overdue_max): (usize, usize),
 ) -> sqlx::Result<Vec<Waiter>> {
     if lines.is_empty() {
         return Ok(Vec::new());
     }
     // One line at a time: given the list, a planner whose statistics predate a flood would scan the table.
     let query = "
-        SELECT id, line - 1, bytes FROM unnest($1::text[], $2::int[], $3::bigint[]) WITH ORDINALITY AS wanted (entity, handler, place, line),
+        SELECT id, line - 1, bytes, state = 'dead' FROM unnest($1::text[], $2::int[], $3::bigint[]) WITH ORDINALITY AS wanted (entity, handler, place, line),
+        (VALUES ('waiting'::hookonce.outcome, $5), ('dead', $6)) AS kind (state, count_max),
         LATERAL (
             SELECT id, length(body) AS bytes FROM hookonce.held
-            WHERE wakes_with = wanted.entity AND handler = wanted.handler AND id < place AND id <> ALL($4)
-            ORDER BY wakes_with, handler, id LIMIT $5) waiting
+            WHERE wakes_with = wanted.entity AND handler = wanted.handler AND state = kind.state AND id < place AND id <> ALL($4)
+            ORDER BY wakes_with, handler, state, id LIMIT count_max) waiting
         WHERE EXISTS (SELECT FROM hookonce.held WHERE wakes_with IS NOT NULL ORDER BY wakes_with LIMIT 1 OFFSET 0)
         ORDER BY line, id";
     let waiter = |row: PgRow| {
         let (line, bytes): (i64, i32) = (row.try_get(1)?, row.try_get(2)?);
-        Ok(Waiter { id: row.try_get(0)?, line: line as usize, bytes: bytes as usize })
+        Ok(Waiter { id: row.try_get(0)?, line: line as usize, bytes: bytes as usize, is_overdue: row.try_get(3)? })
     };
     let query = sqlx::query(query).bind(column(lines, |it| it.0.0)).bind(column(lines, |it| it.0.1));
-    query.bind(column(lines, |it| it.1)).bind(except).bind(each_max as i64).try_map(waiter).fetch_all(db).await
+    let query = query.bind(column(lines, |it| it.1)).bind(except).bind(each_max as i64).bind(overdue_max as i64);
+    query.try_map(waiter).fetch_all(db).await
 }
 
 /// Those that are still held. With `wait`, one that another process is trying is waited for; else it is passed over.
@@ -137,16 +143,21 @@ pub async fn note_overtaken(db: &mut PgConnection, passers: &[(Key<'_>, &Job<'_>
 }
 
 /// `epoch` puts them before those that only their timer woke, and tells `status --wait` to wait for them. Those that
-/// an operator is replaying keep their turn.
-pub async fn wake(db: &mut PgConnection, lines: &[Key<'_>]) -> sqlx::Result<()> {
+/// an operator is replaying keep their turn. Of a line in the log's order only the first are woken: each that is
+/// applied wakes the next.
+pub async fn wake(db: &mut PgConnection, program: &Program, lines: &[Key<'_>]) -> sqlx::Result<()> {
     if lines.is_empty() {
         return Ok(());
     }
     let query = "
         UPDATE hookonce.held SET due_at = 'epoch' WHERE id = ANY(ARRAY(
-            SELECT waiting.id FROM unnest($1::text[], $2::int[]) AS woken (entity, handler), LATERAL (
+            SELECT waiting.id FROM unnest($1::text[], $2::int[], $3::bigint[]) AS woken (entity, handler, count_max),
+            unnest('{waiting,dead}'::hookonce.outcome[]) AS kind (state), LATERAL (
                 SELECT id FROM hookonce.held
-                WHERE wakes_with = woken.entity AND handler = woken.handler AND coalesce(due_at > 'epoch', true) AND NOT replaying
-                FOR UPDATE SKIP LOCKED) waiting))";
-    sqlx::query(query).bind(column(lines, |it| it.0)).bind(column(lines, |it| it.1)).execute(db).await.map(drop)
+                WHERE wakes_with = woken.entity AND handler = woken.handler AND state = kind.state
+                    AND coalesce(due_at > 'epoch', true) AND NOT replaying
+                ORDER BY wakes_with, handler, state, id LIMIT count_max FOR UPDATE SKIP LOCKED) waiting))";
+    let count_max = |it: &Key| program.handler(it.1).filter(|it| it.keeps_log_order()).map(|_| WOKEN_MAX);
+    let query = sqlx::query(query).bind(column(lines, |it| it.0)).bind(column(lines, |it| it.1));
+    query.bind(column(lines, count_max)).execute(db).await.map(drop)
 }

@@ -25,7 +25,7 @@ use crate::outbound::{Dispatcher, FetchRequester, Permit};
 use crate::store::{self, registry};
 use feed::Feed;
 use pulse::Pulse;
-use session::{Session, TICK};
+use session::{Apart, Session, TICK};
 
 const PAUSE_AFTER_FAULT: Duration = Duration::from_secs(1);
 /// Then a batch in flight is given up, and rolls back.
@@ -41,6 +41,7 @@ pub struct Worker {
     engine: Engine,
     health: Health,
     membership: Option<Membership>,
+    apart: Apart,
     dispatchers: Vec<Dispatcher>,
     fetch_requester: Option<FetchRequester>,
     permit: watch::Sender<Option<Permit>>,
@@ -63,6 +64,7 @@ impl Worker {
             engine: Engine::new(name, settings, Role::Live)?,
             health,
             membership: None,
+            apart: Apart::new(),
         })
     }
 
@@ -154,7 +156,7 @@ impl Worker {
             health: &self.health,
             permit: &self.permit,
             pulse,
-            apart: JoinSet::new(),
+            apart: &mut self.apart,
             starved_since: None,
         };
         session.run(stop).await

@@ -32,6 +32,9 @@ const QUICK_BATCH: Duration = Duration::from_millis(500);
 
 const APPLYING: &str = "Postgres works on a batch of events";
 
+/// It outlives a session, so that a statement which is under way goes on being watched.
+pub type Apart = JoinSet<Result<Option<Committed>, Fault>>;
+
 pub struct Session<'w> {
     pub name: &'w str,
     pub sources: &'w [String],
@@ -44,7 +47,7 @@ pub struct Session<'w> {
     pub pulse: &'w Pulse,
     pub feed: Feed,
     /// The one retry that runs beside the live events.
-    pub apart: JoinSet<Result<Option<Committed>, Fault>>,
+    pub apart: &'w mut Apart,
     /// Since when the log has had records for this process, and given none.
     pub starved_since: Option<Instant>,
 }

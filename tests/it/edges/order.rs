@@ -158,3 +158,44 @@ also_on_the_built_in_log!(
     a_line_that_is_longer_than_a_batch_keeps_its_order,
     a_replay_after_one_that_came_too_early_keeps_the_order_in_two_processes,
 );
+
+#[tokio::test]
+async fn events_that_waited_too_long_keep_no_place_in_line() {
+    let mut lab = Lab::new(SCHEMA, UPDATE).await;
+    lab.apply(&needing("never", 1..=100)).await;
+    lab.db.run("UPDATE hookonce.held SET held_at = now() - interval '2 days'").await;
+    lab.retry().await;
+    lab.apply(&needing("a", [101])).await;
+    assert_eq!(
+        lab.db.rows("SELECT state, count(*) FROM hookonce.held GROUP BY 1 ORDER BY 1").await,
+        ["waiting|1", "dead|100"]
+    );
+    lab.db.run("INSERT INTO orders VALUES ('a', 0)").await;
+    lab.apply(&needing("a", [102])).await;
+    assert_eq!(lab.db.rows(JOURNAL).await, ["101", "102"]);
+}
+
+#[tokio::test]
+async fn another_handlers_event_wakes_only_the_head_of_a_line() {
+    let mut lab = Lab::new(SCHEMA, &format!("{UPDATE}types = 't'\n[other]\ntypes = 'u'\nsql = 'SELECT 1'")).await;
+    lab.apply(&needing("a", 1..=300)).await;
+    lab.db.run(&format!("{STOP_TIMERS}; INSERT INTO orders VALUES ('a', 0)")).await;
+    lab.apply(&[event("x", "u", "order", 1, json!({}))]).await;
+    assert_eq!(lab.db.rows("SELECT count(*) FROM hookonce.held WHERE due_at < now()").await, ["64"]);
+    lab.retry_until_none_is_held().await;
+    assert_eq!(lab.db.rows(OUT_OF_ORDER).await, ["300|0"]);
+}
+
+#[tokio::test]
+async fn a_retry_does_not_wait_for_the_earlier_events_that_another_process_has() {
+    let mut lab = Lab::new(SCHEMA, UPDATE).await;
+    lab.apply(&needing("a", [1, 2])).await;
+    lab.db.run("INSERT INTO orders VALUES ('a', 0); UPDATE hookonce.held SET due_at = now()").await;
+    let other = application(&lab.db, "BEGIN; SELECT FROM hookonce.held WHERE event_id = 'e1' FOR UPDATE").await;
+    lab.engine.retry().await.unwrap();
+    assert_eq!(lab.db.rows(JOURNAL).await, [""; 0]);
+    other.close().await.unwrap();
+    eventually(async || lab.db.rows("SELECT 1 FROM hookonce.held FOR UPDATE").await.pop().ok_or(String::new())).await;
+    lab.retry().await;
+    assert_eq!(lab.db.rows(JOURNAL).await, ["1", "2"]);
+}

@@ -1,5 +1,6 @@
 //! A consumer that makes no progress is unready and says why, and a slow event holds up no other.
 
+use hookonce_database::{Link, execute, parse_url};
 use serde_json::json;
 use sqlx::Connection;
 
@@ -128,3 +129,25 @@ also_on_the_built_in_log!(
     connections_that_fall_silent_are_replaced,
     an_event_that_timed_out_is_retried_beside_the_live_ones
 );
+
+#[tokio::test]
+async fn a_batch_of_slow_events_commits_in_parts() {
+    let slow =
+        "[slow]\nfields = { n = '$.n' }\nsql = 'INSERT INTO done SELECT :n::int, txid_current() FROM pg_sleep(0.25)'";
+    let mut lab = Lab::new("CREATE TABLE done (n int, tx bigint)", slow).await;
+    lab.apply(&numbered(1..=28)).await;
+    assert_eq!(lab.db.rows("SELECT count(*), count(DISTINCT n), count(DISTINCT tx) > 1 FROM done").await, ["28|28|t"]);
+}
+
+#[tokio::test]
+async fn a_transaction_that_is_given_up_keeps_no_lock() {
+    let (proxy, db, rig) = behind_a_proxy("CREATE TABLE rows AS SELECT 1 AS n", APPEND).await;
+    let mut link = Link::new(parse_url(&rig.db.url).unwrap());
+    let stuck = link.transact("", async |db| {
+        execute(db, "SELECT FROM rows FOR UPDATE; SET LOCAL idle_in_transaction_session_timeout = 0").await?;
+        proxy.silence();
+        execute(db, "SELECT 1").await
+    });
+    assert!(stuck.await.unwrap_err().to_string().contains("no answer in time"));
+    db.until("SELECT n FROM rows FOR UPDATE SKIP LOCKED", &["1"]).await;
+}

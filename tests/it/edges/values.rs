@@ -19,7 +19,7 @@ fn good_bad_good(good: &str, bad: &str) -> Vec<Value> {
 const RAISING: &str = "
     CREATE TABLE effects (event text, v text);
     CREATE FUNCTION check_value(code text) RETURNS text LANGUAGE plpgsql
-        AS 'BEGIN IF code <> ''ok'' THEN RAISE USING ERRCODE = code; END IF; RETURN code; END';";
+        AS 'BEGIN IF code <> ''ok'' THEN RAISE USING ERRCODE = code, MESSAGE = ''permission denied for this tenant''; END IF; RETURN code; END';";
 
 fn inserting(expression: &str) -> String {
     format!("fields = {{ id = '@id', v = '$.v' }}\nsql = \"INSERT INTO effects VALUES (:id, {expression})\"\n")
@@ -32,6 +32,7 @@ async fn a_value_that_looks_like_a_broken_deployment_is_a_dead_letter() {
         (":v::text::regclass", "effects", "absent"),
         ("check_value(:v)", "ok", "0A000"),
         ("check_value(:v)", "ok", "XX000"),
+        ("check_value(:v)", "ok", "42501"),
     ] {
         let rig = Rig::new(RAISING, &format!("[h]\n{}", inserting(expression))).await;
         let (_run, url) = rig.serve("run").await;
