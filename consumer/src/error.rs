@@ -148,6 +148,12 @@ pub fn without_values(sqlstate: &str, message: &str) -> String {
     if sqlstate.starts_with("23") || sqlstate.starts_with("HK") {
         return message.to_owned();
     }
+    // The value follows a colon here, and the enum's name may be quoted too.
+    if let Some((kept, _)) =
+        message.split_once(": \"").filter(|(it, _)| it.starts_with("invalid input value for enum "))
+    {
+        return format!("{kept}: …");
+    }
     let unquoted = match (message.find('"'), message.rfind('"')) {
         (Some(first), Some(last)) => format!("{}…{}", &message[..first], &message[last + 1..]),
         _ => message.to_owned(),
@@ -180,6 +186,8 @@ mod tests {
             without_values("22P02", r#"invalid input value for enum status: "a "b" c""#),
             "invalid input value for enum status: …"
         );
+        let quoted = r#"invalid input value for enum "Status2": "a: "b""#;
+        assert_eq!(without_values("22P02", quoted), r#"invalid input value for enum "Status2": …"#);
         assert_eq!(without_values("P0001", "order ord_17 is locked"), "order … is locked");
     }
 }

@@ -9,6 +9,7 @@ use hookonce_schemas::time::{self, Time};
 use hookonce_schemas::value::Value;
 
 use crate::json::content_hash;
+use crate::preset::Life;
 
 /// The type of an event whose source names none.
 const DEFAULT_TYPE: &str = "event";
@@ -16,17 +17,24 @@ const DEFAULT_TYPE: &str = "event";
 pub struct Identity {
     name: String,
     settings: config::Source,
+    lives: Vec<Life>,
     extractor: Extractor,
 }
 
 impl Identity {
     /// `settings` have their preset filled in.
-    pub fn new(name: &str, settings: &config::Source) -> Self {
+    pub fn new(name: &str, settings: &config::Source, lives: &[Life]) -> Self {
         let selectors = settings.selectors().map(|(_, selector)| selector);
-        let selectors = selectors.chain(settings.test_when.iter().flat_map(|when| when.selectors()));
+        let conditions = settings.test_when.iter().chain(lives.iter().flat_map(|life| &life.stages));
+        let selectors = selectors.chain(conditions.flat_map(|when| when.selectors()));
         let paths =
             selectors.flat_map(Selector::body_paths).chain(settings.batch.iter().flat_map(|it| it.0.body_paths()));
-        Self { name: name.to_owned(), extractor: Extractor::new(paths), settings: settings.clone() }
+        Self {
+            name: name.to_owned(),
+            extractor: Extractor::new(paths),
+            settings: settings.clone(),
+            lives: lives.to_vec(),
+        }
     }
 
     /// Gives `look` a body to select from, if it is JSON.
@@ -74,9 +82,15 @@ impl Identity {
             entity: chosen!(entity).and_then(|parts| joined(parts, scope).ok()).filter(|it| !it.is_empty()),
             account: chosen!(account).and_then(text).filter(|it| !it.is_empty()),
             sequence: settings.sequence.as_ref().and_then(text),
+            stage: self.stage(&event_type, scope),
             time,
             ..Envelope::new(&self.name, id, event_type, now)
         })
+    }
+
+    fn stage<'a>(&'a self, event_type: &str, scope: Scope<'_, 'a>) -> Option<u8> {
+        let life = self.lives.iter().find(|life| life.types.iter().any(|glob| glob_matches(glob, event_type)))?;
+        Some((1..).zip(&life.stages).filter(|(_, stage)| stage.hold(scope)).last().map_or(0, |(number, _)| number))
     }
 
     fn time(&self, value: Value<'_>) -> Option<Time> {

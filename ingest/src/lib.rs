@@ -12,6 +12,7 @@ mod quirks;
 mod receive;
 mod request;
 mod schemes;
+mod selectors;
 mod sending;
 mod server;
 mod signature;

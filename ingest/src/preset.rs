@@ -1,6 +1,6 @@
 //! What is known of each provider: a file in `presets/`, in the keys of a custom source.
 
-use hookonce_schemas::config::{self, ByType};
+use hookonce_schemas::config::{self, ByType, Conditions};
 use hookonce_schemas::names::suggest;
 use indexmap::IndexMap;
 use serde::Deserialize;
@@ -21,12 +21,24 @@ pub struct Preset {
     pub mostly_one_account: bool,
     /// Members of a body whose values no two accounts share. With any, that holds for events' and entities' IDs too.
     pub unique_names: Vec<String>,
+    /// The objects whose life runs one way. The first that fits an event's type counts.
+    pub lives: Vec<Life>,
+    /// Every path that a body can have, as names joined with dots; * stands for anything. Empty if they are not known.
+    pub paths: Vec<String>,
     /// For `send`: the headers that carry the event's type and ID, and any others.
     pub type_header: Option<String>,
     pub id_header: Option<String>,
     pub headers: IndexMap<String, String>,
     /// With `<id>`, `<number>`, `<time>`, `<unix>` and `<local>`, as in `headers`.
     pub sample: Option<String>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Life {
+    pub types: Vec<String>,
+    /// An event's stage is the number of the last of these that holds, and 0 if none does.
+    pub stages: Vec<Conditions>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]

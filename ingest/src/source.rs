@@ -13,7 +13,7 @@ use crate::quirks::{self, ITEMS_MAX, Item, Quirks};
 use crate::request::{Reply, Request};
 use crate::schemes::{self, Scheme};
 use crate::signature::Rejection;
-use crate::{accounts, json, sending};
+use crate::{accounts, json, selectors, sending};
 
 /// Each item becomes a record with a copy of the headers.
 const COPIED_BYTES_MAX: usize = 32 << 20;
@@ -73,7 +73,7 @@ impl Source {
                 guard: Guard::new(&settings, scheme.is_some())?,
                 scheme,
                 quirks: quirks::of(&settings)?,
-                identity: Identity::new(name, &settings),
+                identity: Identity::new(name, &settings, &preset.lives),
                 settings,
                 preset,
             })
@@ -101,7 +101,7 @@ impl Source {
                 self.settings.by_type.iter().find(|it| it.types.iter().any(|glob| glob_matches(glob, wanted)));
             special.is_some_and(|it| it.time.is_some())
         };
-        let is_timed = self.settings.time.is_some() || handler.types.as_ref().is_some_and(|it| it.iter().all(has_time));
+        let is_timed = self.settings.time.is_some() || handler.wanted_types().is_some_and(|mut it| it.all(has_time));
         let by_arrival = handler.is_ordered() && handler.version.is_none() && !is_timed;
         let by_arrival = (by_arrival && !self.preset.only_hints).then(|| {
             format!("events of {name} that have no time of their own are ordered by the time of receipt; set the source's `time` or the handler's `version`")
@@ -110,7 +110,8 @@ impl Source {
             .then(|| format!("{name} has no api, so its notifications never become events"));
         let own = self.quirks.advice(&|event_type| handler.takes(name, event_type)).map(str::to_owned);
         let of_accounts = accounts::advice(name, &self.settings, &self.preset, handler);
-        [by_arrival, unfetched, own].into_iter().flatten().chain(of_accounts).collect()
+        let of_selectors = selectors::advice(name, &self.settings, &self.preset, handler);
+        [by_arrival, unfetched, own].into_iter().flatten().chain(of_accounts).chain(of_selectors).collect()
     }
 
     /// The part of `receive` that needs no body.

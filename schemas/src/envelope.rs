@@ -106,6 +106,10 @@ pub struct Envelope {
     /// A number or a time that orders events of one version and rank.
     #[schemars(rename = "ce_sequence")]
     pub sequence: Option<String>,
+    /// How far its object has come in a life that runs one way, as an invoice's from draft to paid: a whole number.
+    /// It orders the object's events where nothing else does.
+    #[schemars(rename = "ce_stage", with = "Option<String>")]
+    pub stage: Option<u8>,
     /// Absent for a webhook.
     #[schemars(rename = "ce_via", with = "Option<Via>")]
     pub via: Via,
@@ -128,6 +132,7 @@ impl Envelope {
             received_at,
             account: None,
             sequence: None,
+            stage: None,
             via: Via::Webhook,
             unreadable: None,
         }
@@ -166,6 +171,7 @@ impl Envelope {
         {
             value.into_iter().for_each(|value| headers.push(name, value));
         }
+        self.stage.into_iter().for_each(|stage| headers.push("ce_stage", stage.to_string()));
         match &self.unreadable {
             Some(why) => headers.push("ce_unreadable", why),
             None => headers.push("content-type", "application/json"),
@@ -191,6 +197,7 @@ impl Envelope {
             rank: Rank::ALL.into_iter().find(|rank| Some(rank.name()) == text("ce_rank")).unwrap_or_default(),
             account: text("ce_account").map(|account| bounded(account).into_owned()),
             sequence: text("ce_sequence").map(str::to_owned),
+            stage: text("ce_stage").and_then(|stage| stage.parse().ok()),
             via: text("ce_via")
                 .and_then(|name| Via::ALL.into_iter().find(|via| via.name() == name))
                 .unwrap_or_default(),

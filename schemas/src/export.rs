@@ -30,6 +30,8 @@ struct Line<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     sequence: Option<Cow<'a, str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    stage: Option<u8>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     via: Option<Via>,
     #[serde(skip_serializing_if = "Option::is_none")]
     unreadable: Option<Cow<'a, str>>,
@@ -59,6 +61,7 @@ pub fn to_line(event: &Event) -> String {
         rank: Some(envelope.rank),
         account: envelope.account.as_deref().map(Cow::from),
         sequence: envelope.sequence.as_deref().map(Cow::from),
+        stage: envelope.stage,
         via: Some(envelope.via).filter(|via| *via != Via::Webhook),
         unreadable: envelope.unreadable.as_deref().map(Cow::from),
         headers: event.other_headers().map(|(name, value)| (text(name), text(value))).collect(),
@@ -90,6 +93,7 @@ pub fn from_line(text: &str) -> Result<Event, String> {
         rank: line.rank.unwrap_or_else(|| Rank::of_type(&line.r#type)),
         account: line.account.map(|account| bounded(&account).into_owned()),
         sequence: line.sequence.map(Cow::into_owned),
+        stage: line.stage,
         via: line.via.unwrap_or_default(),
         unreadable: line.unreadable.map(|why| bounded(&why).into_owned()),
     };
@@ -102,7 +106,7 @@ mod tests {
 
     #[test]
     fn an_event_survives_a_round_trip() {
-        let line = r#"{"specversion":"1.0","source":"shop","id":"e1","type":"order.paid","subject":"7","time":"2026-01-01T00:00:00.123456789Z","receivedat":"2026-01-01T00:00:05Z","rank":"other","account":"a","sequence":"3","via":"poll","headers":{"x-shop":"é"},"data":{"total": 10.10,"note":"a\nb"}}"#;
+        let line = r#"{"specversion":"1.0","source":"shop","id":"e1","type":"order.paid","subject":"7","time":"2026-01-01T00:00:00.123456789Z","receivedat":"2026-01-01T00:00:05Z","rank":"other","account":"a","sequence":"3","stage":2,"via":"poll","headers":{"x-shop":"é"},"data":{"total": 10.10,"note":"a\nb"}}"#;
         let mut event = from_line(line).unwrap();
         assert_eq!(to_line(&event), line);
         event.body = Bytes::from_static(b"\xff not JSON\n");

@@ -129,14 +129,17 @@ fn choose<'a>(items: &[&'a str], step: &Step) -> Option<&'a str> {
             let from_start = if *index < 0 { items.len() as i64 + index } else { *index };
             items.get(usize::try_from(from_start).ok()?).copied()
         }
-        Step::Find { path, equals } => {
-            let extractor = Extractor::new([path]);
-            items.iter().copied().find(|item| {
-                let found = extractor.walk(item.as_bytes());
-                found.is_ok_and(|found| found.get(path).and_then(Value::text).is_some_and(|text| text == **equals))
-            })
-        }
+        Step::Find { path, equals } => fitting(items, path, equals).next(),
     }
+}
+
+/// The items whose value at `path` reads as `equals`.
+pub fn fitting<'a>(items: &[&'a str], path: &Path, equals: &str) -> impl Iterator<Item = &'a str> {
+    let extractor = Extractor::new([path]);
+    items.iter().copied().filter(move |item| {
+        let found = extractor.walk(item.as_bytes());
+        found.is_ok_and(|found| found.get(path).and_then(Value::text).is_some_and(|text| text == equals))
+    })
 }
 
 struct Walk<'w, 'a> {

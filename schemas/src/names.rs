@@ -46,9 +46,18 @@ pub fn glob_matches(pattern: &str, text: &str) -> bool {
     middle.split('*').all(|part| rest.split_once(part).map(|(_, after)| rest = after).is_some())
 }
 
-/// Whether either pattern fits the other, taken as text.
+/// Whether some text fits both patterns.
 pub fn globs_overlap(a: &str, b: &str) -> bool {
-    glob_matches(a, b) || glob_matches(b, a)
+    fn ends(pattern: &str) -> Option<(&str, &str)> {
+        Some((pattern.split_once('*')?.0, pattern.rsplit_once('*')?.1))
+    }
+    match (ends(a), ends(b)) {
+        // Each one's stars can hold the other's middle.
+        (Some(a), Some(b)) => {
+            (a.0.starts_with(b.0) || b.0.starts_with(a.0)) && (a.1.ends_with(b.1) || b.1.ends_with(a.1))
+        }
+        _ => glob_matches(a, b) || glob_matches(b, a),
+    }
 }
 
 /// The end of a message about an unknown word: the nearest valid one, or all of them if none is near.
@@ -115,6 +124,12 @@ mod tests {
         assert!(a != b && a.len() <= ID_BYTES_MAX);
         assert_eq!(bounded(&a), a);
         assert!(!bounded("a\0b").contains('\0') && bounded("a\0b") != "ab");
+    }
+
+    #[test]
+    fn globs_overlap_where_a_text_fits_both() {
+        assert!(globs_overlap("customer.subscription.*", "*.deleted") && globs_overlap("a.b", "a.*"));
+        assert!(!globs_overlap("charge.*", "invoice.*") && !globs_overlap("*.paid", "*.deleted"));
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use hookonce_broker::Log;
 use hookonce_console::Console;
-use hookonce_consumer::{Engine, Fault, Role, Sender, advice};
+use hookonce_consumer::{Checked, Engine, Fault, Role, Sender, advice};
 use hookonce_ingest::Source;
 use hookonce_reconcile::Reconciler;
 use hookonce_schemas::config::{Config, Consumer, Needs, Secret, Which};
@@ -98,7 +98,12 @@ async fn check_log(config: &Config, log: &Log) -> Result<u8> {
 
 async fn check_consumer(name: &str, settings: &Consumer) -> Result<u8> {
     match Engine::new(name, settings, Role::Guest)?.check().await {
-        Ok(pending) => {
+        Ok(Checked { pending, warnings }) => {
+            for ((handler, spec), warnings) in settings.handlers.iter().zip(warnings) {
+                warnings
+                    .iter()
+                    .try_for_each(|it| print::line(format!("warning  {}: {name}.{handler}: {it}", spec.place)))?;
+            }
             let migrations = if pending.is_empty() {
                 String::new()
             } else {

@@ -87,6 +87,7 @@ impl Arguments {
             live_schema: self.live_schema,
             against_live: self.against_live,
             ignored: self.ignored,
+            must_exist: Vec::new(),
         };
         let (events, seed) = (history.count(), options.seed);
         if !self.json {
@@ -146,15 +147,20 @@ async fn run_each_database(config: &Config, history: History, options: &Options)
         }
     }
     let (history, stop, mut reports) = (Arc::new(history), shutdown::on_signal()?, Vec::new());
-    for group in groups {
+    let (last, mut unknown) = (groups.len(), options.ignored.clone());
+    for (number, group) in (1..).zip(groups) {
+        let options =
+            &Options { must_exist: if number == last { unknown.clone() } else { Vec::new() }, ..options.clone() };
         let (meter, progress) = (Arc::<Meter>::default(), print::progress("delivering"));
         let mut drill = std::pin::pin!(drill::run(group, history.clone(), options, meter.clone(), &stop));
-        reports.push(loop {
+        let report = loop {
             match tokio::time::timeout(Duration::from_millis(100), &mut drill).await {
                 Ok(report) => break report?,
                 Err(_) => progress(meter.done.load(Ordering::Relaxed), meter.total.load(Ordering::Relaxed)),
             }
-        });
+        };
+        unknown.retain(|name| report.unknown.contains(name));
+        reports.push(report);
     }
     Ok(reports)
 }
@@ -168,6 +174,9 @@ fn show(report: &Report) -> std::io::Result<()> {
     print::line(format!("compared {} after delivering twice over: {}", report.tables.join(", "), orders.join(", ")))?;
     for it in &report.left_out {
         print::line(format!("left out {}.{} ({})", it.table, it.column, it.why))?;
+    }
+    for (name, tally) in report.runs[0].handlers.iter().filter(|(_, it)| it.no_rows > 0) {
+        print::line(format!("in order, {name} changed no row for {}", print::count(tally.no_rows, "event")))?;
     }
     for idle in &report.idle_handlers {
         let example = idle.example_error.as_ref().map_or(String::new(), |error| format!(": {error}"));
@@ -190,7 +199,9 @@ fn show_difference(difference: &Difference) -> std::io::Result<()> {
             }
         }
     }
-    if difference.against != "live" {
+    if !difference.causes.is_empty() {
+        difference.causes.iter().try_for_each(|cause| print::line(format!("  {cause}")))?;
+    } else if difference.against != "live" {
         print::line(
             "  A value that the last event overwrites needs one handler to order all its events: with an upsert, apply = \"latest\" or states.",
         )?;

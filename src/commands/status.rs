@@ -101,6 +101,7 @@ fn show_consumer(consumer: &ConsumerStatus) -> std::io::Result<()> {
             it.waiting,
             it.dead,
             it.discarded,
+            it.no_rows,
         ];
         std::iter::once(it.name.clone()).chain(counts.map(|count| count.to_string()))
     });
@@ -117,6 +118,7 @@ fn show_consumer(consumer: &ConsumerStatus) -> std::io::Result<()> {
                 "WAITING",
                 "DEAD",
                 "DISCARDED",
+                "NO-ROWS",
             ],
             rows,
         )?;

@@ -52,6 +52,32 @@ async fn what_init_writes_for_each_provider_gives_a_row() {
 }
 
 #[tokio::test]
+async fn what_init_writes_for_stripe_orders_the_events_of_one_second() {
+    let rig = newcomer().await;
+    rig.cli("init --provider stripe").await.expect(0, &[]);
+    let (process, url) = rig.serve("run").await;
+    let event = |id: &str, kind: &str, object: &str, status: &str| {
+        let object = json!({ "id": object, "customer": "cus", "status": status, "amount": 1, "amount_refunded": 0, "currency": "eur" });
+        format!("{}\n", json!({ "id": id, "type": kind, "created": 1_790_000_000, "data": { "object": object } }))
+    };
+    let (created, updated) = ("customer.subscription.created", "customer.subscription.updated");
+    let events = [
+        event("evt_9", created, "sub_1", "incomplete"),
+        event("evt_1", updated, "sub_1", "active"),
+        event("evt_2", updated, "sub_2", "active"),
+        event("evt_8", created, "sub_2", "incomplete"),
+        event("evt_7", "charge.updated", "ch", "pending"),
+        event("evt_3", "charge.succeeded", "ch", "succeeded"),
+    ];
+    rig.write("events.jsonl", events.concat());
+    rig.cli(&format!("send stripe events.jsonl --url {url}")).await.expect(0, &[]);
+    rig.settle().await;
+    let statuses = "SELECT string_agg(status, ' ' ORDER BY id) FROM (SELECT id, status FROM subscriptions UNION SELECT id, status FROM charges) it";
+    assert_eq!(sql(&rig, statuses).await, json!([{ "string_agg": "succeeded active active" }]));
+    process.stop().await;
+}
+
+#[tokio::test]
 async fn what_init_writes_for_gopay_keeps_a_notification_until_its_api_is_filled_in() {
     let mut rig = newcomer().await;
     rig.cli("init --provider gopay").await.expect(0, &["fill in `api`"]);

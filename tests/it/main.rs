@@ -28,6 +28,7 @@ mod parsers;
 mod polling;
 mod positions;
 mod providers;
+mod real_schemas;
 mod release;
 mod replay;
 mod rig;

@@ -1,13 +1,14 @@
 //! Every decision, as pure functions that are given the time.
 //!
-//! `route` turns an event into a job for each handler, and `task` finds its values, through `convert`. `plan` decides
-//! the jobs as their `turns` come, by `order` and `transition`. `classify` says whose fault a failure is, `settle`
+//! `route` turns an event into a job for each handler, and `task` finds its `values` and `items`, through `convert`.
+//! `plan` decides the jobs as their `turns` come, by `order` and `transition`. `classify` says whose fault a failure is, `settle`
 //! what follows from it all, and `pace` how large the next batch may be. `request` and `outgoing` write a call, and
 //! `reply` classifies its answer.
 
 pub mod advice;
 pub mod classify;
 pub mod convert;
+pub mod items;
 pub mod order;
 pub mod outgoing;
 pub mod pace;
@@ -20,3 +21,4 @@ pub mod slots;
 pub mod task;
 pub mod transition;
 pub mod turns;
+pub mod values;

@@ -22,12 +22,19 @@ pub fn number(value: Value<'_>) -> Option<i128> {
 }
 
 pub fn compare(own: &Version, other: &Version, tie_break: Option<&TieBreak>) -> Ordering {
-    place(own, tie_break).cmp(&place(other, tie_break)).then_with(|| own.event_id.cmp(&other.event_id))
+    by_content(own, other, tie_break).then_with(|| own.event_id.cmp(&other.event_id))
 }
 
 /// Only their IDs separate the two, and the choice matters.
 pub fn is_tie(own: &Version, other: &Version, tie_break: Option<&TieBreak>) -> bool {
-    place(own, tie_break) == place(other, tie_break) && own.digest != other.digest && own.rank != Rank::Snapshot
+    by_content(own, other, tie_break).is_eq() && own.digest != other.digest && own.rank != Rank::Snapshot
+}
+
+fn by_content(own: &Version, other: &Version, tie_break: Option<&TieBreak>) -> Ordering {
+    // Version 1 stored no stage, and what it stored compares as it did.
+    let stages = own.stage.zip(other.stage).filter(|_| own.rank != Rank::Snapshot);
+    let by_stage = stages.map_or(Ordering::Equal, |(own, other)| own.cmp(&other));
+    place(own, tie_break).cmp(&place(other, tie_break)).then(by_stage)
 }
 
 fn place(version: &Version, tie_break: Option<&TieBreak>) -> (i128, Rank, Option<usize>, Option<i128>) {

@@ -41,7 +41,10 @@ pub struct Decision<'a> {
     pub state: Option<&'a str>,
     /// The handler's `sql`, `call` and `rust` run.
     pub acts: bool,
-    pub tie: bool,
+    /// The ID of an event with other values, from which only the IDs set it apart.
+    pub tied_with: Option<&'a str>,
+    /// It ran, and each of its statements changed no row.
+    pub no_rows: bool,
     /// A snapshot that tells of no version and no effect that an event had not.
     pub is_old_news: bool,
 }
@@ -57,7 +60,8 @@ impl Decision<'_> {
             write: None,
             state: None,
             acts: false,
-            tie: false,
+            tied_with: None,
+            no_rows: false,
             is_old_news: false,
         }
     }
@@ -207,7 +211,7 @@ impl<'a> Plan<'a> {
         let (Some(version), Some(entity)) = (&task.version, self.entities.of_job[decision.job]) else { return Ok(()) };
         let (spec, last) = (&task.handler.spec, progress.versions[entity]);
         if let (Some(last), None) = (last, &task.handler.machine) {
-            decision.tie = order::is_tie(version, last, spec.tie_break.as_ref());
+            decision.tied_with = order::is_tie(version, last, spec.tie_break.as_ref()).then_some(&last.event_id);
             if order::compare(version, last, spec.tie_break.as_ref()).is_le() {
                 return Err(Outcome::Stale);
             }

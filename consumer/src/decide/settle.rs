@@ -18,17 +18,18 @@ use crate::model::program::Program;
 const RETRY_AFTER_MIN: Duration = Duration::from_secs(1);
 const RETRY_AFTER_MAX: Duration = Duration::from_secs(300);
 
-/// A hint for each tie that a fetch can settle. One whose snapshot the handler would not see is not worth a read.
-pub fn ties(settings: &Consumer, jobs: &[Job<'_>], decided: &Decided) -> Vec<Event> {
-    let tied = decided.iter().flatten().filter(|(_, it)| it.tie).map(|(_, it)| &jobs[it.job]);
-    let can_be_settled = |job: &&Job| {
-        let (envelope, spec) = (&job.event.envelope, job.task.as_ref().map(|task| &task.handler.spec));
-        settings.fetchable.contains(&envelope.source)
-            && spec.is_ok_and(|it| {
-                it.sees_snapshots() && it.takes(&envelope.source, &snapshot::type_of(&envelope.event_type))
-            })
-    };
-    tied.filter(can_be_settled).map(|job| job.event.to_hint(Via::Tie, &[])).collect()
+/// A hint for each tie that a fetch can settle.
+pub fn ties(settings: &Consumer, settled: &[Settled<'_>]) -> Vec<Event> {
+    let tied = settled.iter().filter(|it| it.tied_with.is_some() && can_be_fetched(settings, it.job));
+    tied.map(|it| it.job.event.to_hint(Via::Tie, &[])).collect()
+}
+
+/// An object whose snapshot the handler would not see is not worth a read.
+pub fn can_be_fetched(settings: &Consumer, job: &Job<'_>) -> bool {
+    let (envelope, spec) = (&job.event.envelope, job.task.as_ref().map(|task| &task.handler.spec));
+    settings.fetchable.contains(&envelope.source)
+        && spec
+            .is_ok_and(|it| it.sees_snapshots() && it.takes(&envelope.source, &snapshot::type_of(&envelope.event_type)))
 }
 
 /// A hint for each fetch that was given up, and that an operator has replayed.
@@ -38,9 +39,11 @@ pub fn fetches_again(settled: &[Settled<'_>], now: Time) -> Vec<Event> {
 }
 
 /// The final outcome of each job that was tried, counted.
-pub fn settle<'a>(plan: &Plan<'a>, decided: Decided, tallies: &mut BTreeMap<i32, Tally>) -> Vec<Settled<'a>> {
+pub fn settle<'a>(plan: &Plan<'a>, decided: Decided<'a>, tallies: &mut BTreeMap<i32, Tally>) -> Vec<Settled<'a>> {
     let (overtakers, mut settled) = (overtakers(plan, &decided), Vec::with_capacity(plan.jobs.len()));
-    for (_, Decision { job: index, turn, mut outcome, tie, is_old_news, .. }) in decided.into_iter().flatten() {
+    for (_, Decision { job: index, turn, mut outcome, tied_with, no_rows, is_old_news, .. }) in
+        decided.into_iter().flatten()
+    {
         let job = &plan.jobs[index];
         // It stays as it was, and due.
         if turn == Turn::Defer && job.held.is_some() {
@@ -62,11 +65,12 @@ pub fn settle<'a>(plan: &Plan<'a>, decided: Decided, tallies: &mut BTreeMap<i32,
         }
         let tally = tallies.entry(job.handler_id).or_default();
         tally.count(&outcome);
-        tally.ties += i64::from(tie);
+        tally.ties += i64::from(tied_with.is_some());
+        tally.no_rows += i64::from(no_rows);
         tally.reconciled += i64::from(job.event.envelope.via != Via::Webhook && job.held.is_none() && !is_old_news);
         let overtaker = overtakers[index].map(|other| plan.jobs[other].event.envelope.id.as_str());
         let overtaken_by = job.held.and_then(|held| held.overtaken_by.as_deref()).or(overtaker);
-        settled.push(Settled { job, outcome, overtaken_by, retry_in });
+        settled.push(Settled { job, outcome, overtaken_by, tied_with, no_rows, retry_in });
     }
     settled
 }

@@ -48,14 +48,15 @@ pub fn advice(handler: &Handler) -> Vec<String> {
         .map(|state| format!("the state \"{state}\" is unreachable from \"none\", unless your application sets it"))
         .collect();
     let moving: Vec<_> = states.transitions.iter().flat_map(|it| it.on.iter()).collect();
-    let Some(types) = &handler.types else { return advice };
-    for taken in types.iter().filter(|taken| !moving.iter().any(|on| globs_overlap(on, taken))) {
+    for taken in
+        handler.wanted_types().into_iter().flatten().filter(|taken| !moving.iter().any(|on| globs_overlap(on, taken)))
+    {
         advice.push(format!(
             "the type \"{taken}\" has no transition, so its events are skipped; {}",
             suggest(taken, &moving)
         ));
     }
-    for on in moving.iter().filter(|on| !types.iter().any(|taken| globs_overlap(on, taken))) {
+    for on in moving.iter().filter(|on| !handler.may_take(on)) {
         advice.push(format!("the transition on \"{on}\" never fires, because `types` leaves it out"));
     }
     advice

@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 
 use futures_util::TryStreamExt;
 use serde::Serialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
 use sqlx::{AssertSqlSafe, PgConnection};
 use tokio::try_join;
@@ -21,6 +22,8 @@ pub struct Difference {
     pub rows_differing: u64,
     /// The first few.
     pub rows: Vec<RowPair>,
+    /// What the handlers of this table did otherwise on the other side, each as a sentence.
+    pub causes: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -67,7 +70,8 @@ pub async fn table(
     let stream = |db| sqlx::query_as::<_, Row>(AssertSqlSafe(sorted.clone())).fetch(db);
     let (mut ours, mut theirs) = (stream(ours), stream(theirs));
     let (mut our_next, mut their_next) = try_join!(ours.try_next(), theirs.try_next())?;
-    let mut difference = Difference { table: table.name.clone(), against, rows_differing: 0, rows: Vec::new() };
+    let mut difference =
+        Difference { table: table.name.clone(), against, rows_differing: 0, rows: Vec::new(), causes: Vec::new() };
     loop {
         let order = match (&our_next, &their_next) {
             (None, None) => return Ok(Some(difference).filter(|it| it.rows_differing > 0)),
@@ -80,6 +84,28 @@ pub async fn table(
         if our != their {
             difference.note(our, their);
         }
+    }
+}
+
+/// Each `table.column` whose values differ, whichever rows they stand in.
+pub async fn columns(table: &Table, ours: &mut PgConnection, theirs: &mut PgConnection) -> sqlx::Result<Vec<String>> {
+    let sums =
+        table.columns.iter().map(|it| format!("coalesce(sum(hashtextextended({}::text, 0)), 0)", identifier(it)));
+    let digests = format!("SELECT count(*), ARRAY[{}]::text[] FROM {}", Vec::from_iter(sums).join(", "), table.source);
+    let ask = |db| sqlx::query_as::<_, (i64, Vec<String>)>(AssertSqlSafe(digests.clone())).fetch_one(db);
+    let (ours, theirs) = try_join!(ask(ours), ask(theirs))?;
+    // Where whole rows come and go, no column is to blame.
+    let differing =
+        table.columns.iter().zip(ours.1.iter().zip(&theirs.1)).filter(|(_, (a, b))| a != b && ours.0 == theirs.0);
+    Ok(differing.map(|(column, _)| format!("{}.{column}", table.name)).collect())
+}
+
+impl RowPair {
+    /// Both sides have the row, with other values in this column.
+    pub fn differs_in(&self, column: &str) -> bool {
+        let value =
+            |row: &Option<Box<RawValue>>| serde_json::from_str::<Value>(row.as_ref()?.get()).ok()?.get(column).cloned();
+        value(&self.in_order).zip(value(&self.other)).is_some_and(|(ours, theirs)| ours != theirs)
     }
 }
 

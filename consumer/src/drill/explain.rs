@@ -1,13 +1,16 @@
-//! Finds the events behind a row that differs: those that gave a handler of its table the row's key.
+//! Why a table differs: the events that gave its handlers a row's key, and what those handlers did otherwise.
 
 use std::collections::BTreeMap;
 use std::io;
+
+use hookonce_schemas::names::counted;
 
 use super::compare::Difference;
 use super::history::History;
 use super::order::Order;
 use crate::decide::route;
 use crate::model::job::Task;
+use crate::model::outcome::Tally;
 use crate::model::program::{Handler, Program};
 use crate::store::calls::CALLS;
 
@@ -62,6 +65,34 @@ pub fn add_events(
     Ok(())
 }
 
+/// `tallies` are those of the run in order and of the other, by `consumer.handler`.
+pub fn add_causes(differences: &mut [Difference], programs: &[&Program], tallies: [&BTreeMap<String, Tally>; 2]) {
+    for difference in differences {
+        for handler in programs.iter().flat_map(|it| &it.handlers).filter(|it| names(it, &difference.table)) {
+            let name = format!("{}.{}", handler.consumer, handler.name);
+            let [ours, theirs] = tallies.map(|it| it.get(&name).copied().unwrap_or_default());
+            let counts = |count: fn(Tally) -> i64| {
+                let (ours, theirs) = (count(ours), count(theirs));
+                (ours != theirs)
+                    .then(|| format!("{} in order, and {theirs} when {}", counted(ours, "event"), difference.against))
+            };
+            let first_wins = handler.spec.upsert.iter().flat_map(|it| it.on_insert.iter());
+            let mut first_wins =
+                first_wins.filter(|(column, _)| difference.rows.iter().any(|row| row.differs_in(column)));
+            let causes = [
+                counts(|it| it.no_rows).map(|counts| {
+                    format!("{name} changed no row for {counts}. If an event needs a row that another makes, set on_no_rows = \"wait\".")
+                }),
+                counts(|it| it.dead + it.waiting).map(|counts| format!("{name} left dead or waiting {counts}.")),
+                first_wins.next().map(|(column, _)| {
+                    format!("{name} gives \"{column}\" the value of whichever event comes first; move it from on_insert to set.")
+                }),
+            ];
+            difference.causes.extend(causes.into_iter().flatten());
+        }
+    }
+}
+
 fn names(handler: &Handler, table: &str) -> bool {
     if table == CALLS {
         return handler.call.is_some();
@@ -78,5 +109,5 @@ fn names(handler: &Handler, table: &str) -> bool {
 
 fn values<'t>(task: &'t Task<'_>) -> impl Iterator<Item = &'t String> {
     let row = task.row.iter().flat_map(|row| row.key.iter().chain(row.rest.iter().flatten()));
-    row.chain(task.effects.iter().flat_map(|step| &step.arguments)).flatten()
+    row.chain(task.items.iter().chain(&task.effects).flat_map(|step| &step.arguments)).flatten()
 }

@@ -15,6 +15,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use hookonce_database::Link;
 use hookonce_schemas::config::{Consumer, Mistakes};
+use hookonce_schemas::names::suggest;
 use hookonce_schemas::time::Time;
 use serde::Serialize;
 use sqlx::PgConnection;
@@ -30,7 +31,7 @@ use crate::effects::migrate::{self, Migration};
 use crate::engine::{Engine, Role};
 use crate::error::Fault;
 use crate::model::outcome::Tally;
-use crate::model::program::UNREADABLE;
+use crate::model::program::{Program, UNREADABLE};
 use crate::store::{self, dead_letters, migrations};
 use order::Order;
 use scratch::Scratch;
@@ -50,6 +51,8 @@ pub struct Options {
     pub live_schema: bool,
     pub against_live: bool,
     pub ignored: Vec<String>,
+    /// Those of `ignored` that no other database has, and that are mistakes unless this one does.
+    pub must_exist: Vec<String>,
 }
 
 /// Deliveries done and to do, for a progress bar.
@@ -70,6 +73,9 @@ pub struct Report {
     pub differences: Vec<Difference>,
     /// Handlers that matched events and applied none.
     pub idle_handlers: Vec<Idle>,
+    /// Those of `Options::ignored` that this database does not have.
+    #[serde(skip)]
+    pub unknown: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -100,7 +106,16 @@ pub async fn run(
 ) -> Result<Report, Fault> {
     let live = store::options(&consumers[0].1)?;
     let mut scratch = Scratch::new(options.scratch.clone().unwrap_or_else(|| live.clone()));
-    let mut drill = Drill { consumers, history, options, meter, live };
+    let mut drill = Drill {
+        consumers,
+        history,
+        options,
+        meter,
+        live,
+        ignored: Vec::new(),
+        unknown: Vec::new(),
+        random: Vec::new(),
+    };
     let report = stop.run_until_cancelled(drill.run(&mut scratch)).await;
     scratch.drop_all().await;
     report.unwrap_or_else(|| Err(Fault::Outage("the drill was interrupted".to_owned())))
@@ -112,6 +127,11 @@ struct Drill<'o> {
     options: &'o Options,
     meter: Arc<Meter>,
     live: PgConnectOptions,
+    /// As the database spells them.
+    ignored: Vec<String>,
+    unknown: Vec<String>,
+    /// The columns that differ between two runs in the same order.
+    random: Vec<String>,
 }
 
 /// A scratch database that has had the whole history.
@@ -120,6 +140,12 @@ struct Finished {
     database: PgConnectOptions,
     engines: Vec<Engine>,
     handlers: BTreeMap<String, Tally>,
+}
+
+impl Finished {
+    fn programs(&self) -> Vec<&Program> {
+        self.engines.iter().filter_map(Engine::program).map(|it| &**it).collect()
+    }
 }
 
 impl Drill<'_> {
@@ -131,8 +157,25 @@ impl Drill<'_> {
         if self.history.count() <= SHORT_HISTORY_MAX {
             orders.extend([Order::Reversed, Order::Shuffled { seed: !seed }]);
         }
+        let runs = self.deliver(scratch, &orders).await?;
+        let link = || scratch::link(&runs[0].database);
+        let report = link().ask(async |db| self.report(db, &runs, began).await).await?;
+        if report.differences.is_empty() {
+            return Ok(report);
+        }
+        // The order is not to blame for what differs even in the same one, as a random ID does.
+        let again = self.deliver(scratch, &[Order::Once]).await?;
+        self.random = link().ask(async |db| self.find_random(db, &again[0], began).await).await?;
+        if self.random.is_empty() {
+            Ok(report)
+        } else {
+            link().ask(async |db| self.report(db, &runs, began).await).await
+        }
+    }
+
+    async fn deliver(&self, scratch: &mut Scratch, orders: &[Order]) -> Result<Vec<Finished>, Fault> {
         let mut running = JoinSet::new();
-        for order in &orders {
+        for order in orders {
             self.meter.total.fetch_add(order.deliveries(self.history.count()), Ordering::Relaxed);
             let database = scratch.create().await?;
             running.spawn(deliver(
@@ -145,7 +188,43 @@ impl Drill<'_> {
         }
         let mut runs = running.join_all().await.into_iter().collect::<Result<Vec<_>, _>>()?;
         runs.sort_by_key(|run| orders.iter().position(|order| *order == run.order));
-        scratch::link(&runs[0].database).ask(async |db| self.report(db, &runs, began).await).await
+        Ok(runs)
+    }
+
+    /// `db` is that of the first run.
+    async fn tables(&self, db: &mut PgConnection, began: Time) -> sqlx::Result<(Vec<Table>, Vec<LeftOut>)> {
+        scratch::begin_reading(db).await?;
+        let settings: Vec<_> = self.consumers.iter().map(|(_, settings)| settings).collect();
+        let running = began..now(db).await?;
+        tables::find(db, &settings, running, (&self.ignored, &self.random)).await
+    }
+
+    async fn find_random(&self, db: &mut PgConnection, again: &Finished, began: Time) -> sqlx::Result<Vec<String>> {
+        let (tables, _) = self.tables(db, began).await?;
+        let compare_all = async |other: &mut PgConnection| {
+            scratch::begin_reading(other).await?;
+            let mut random = Vec::new();
+            for table in &tables {
+                random.extend(compare::columns(table, db, other).await?);
+            }
+            Ok(random)
+        };
+        scratch::link(&again.database).ask(compare_all).await
+    }
+
+    fn find_ignored(&mut self, names: &[String]) -> Result<(), Mistakes> {
+        for written in &self.options.ignored {
+            match tables::meant(written, names) {
+                Some(name) => self.ignored.push(name.clone()),
+                None if self.options.must_exist.contains(written) => {
+                    let nearest = suggest(written, names.iter().map(|name| name.replace('"', "")));
+                    let why = format!("--ignore {written}: there is no such table or column; {nearest}");
+                    return Err(Mistakes::one(&self.consumers[0].1.place, why));
+                }
+                None => self.unknown.push(written.clone()),
+            }
+        }
+        Ok(())
     }
 
     fn engines(&self, database: &PgConnectOptions) -> Result<Vec<Engine>, Mistakes> {
@@ -171,6 +250,7 @@ impl Drill<'_> {
         if let Some(setup) = setup {
             link.ask(async |db| setup.run(db).await).await?;
         }
+        self.find_ignored(&link.ask(tables::names).await?)?;
         // A template can be copied only while nobody is connected to it.
         link.close().await?;
         Ok(began)
@@ -179,11 +259,8 @@ impl Drill<'_> {
     /// `db` is that of the first run.
     async fn report(&self, db: &mut PgConnection, runs: &[Finished], began: Time) -> Result<Report, Fault> {
         let first = &runs[0];
-        scratch::begin_reading(db).await?;
-        let settings: Vec<_> = self.consumers.iter().map(|(_, settings)| settings).collect();
-        let running = began..now(db).await?;
-        let (mut tables, left_out) = tables::find(db, &settings, running, &self.options.ignored).await?;
-        let calls = |with_bodies| tables::calls(&self.consumers, with_bodies, &self.options.ignored);
+        let (mut tables, left_out) = self.tables(db, began).await?;
+        let calls = |with_bodies| tables::calls(&self.consumers, with_bodies, &self.ignored);
         let own_count = tables.len();
         tables.extend(calls(true));
 
@@ -191,6 +268,7 @@ impl Drill<'_> {
         for run in &runs[1..] {
             if differences.is_empty() {
                 differences = self.compare(&tables, db, first, &run.database, Some(run.order)).await?;
+                explain::add_causes(&mut differences, &first.programs(), [&first.handlers, &run.handlers]);
             }
         }
         if self.options.against_live {
@@ -214,6 +292,7 @@ impl Drill<'_> {
             left_out,
             differences,
             idle_handlers,
+            unknown: self.unknown.clone(),
         })
     }
 
@@ -234,8 +313,7 @@ impl Drill<'_> {
             Ok::<_, sqlx::Error>(())
         };
         scratch::link(other).ask(compare_all).await?;
-        let programs: Vec<_> = first.engines.iter().filter_map(Engine::program).map(|it| &**it).collect();
-        explain::add_events(&mut differences, &programs, &self.history, order).map_err(spool_fault)?;
+        explain::add_events(&mut differences, &first.programs(), &self.history, order).map_err(spool_fault)?;
         Ok(differences)
     }
 }

@@ -1,5 +1,6 @@
 //! Which tables a drill compares, and which of their columns cannot be the same in two runs.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use hookonce_schemas::config::{Apply, Consumer};
@@ -7,6 +8,7 @@ use hookonce_schemas::time::Time;
 use serde::Serialize;
 use sqlx::{AssertSqlSafe, PgConnection};
 
+use crate::effects::catalog;
 use crate::model::sql::identifier;
 use crate::store::calls::{CALLS, as_compared};
 
@@ -53,19 +55,35 @@ const KEYS: &str = "
     SELECT indrelid::regclass::text, ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = indrelid AND attnum = ANY(indkey) ORDER BY attnum)
     FROM pg_index WHERE indisunique AND indexprs IS NULL AND indpred IS NULL ORDER BY indisprimary DESC, indexrelid";
 
-/// `running` is the time that the drill has taken, by the server's clock. `ignored` are `table` or `table.column`.
+/// All that can be left out: each table as SQL spells it, and each `table.column`.
+pub async fn names(db: &mut PgConnection) -> sqlx::Result<Vec<String>> {
+    let columns: Vec<Column> = sqlx::query_as(COLUMNS).fetch_all(db).await?;
+    let names = columns.into_iter().flat_map(|it| [format!("{}.{}", it.table, it.name), it.table]);
+    Ok(Vec::from_iter(names.chain([CALLS.to_owned()]).collect::<BTreeSet<_>>()))
+}
+
+/// The one of `names` that a person means, who may leave out quotes, capitals and the default schema.
+pub fn meant<'n>(written: &str, names: &'n [String]) -> Option<&'n String> {
+    let plain = |name: &str| name.strip_prefix("public.").unwrap_or(name).replace('"', "");
+    let alike = || names.iter().find(|name| plain(name).eq_ignore_ascii_case(&plain(written)));
+    names.iter().find(|name| plain(name) == plain(written)).or_else(alike)
+}
+
+/// `running` is the time that the drill has taken, by the server's clock. `ignored` and `random` are `table` or `table.column`,
+/// as `names` gives them.
 pub async fn find(
     db: &mut PgConnection,
     consumers: &[&Consumer],
     running: Range<Time>,
-    ignored: &[String],
+    (ignored, random): (&[String], &[String]),
 ) -> sqlx::Result<(Vec<Table>, Vec<LeftOut>)> {
     let mut upserted = Vec::new();
     for handler in consumers.iter().flat_map(|consumer| consumer.handlers.values()) {
         let Some(upsert) = &handler.upsert else { continue };
-        let table: String =
-            sqlx::query_scalar("SELECT $1::text::regclass::text").bind(&upsert.table).fetch_one(&mut *db).await?;
-        upserted.extend(handler.fields.keys().map(|field| format!("{table}.{field}")));
+        let table = catalog::resolve(db, &upsert.table).await?;
+        upserted.extend(
+            handler.fields.keys().filter(|field| !upsert.computes(field)).map(|field| format!("{table}.{field}")),
+        );
     }
     let columns: Vec<Column> = sqlx::query_as(COLUMNS).fetch_all(&mut *db).await?;
     let mut reasons = Vec::new();
@@ -73,6 +91,7 @@ pub async fn find(
         let path = format!("{}.{}", column.table, column.name);
         reasons.push(match () {
             () if ignored.contains(&path) || ignored.contains(&column.table) => Some("--ignore"),
+            () if random.contains(&path) => Some("random: it differs between two runs in the same order"),
             () if upserted.contains(&path) => None,
             () => column.why_it_varies(db, &running).await?,
         });

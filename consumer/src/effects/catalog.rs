@@ -1,10 +1,15 @@
 //! What Postgres knows about a team's tables, types and statements. Nothing here changes anything.
 
 use hookonce_database::execute;
+use hookonce_schemas::names::suggest;
+use hookonce_schemas::selector::Selector;
+use indexmap::IndexMap;
 use sqlx::PgConnection;
 use sqlx::postgres::types::Oid;
 
 use crate::model::column::Kind;
+use crate::model::program::Input;
+use crate::model::sql::identifier;
 
 #[derive(Debug, Clone)]
 pub struct Type {
@@ -18,6 +23,11 @@ pub struct Type {
 }
 
 impl Type {
+    /// One of `fields`, on its way into this type.
+    pub fn input(&self, field: &str, fields: &IndexMap<String, Selector>) -> Input {
+        Input { field: field.to_owned(), selector: fields[field].clone(), kind: self.kind(), shown: self.shown.clone() }
+    }
+
     pub fn kind(&self) -> Kind {
         let inside =
             self.shown.split_once('(').and_then(|(_, rest)| rest.split_once(')')).map_or("", |(inside, _)| inside);
@@ -47,6 +57,8 @@ pub struct Table {
     pub columns: Vec<Column>,
     /// It has triggers, rules or row security, which can tell one statement from many.
     pub is_watched: bool,
+    /// The columns of each unique index.
+    pub unique: Vec<Vec<String>>,
 }
 
 #[derive(sqlx::FromRow)]
@@ -56,6 +68,36 @@ pub struct Column {
     pub modifier: i32,
     /// An insert that leaves it out fails, or uses up a number.
     pub needs_value: bool,
+    pub is_not_null: bool,
+    pub has_default: bool,
+}
+
+/// A table's name as SQL needs it. What SQL makes of the name comes first, and then the name as it is written.
+pub async fn resolve(db: &mut PgConnection, name: &str) -> sqlx::Result<String> {
+    let in_schema = name.split_once('.').map(|(schema, table)| format!("{}.{}", identifier(schema), identifier(table)));
+    let mut spellings = Vec::from_iter([name.to_owned(), identifier(name)].into_iter().chain(in_schema));
+    // Postgres refuses to look for most names with a space, unless they are quoted.
+    spellings.rotate_left(usize::from(name.contains(char::is_whitespace)));
+    let query = "
+        SELECT coalesce(to_regclass(spelling[1]), to_regclass(spelling[2]), to_regclass(spelling[3]), $2::text::regclass)::text
+        FROM (SELECT $1::text[] OFFSET 0) it (spelling)";
+    sqlx::query_scalar(query).bind(spellings).bind(name).fetch_one(db).await
+}
+
+/// For a message of Postgres's that a relation does not exist: which one may be meant.
+pub async fn hint(db: &mut PgConnection, message: &str) -> sqlx::Result<Option<String>> {
+    let wanted = message.split_once("relation \"").and_then(|(_, rest)| rest.split_once("\" does not exist"));
+    let Some((wanted, _)) = wanted else { return Ok(None) };
+    let query = "
+        SELECT relname::text FROM pg_class
+        WHERE relkind IN ('r', 'p', 'v', 'f') AND pg_table_is_visible(oid) AND relnamespace <> 'pg_catalog'::regnamespace";
+    let tables: Vec<String> = sqlx::query_scalar(query).fetch_all(db).await?;
+    Ok(match tables.iter().find(|table| table.eq_ignore_ascii_case(wanted)) {
+        Some(table) => {
+            Some(format!("the table is {}, with its capitals, and in SQL with its quotes", identifier(table)))
+        }
+        None => Some(suggest(wanted, tables)).filter(|nearest| nearest.ends_with('?')),
+    })
 }
 
 pub async fn table(db: &mut PgConnection, name: &str) -> sqlx::Result<Table> {
@@ -64,14 +106,20 @@ pub async fn table(db: &mut PgConnection, name: &str) -> sqlx::Result<Table> {
                OR EXISTS (SELECT FROM pg_trigger WHERE tgrelid = pg_class.oid AND NOT tgisinternal)
                OR EXISTS (SELECT FROM pg_constraint WHERE conrelid = pg_class.oid AND (confrelid = conrelid OR condeferrable))
         FROM pg_class WHERE oid = $1::text::regclass";
+    let name = resolve(db, name).await?;
     let (oid, sql, is_watched): (Oid, _, _) = sqlx::query_as(query).bind(name).fetch_one(&mut *db).await?;
+    let query = "
+        SELECT ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = indrelid AND attnum = ANY(indkey))
+        FROM pg_index WHERE indrelid = $1 AND indisunique AND indexprs IS NULL AND indpred IS NULL";
+    let unique = sqlx::query_scalar(query).bind(oid).fetch_all(&mut *db).await?;
     let query = "
         SELECT attname::text AS name, atttypid AS type_oid, atttypmod AS modifier,
                attnotnull AND NOT atthasdef OR attidentity <> ''
-               OR coalesce(pg_get_expr(adbin, adrelid) LIKE '%nextval(%', false) AS needs_value
-        FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
+               OR coalesce(pg_get_expr(adbin, adrelid) LIKE '%nextval(%', false) AS needs_value,
+               attnotnull OR typnotnull AS is_not_null, atthasdef OR attidentity <> '' OR typdefault IS NOT NULL AS has_default
+        FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
         WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped ORDER BY attnum";
-    Ok(Table { sql, is_watched, columns: sqlx::query_as(query).bind(oid).fetch_all(db).await? })
+    Ok(Table { sql, is_watched, unique, columns: sqlx::query_as(query).bind(oid).fetch_all(db).await? })
 }
 
 /// Plans a statement without running it, which also checks permissions and ON CONFLICT targets.

@@ -27,6 +27,7 @@ pub enum Purpose<'a> {
     Expect,
     /// A set of this many.
     WriteMany(usize),
+    Item(&'a Step<'a>),
     Effect(&'a Step<'a>),
     Other,
 }
@@ -56,6 +57,22 @@ fn joinable<'a>(plan: &Plan<'a>, decision: &Decision<'_>) -> Option<(Op, &'a Row
 pub fn is_idle(plan: &Plan<'_>, decision: &Decision<'_>) -> bool {
     let asks = plan.jobs[decision.job].task.as_ref().is_ok_and(|task| task.skip_if.is_some());
     decision.turn == Turn::Defer || !asks && decision.write.is_none() && !decision.acts && decision.expects.is_none()
+}
+
+/// Marks each decision whose statements all changed no row. `idle` are the ops that said so. A call is no row.
+pub fn note_no_rows(
+    plan: &Plan<'_>,
+    decisions: &mut [Decision<'_>],
+    purposes: &[(usize, Purpose<'_>)],
+    idle: &[usize],
+) {
+    let mut counts = vec![0; decisions.len()];
+    idle.iter().for_each(|op| counts[purposes[*op].0] += 1);
+    for (decision, idle) in decisions.iter_mut().zip(counts).filter(|(it, _)| it.acts && it.write.is_none()) {
+        let Ok(Task { handler, effects, .. }) = &plan.jobs[decision.job].task else { continue };
+        let statements = effects.iter().filter(|step| handler.sql.iter().any(|it| it.op == step.statement.op));
+        decision.no_rows = !handler.sql.is_empty() && handler.spec.rust.is_none() && statements.count() == idle;
+    }
 }
 
 /// Cuts the decisions that do something into runs, and gives the length of each. A run longer than one is
@@ -111,7 +128,11 @@ pub fn compose<'c, 'a: 'c>(
             if let (Some(reads), Some(seen)) = (&upsert.reads, &decision.expects) {
                 push(Purpose::Expect, reads.expect, &mut texts(&row.key).chain([seen.as_deref()]));
             }
-            if let Some(write) = decision.write {
+            if decision.write.is_some() && !task.items.is_empty() {
+                task.items
+                    .iter()
+                    .for_each(|step| push(Purpose::Item(step), step.statement.op, &mut texts(&step.arguments)));
+            } else if let Some(write) = decision.write {
                 let op = match write {
                     Write::Insert => upsert.insert,
                     Write::Update => upsert.update,

@@ -18,6 +18,9 @@ use crate::model::program::{Op, Program};
 /// For an op's code. It ends the call and keeps what was done, so it must come before its job's writes.
 pub const HALT: &str = "hk_stopped_at := hk_step; RETURN;";
 
+/// For an op's code, right after a statement.
+pub const NOTE_NO_ROWS: &str = "IF NOT FOUND THEN hk_no_rows := array_append(hk_no_rows, hk_step); END IF;";
+
 /// A call ends between two jobs once it has taken a second, so that the batch can keep to its time.
 const PAUSE: &str = "IF hk_job_starts[hk_index] = hk_index AND hk_index > 1 AND clock_timestamp() > hk_until THEN
     hk_is_paused := true; hk_stopped_at := hk_step; RETURN; END IF;";
@@ -81,7 +84,8 @@ impl Builder {
 fn definition(name: &str, tag: &str, body: &str) -> String {
     format!(
         "CREATE FUNCTION {name}(hk_ops int[], hk_args text[], hk_job_starts int[], OUT hk_stopped_at int,
-            OUT hk_is_paused boolean, OUT hk_seen text[], OUT hk_sqlstate text, OUT hk_message text, OUT hk_detail text, OUT hk_constraint text)
+            OUT hk_is_paused boolean, OUT hk_no_rows int[],
+            OUT hk_seen text[], OUT hk_sqlstate text, OUT hk_message text, OUT hk_detail text, OUT hk_constraint text)
         LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $hk{tag}$
         DECLARE hk_used int := 0; hk_shared int; hk_step int := 1; hk_count bigint; hk_row record; hk_text text;
             hk_until timestamptz := clock_timestamp() + interval '1s';
@@ -99,7 +103,8 @@ const RECOVERY: &str = "EXCEPTION WHEN OTHERS OR query_canceled OR assert_failur
     SELECT * INTO hk_row FROM {plain}(hk_ops[1 : hk_job_starts[hk_step] - 1], hk_args, NULL);
     IF hk_row.hk_stopped_at IS NOT NULL THEN
         RAISE EXCEPTION 'a row changed while the batch was repeated' USING ERRCODE = '40001';
-    END IF;";
+    END IF;
+    hk_no_rows := hk_row.hk_no_rows;";
 
 /// The ops and arguments of one call.
 #[derive(Default)]
@@ -133,6 +138,8 @@ pub struct Answer {
     pub stopped_at: Option<usize>,
     /// It stopped only for the time.
     pub is_paused: bool,
+    /// The ops that say they changed no row, from zero and in order.
+    pub no_rows: Vec<usize>,
     /// What the ops that read the user's rows found.
     pub seen: Vec<Option<String>>,
     pub failure: Option<Failure>,
@@ -155,6 +162,7 @@ pub async fn call(db: &mut PgConnection, program: &Program, call: &Call<'_>) -> 
     Ok(Answer {
         stopped_at: row.try_get::<Option<i32>, _>("hk_stopped_at")?.map(|step| step as usize - 1),
         is_paused: or_default(&row, "hk_is_paused")?,
+        no_rows: or_default::<Vec<i32>>(&row, "hk_no_rows")?.into_iter().map(|step| step as usize - 1).collect(),
         seen: or_default(&row, "hk_seen")?,
         failure,
     })

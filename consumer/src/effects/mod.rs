@@ -3,7 +3,7 @@
 
 pub mod ask;
 mod call;
-mod catalog;
+pub mod catalog;
 mod compose;
 pub mod follow_up;
 mod function;

@@ -28,8 +28,12 @@ pub async fn program(
         match handler(db, &mut builder, name, spec, identity, registration).await {
             Ok(handler) => handlers.push(handler),
             Err(unfit) => {
-                mistakes.push(unfit.mistake(&spec.place, &format!("handler \"{name}\""), &mut lasting)?);
+                let mut mistake = unfit.mistake(&spec.place, &format!("handler \"{name}\""), &mut lasting)?;
                 execute(db, "ROLLBACK TO handler").await?;
+                if let Some(hint) = catalog::hint(db, &mistake.message).await? {
+                    mistake.message += &format!("; {hint}");
+                }
+                mistakes.push(mistake);
             }
         }
     }
@@ -85,12 +89,15 @@ async fn handler(
         Some(call) => Some(call::prepare(db, builder, spec, call, registration.destinations[&call.to]).await?),
         None => None,
     };
+    let mut warnings = Vec::new();
     let upsert = match &spec.upsert {
-        Some(upsert) => Some(upsert::prepare(db, builder, spec, upsert).await.map_err(|why| why.within("upsert"))?),
+        Some(upsert) => {
+            Some(upsert::prepare(db, builder, spec, upsert, &mut warnings).await.map_err(|why| why.within("upsert"))?)
+        }
         None => None,
     };
     let skip_if = sql::prepare_skip_if(db, builder, spec).await.map_err(|why| why.within("skip_if"))?;
-    let mut shared = spec.for_each.as_ref().map(|_| Vec::new());
+    let mut shared = (spec.for_each.is_some() && spec.sql.is_some()).then(Vec::new);
     let sql =
         sql::prepare_effects(db, builder, spec.sql.as_deref(), &spec.fields, spec.on_no_rows, shared.as_mut()).await?;
     Ok(Handler {
@@ -106,6 +113,7 @@ async fn handler(
         share: shared.map(|inputs| Statement { op: builder.add_share(inputs.len()), inputs }),
         sql,
         call,
+        warnings,
     })
 }
 

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use sqlx::PgConnection;
 
-use super::compose::{Joining, Purpose, SMALL_SET, code, compose, is_idle, sets, texts};
+use super::compose::{Joining, Purpose, SMALL_SET, code, compose, is_idle, note_no_rows, sets, texts};
 use super::function::{self, Call};
 use super::prepare::Fitness;
 use super::rust::savepoint;
@@ -74,6 +74,7 @@ pub async fn run<'a>(
             None => function::call(db, program, &call).await?,
         };
 
+        note_no_rows(plan, &mut decisions, &purposes, &answer.no_rows);
         let stop = answer.stopped_at.map(|op| purposes[op]);
         subtransactions +=
             usize::from(answer.failure.is_none() && answer.stopped_at.map_or(!purposes.is_empty(), |op| op > 0));
@@ -136,6 +137,11 @@ pub async fn run<'a>(
 
 /// Those that gave a failed op its values. An item's statement also reads the event's first step.
 fn steps<'a>(job: &'a Job<'a>, purpose: Purpose<'a>) -> Vec<&'a Step<'a>> {
-    let (Purpose::Effect(step), Ok(task)) = (purpose, &job.task) else { return Vec::new() };
-    task.effects.first().filter(|_| step.item.is_some()).into_iter().chain([step]).collect()
+    match (purpose, &job.task) {
+        (Purpose::Effect(step), Ok(task)) => {
+            task.effects.first().filter(|_| step.item.is_some()).into_iter().chain([step]).collect()
+        }
+        (Purpose::Item(step), _) => vec![step],
+        _ => Vec::new(),
+    }
 }

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use sqlx::{AssertSqlSafe, Either, Executor, PgConnection, SqlSafeStr, Statement as _};
 
 use super::catalog::{self, Type};
-use super::function::{Builder, HALT, variable};
+use super::function::{Builder, HALT, NOTE_NO_ROWS, variable};
 use super::precision;
 use super::unfit::Unfit;
 use crate::error::{NO_ROWS_DEAD, NO_ROWS_WAIT, database_error};
@@ -35,6 +35,9 @@ pub(super) async fn prepare_effects(
     let mut statements = Vec::new();
     for (index, text) in texts.iter().enumerate() {
         let name = format!("statement {} ({})", index + 1, text.opening());
+        if text.verb().is_none() {
+            return Err(Unfit::Config(sql::VERBS_ALLOWED.to_owned()).within(&name));
+        }
         let (types, inputs) = describe(db, text, fields).await.map_err(|why| why.within(&name))?;
         let code = text.render(variable);
         let mut code = match text.gives_rows() {
@@ -48,6 +51,8 @@ pub(super) async fn prepare_effects(
             let sqlstate = if on_no_rows == OnNoRows::Wait { NO_ROWS_WAIT } else { NO_ROWS_DEAD };
             let message = sql::literal(&format!("{name} changed no row"));
             code += &format!("\nIF NOT FOUND THEN RAISE USING ERRCODE = '{sqlstate}', MESSAGE = {message}; END IF;");
+        } else if text.counts_its_changes() {
+            code += &format!("\n{NOTE_NO_ROWS}");
         }
         let (mut own, mut places) = (Vec::new(), Vec::new());
         for input in inputs {
@@ -85,14 +90,11 @@ pub(super) async fn prepare_skip_if(
     Ok(Some(Statement { op: builder.add(&types, &code), inputs }))
 }
 
-async fn describe(
+pub(super) async fn describe(
     db: &mut PgConnection,
     text: &sql::Statement,
     fields: &Fields,
 ) -> Result<(Vec<Type>, Vec<Input>), Unfit> {
-    if text.verb().is_none() {
-        return Err(Unfit::Config(sql::VERBS_ALLOWED.to_owned()));
-    }
     if let Some(name) = text.parameters.iter().find(|name| !fields.contains_key(*name)) {
         return Err(Unfit::Config(format!("there is no field \"{name}\"; {}", suggest(name, fields.keys()))));
     }
@@ -101,17 +103,11 @@ async fn describe(
         let numbered = text.render(|number| format!("${number}"));
         catalog::plan(db, &numbered, &types).await?;
         // A function can have no more parameters.
-        if text.verb() != Some("select") && types.len() <= 100 {
+        if text.verb().is_some_and(|verb| verb != "select") && types.len() <= 100 {
             precision::narrow(db, &numbered, &mut types).await?;
         }
     }
-    let input = |(field, it): (&String, &Type)| Input {
-        field: field.clone(),
-        selector: fields[field].clone(),
-        kind: it.kind(),
-        shown: it.shown.clone(),
-    };
-    let inputs = text.parameters.iter().zip(&types).map(input).collect();
+    let inputs = text.parameters.iter().zip(&types).map(|(field, it)| it.input(field, fields)).collect();
     Ok((types, inputs))
 }
 

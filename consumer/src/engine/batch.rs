@@ -67,7 +67,7 @@ pub async fn run<'a>(db: &mut PgConnection, context: Context<'a>, batch: Batch<'
     for duplicate in duplicates.iter().filter(|job| job.number < done) {
         tallies.entry(duplicate.handler_id).or_default().duplicates += 1;
     }
-    let (ties, passers) = (settle::ties(&program.settings, &jobs, &decided), settle::passers(&plan, &decided));
+    let passers = settle::passers(&plan, &decided);
     let woken = [settle::to_wake(program, &plan, &decided, progress.turns.is_hurried), lined.outdated].concat();
     let settled = settle::settle(&plan, decided, &mut tallies);
     if !redo {
@@ -76,10 +76,13 @@ pub async fn run<'a>(db: &mut PgConnection, context: Context<'a>, batch: Batch<'
         if role != Role::Scratch {
             ledger::correct(db, &settled).await?;
         }
+        let idle = settled.iter().filter(|it| it.no_rows).filter_map(|it| it.job.once_key());
+        once_keys::note_no_rows(db, consumer, &Vec::from_iter(idle)).await?;
         waiting::note_overtaken(db, &passers).await?;
         held::store(db, &settled).await?;
         waiting::wake(db, program, &woken).await?;
-        hints::add(db, consumer, &[ties, settle::fetches_again(&settled, time::now())].concat()).await?;
+        let hints = [settle::ties(&program.settings, &settled), settle::fetches_again(&settled, time::now())];
+        hints::add(db, consumer, &hints.concat()).await?;
         // What a replay passes over is no repeat of the provider's.
         counts::add(db, &tallies, role != Role::Guest).await?;
     }

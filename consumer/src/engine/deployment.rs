@@ -25,6 +25,13 @@ pub enum Role {
     Scratch,
 }
 
+pub struct Checked {
+    /// The migrations that a start would run.
+    pub pending: Vec<String>,
+    /// For each handler, in the config's order.
+    pub warnings: Vec<Vec<String>>,
+}
+
 #[derive(Clone)]
 pub struct Deployment {
     pub consumer: String,
@@ -57,8 +64,7 @@ impl Deployment {
         Ok(program)
     }
 
-    /// Does all that a start does, and rolls it back. Gives the migrations that a start would run.
-    pub async fn check(&self, link: &mut Link) -> Result<Vec<String>, Fault> {
+    pub async fn check(&self, link: &mut Link) -> Result<Checked, Fault> {
         let start = async |db: &mut PgConnection| {
             migrations::run_own(db).await?;
             let mut pending = Vec::new();
@@ -66,7 +72,8 @@ impl Deployment {
                 pending.push(name.to_owned());
             }
             let registration = registry::identify(db, &self.consumer, &self.settings).await?;
-            prepare::program(db, &self.settings, &registration).await.map(|_| pending)
+            let program = prepare::program(db, &self.settings, &registration).await?;
+            Ok(Checked { pending, warnings: program.handlers.into_iter().map(|it| it.warnings).collect() })
         };
         link.try_out(SHORT_LOCKS, start).await
     }
@@ -87,7 +94,7 @@ impl Deployment {
         let local = store::settings(self.settings.statement_timeout.0, self.role != Role::Scratch);
         let committed = link.transact(&local, fenced).await?;
         if self.role == Role::Live {
-            committed.log_dead_letters(&self.consumer);
+            committed.log(&self.consumer);
         }
         Ok(committed)
     }

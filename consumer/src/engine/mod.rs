@@ -17,7 +17,7 @@ use hookonce_schemas::config::{Consumer, Mistakes};
 use hookonce_schemas::envelope::Event;
 use sqlx::PgConnection;
 
-pub use deployment::Role;
+pub use deployment::{Checked, Role};
 pub use report::Committed;
 
 use crate::decide::pace::Pace;
@@ -92,8 +92,8 @@ impl Engine {
         Ok(())
     }
 
-    /// Does all that a start does, and rolls it back. Gives the migrations that a start would run.
-    pub async fn check(&self) -> Result<Vec<String>, Fault> {
+    /// Does all that a start does, and rolls it back.
+    pub async fn check(&self) -> Result<Checked, Fault> {
         self.deployment.check(&mut self.link.another()).await
     }
 

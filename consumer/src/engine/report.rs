@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use crate::decide::settle::can_be_fetched;
 use crate::model::job::{Settled, sampled};
 use crate::model::outcome::{Outcome, Tally};
 use crate::model::position::Move;
@@ -22,6 +23,8 @@ pub struct Committed {
     pub(super) moves: Vec<Move>,
     /// By handler and cause: how many, and the ID of the first.
     pub(super) dead_letters: BTreeMap<(String, String), (usize, String)>,
+    /// Of the ties that no fetch will settle, by handler: how many, and the IDs of the first two events.
+    pub(super) ties: BTreeMap<String, (usize, String, String)>,
 }
 
 impl Committed {
@@ -29,9 +32,21 @@ impl Committed {
         self.moves
     }
 
-    pub(super) fn log_dead_letters(&self, consumer: &str) {
+    pub(super) fn log(&self, consumer: &str) {
         for ((handler, cause), (count, first_event)) in &self.dead_letters {
             tracing::warn!(consumer, handler, count, first_event, cause, "dead letters");
+        }
+        for (handler, (count, event, tied_with)) in &self.ties {
+            let fix = "give the source an api, or the handler a tie_break";
+            tracing::warn!(
+                consumer,
+                handler,
+                count,
+                event,
+                tied_with,
+                fix,
+                "a tie that nothing settles: the higher event ID won"
+            );
         }
     }
 
@@ -45,11 +60,15 @@ pub fn of(program: &Program, settled: &[Settled], tallies: BTreeMap<i32, Tally>,
     let name = |id| program.handler(id).map_or(UNREADABLE, |handler| &handler.name);
     let tallies = tallies.into_iter().map(|(id, tally)| (name(id).to_owned(), tally)).collect();
     let mut committed = Committed { tallies, done, ..Committed::default() };
-    for Settled { job, outcome, .. } in settled {
+    for Settled { job, outcome, tied_with, .. } in settled {
         let (handler, event_id) = (|| name(job.handler_id), &job.event.envelope.id);
         if let Some(traceparent) = sampled(job.event) {
             let traced = format!("{} {}", handler(), outcome.name());
             committed.traced.entry(traceparent.to_owned()).or_default().push(traced);
+        }
+        if let Some(other) = tied_with.filter(|_| !can_be_fetched(&program.settings, job)) {
+            committed.ties.entry(handler().to_owned()).or_insert_with(|| (0, event_id.clone(), other.to_owned())).0 +=
+                1;
         }
         match outcome {
             Outcome::Held(hold) if redo => committed.failures.push((event_id.clone(), hold.error.clone())),

@@ -33,6 +33,8 @@ pub struct Task<'a> {
     /// Only for a handler that orders, and then with an entity.
     pub version: Option<Version>,
     pub row: Option<Row>,
+    /// For an upsert with a `parent`: what makes its rows those of the list.
+    pub items: Vec<Step<'a>>,
     /// The transitions that fit the event.
     pub transitions: Vec<usize>,
     /// The joined `once_per` values.
@@ -90,6 +92,10 @@ pub struct Settled<'a> {
     pub outcome: Outcome,
     /// The ID of a later event of its entity that was applied first.
     pub overtaken_by: Option<&'a str>,
+    /// The ID of an event with other values, from which only the IDs set it apart.
+    pub tied_with: Option<&'a str>,
+    /// It was applied, and each of its statements changed no row.
+    pub no_rows: bool,
     /// For one that waits.
     pub retry_in: Option<Duration>,
 }

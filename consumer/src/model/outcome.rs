@@ -83,6 +83,9 @@ pub struct Tally {
     pub ties: i64,
     /// Events that no webhook had brought before the reconciler did.
     pub reconciled: i64,
+    /// Those of the applied events whose statements changed no row.
+    #[serde(default)]
+    pub no_rows: i64,
     pub waiting: i64,
     pub dead: i64,
 }
@@ -107,6 +110,7 @@ impl std::ops::AddAssign for Tally {
         self.duplicates += other.duplicates;
         self.ties += other.ties;
         self.reconciled += other.reconciled;
+        self.no_rows += other.no_rows;
         self.waiting += other.waiting;
         self.dead += other.dead;
     }

@@ -2,6 +2,7 @@
 //! generated function, which `effects` makes and calls.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use hookonce_schemas::config;
@@ -73,9 +74,12 @@ pub struct Handler {
     pub share: Option<Statement>,
     pub sql: Vec<Statement>,
     pub call: Option<Outbound>,
+    /// What its tables show to be risky, each as a sentence.
+    pub warnings: Vec<String>,
 }
 
 /// A field on its way into a column or a parameter.
+#[derive(Clone)]
 pub struct Input {
     pub field: String,
     pub selector: Selector,
@@ -90,8 +94,11 @@ pub struct Statement {
 }
 
 pub struct Upsert {
+    /// Of a list, only the parent.
     pub key: Vec<Input>,
+    /// The other columns, then the parameters of the computed ones. A list has none.
     pub rest: Vec<Input>,
+    pub list: Option<List>,
     pub insert: Op,
     pub update: Op,
     /// Updates before it inserts, since Postgres checks NOT NULL on a row before it looks for a conflict.
@@ -102,6 +109,16 @@ pub struct Upsert {
     pub delete: Op,
     /// For a handler whose decisions depend on the user's row.
     pub reads: Option<Reads>,
+}
+
+/// An upsert with a `parent`: its items take the place of its row's `insert`, `update` and `write`.
+pub struct List {
+    /// Takes the parent, the number of items and each one's key, and deletes the parent's other rows.
+    pub prune: Statement,
+    /// Writes an item's row. Its first inputs are the parent, then the item's key.
+    pub write: Statement,
+    /// Where the item's key stands among those.
+    pub item_key: Range<usize>,
 }
 
 /// A row reads as NULL if it is absent; otherwise as its state, its adopted version, or the empty text.

@@ -15,6 +15,8 @@ pub struct Statement {
     tail: String,
     /// The words outside all parentheses, in lower case.
     pub words: Vec<String>,
+    /// Somewhere in parentheses, as in a WITH, it may change rows.
+    changes_inside: bool,
 }
 
 impl Statement {
@@ -36,6 +38,18 @@ impl Statement {
 
     pub fn gives_rows(&self) -> bool {
         matches!(self.verb(), Some("select" | "values")) || self.words.iter().any(|word| word == "returning")
+    }
+
+    /// If Postgres counts no row for it, it has changed none.
+    pub fn counts_its_changes(&self) -> bool {
+        self.verb().is_some_and(is_change) && !self.changes_inside
+    }
+
+    /// An expression as a part of a statement.
+    pub fn wrapped(mut self, before: &str, after: &str) -> Self {
+        self.before.first_mut().unwrap_or(&mut self.tail).insert_str(0, before);
+        self.tail.push_str(after);
+        self
     }
 
     /// Its first words, to name it in a message.
@@ -72,6 +86,7 @@ pub fn split(text: &str, parameters: bool) -> Result<Vec<Statement>, String> {
                 if depth == 0 && is_word_start(first) && !token.ends_with('\'') {
                     current.words.push(token.to_lowercase());
                 }
+                current.changes_inside |= depth > 0 && is_change(token);
                 current.tail.push_str(token);
             }
         }
@@ -79,6 +94,10 @@ pub fn split(text: &str, parameters: bool) -> Result<Vec<Statement>, String> {
     statements.push(current);
     statements.retain(|statement| !statement.parameters.is_empty() || !statement.tail.trim().is_empty());
     Ok(statements)
+}
+
+fn is_change(word: &str) -> bool {
+    ["insert", "update", "delete", "merge"].iter().any(|verb| word.eq_ignore_ascii_case(verb))
 }
 
 fn is_word_start(c: char) -> bool {
@@ -177,6 +196,17 @@ mod tests {
         ] {
             let statement = &split(text, true).unwrap()[0];
             assert_eq!((statement.verb(), statement.gives_rows()), (verb, gives_rows), "{text}");
+        }
+    }
+
+    #[test]
+    fn only_a_plain_change_counts_its_rows() {
+        for (text, counts) in [
+            ("WITH u AS (SELECT 1) INSERT INTO t SELECT * FROM u", true),
+            ("WITH x AS (DELETE FROM t RETURNING a) UPDATE u SET a = 1", false),
+            ("SELECT f() FROM t", false),
+        ] {
+            assert_eq!(split(text, true).unwrap()[0].counts_its_changes(), counts, "{text}");
         }
     }
 

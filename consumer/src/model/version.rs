@@ -12,6 +12,8 @@ pub struct Version {
     pub tie: Option<String>,
     /// In billionths too.
     pub sequence: Option<i128>,
+    /// Of an event that is about the entity itself, if its preset knows.
+    pub stage: Option<u8>,
     pub event_id: String,
     /// Of the event's values.
     pub digest: i64,

@@ -18,12 +18,12 @@ pub(crate) async fn add(
         return Ok(());
     }
     let query = "
-        INSERT INTO hookonce.counts AS total (shard, handler, applied, stale, skipped, duplicates, ties, reconciled)
-        SELECT pg_backend_pid() % 32, * FROM unnest($1::int[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bigint[], $6::bigint[], $7::bigint[])
+        INSERT INTO hookonce.counts AS total (shard, handler, applied, stale, skipped, duplicates, ties, reconciled, no_rows)
+        SELECT pg_backend_pid() % 32, * FROM unnest($1::int[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bigint[], $6::bigint[], $7::bigint[], $8::bigint[])
         ON CONFLICT (handler, shard) DO UPDATE SET
             applied = total.applied + excluded.applied, stale = total.stale + excluded.stale,
             skipped = total.skipped + excluded.skipped, duplicates = total.duplicates + excluded.duplicates,
-            ties = total.ties + excluded.ties, reconciled = total.reconciled + excluded.reconciled";
+            ties = total.ties + excluded.ties, reconciled = total.reconciled + excluded.reconciled, no_rows = total.no_rows + excluded.no_rows";
     let column = |count: fn(&Tally) -> i64| tallies.values().map(count).collect::<Vec<_>>();
     sqlx::query(query)
         .bind(tallies.keys().copied().collect::<Vec<_>>())
@@ -33,6 +33,7 @@ pub(crate) async fn add(
         .bind(column(if with_duplicates { |it| it.duplicates } else { |_| 0 }))
         .bind(column(|it| it.ties))
         .bind(column(|it| it.reconciled))
+        .bind(column(|it| it.no_rows))
         .execute(db)
         .await
         .map(drop)
@@ -58,6 +59,10 @@ pub struct HandlerStatus {
     pub ties: i64,
     /// Events that no webhook had brought before the reconciler did.
     pub reconciled: i64,
+    /// Those of the applied events whose statements changed no row.
+    #[serde(default)]
+    #[sqlx(default)]
+    pub no_rows: i64,
     pub waiting: i64,
     pub dead: i64,
     pub discarded: i64,

@@ -90,18 +90,36 @@ pub(crate) async fn remove<'a>(db: &mut PgConnection, jobs: impl Iterator<Item =
 pub(crate) async fn correct(db: &mut PgConnection, settled: &[Settled<'_>]) -> sqlx::Result<()> {
     let stored = |job: &Job| job.held.map_or("applied", |held| if held.waits { "waiting" } else { "dead" });
     let late = |it: &Settled| it.overtaken_by.filter(|_| it.outcome == Outcome::Applied).map(str::to_owned);
-    let changed = Vec::from_iter(settled.iter().filter(|it| it.outcome.name() != stored(it.job) || late(it).is_some()));
+    let is_notable = |it: &Settled| late(it).is_some() || it.no_rows || it.tied_with.is_some();
+    let changed = Vec::from_iter(settled.iter().filter(|it| it.outcome.name() != stored(it.job) || is_notable(it)));
     if changed.is_empty() {
         return Ok(());
     }
     // As an upsert it goes by the index, whatever the planner believes about the table.
     let query = "
-        INSERT INTO hookonce.ledger (event_id, handler, source, outcome, overtaken_by)
-        SELECT * FROM unnest($1::text[], $2::int[], $3::text[], $4::text[]::hookonce.outcome[], $5::text[])
+        INSERT INTO hookonce.ledger (event_id, handler, source, outcome, overtaken_by, tied_with, no_rows)
+        SELECT * FROM unnest($1::text[], $2::int[], $3::text[], $4::text[]::hookonce.outcome[], $5::text[], $6::text[], $7::bool[])
         ON CONFLICT (event_id, handler, source) DO UPDATE
-        SET outcome = excluded.outcome, overtaken_by = excluded.overtaken_by, decided_at = now()";
+        SET outcome = excluded.outcome, overtaken_by = excluded.overtaken_by, tied_with = excluded.tied_with,
+            no_rows = excluded.no_rows, decided_at = now()";
     let query = with_keys(query, &column(&changed, |it| key(it.job))).bind(column(&changed, |it| it.outcome.name()));
-    query.bind(column(&changed, |it| late(it))).execute(db).await.map(drop)
+    let query = query.bind(column(&changed, |it| late(it))).bind(column(&changed, |it| it.tied_with));
+    query.bind(column(&changed, |it| it.no_rows.then_some(true))).execute(&mut *db).await?;
+    note_ties(db, &changed).await
+}
+
+/// On the rows of the events that came first.
+async fn note_ties(db: &mut PgConnection, settled: &[&Settled<'_>]) -> sqlx::Result<()> {
+    let tied =
+        settled.iter().filter_map(|it| Some(((it.tied_with?, it.job.handler_id, &*it.job.scope), key(it.job).0)));
+    let (earlier, later): (Vec<Key>, Vec<_>) = tied.unzip();
+    if earlier.is_empty() {
+        return Ok(());
+    }
+    let query = "
+        UPDATE hookonce.ledger SET tied_with = later FROM unnest($1::text[], $2::int[], $3::text[], $4::text[]) AS tie (earlier, handler, source, later)
+        WHERE event_id = ANY($1) AND (event_id, ledger.handler, ledger.source) = (earlier, tie.handler, tie.source)";
+    with_keys(query, &earlier).bind(later).execute(db).await.map(drop)
 }
 
 fn with_keys(query: &'static str, keys: &[Key<'_>]) -> Query {
@@ -121,12 +139,23 @@ pub struct TracedOutcome {
     /// A later event of its entity that was applied while this one waited.
     #[serde(default)]
     pub overtaken_by: Option<String>,
+    /// An event of the same version with other values, from which only their IDs set this one apart.
+    #[serde(default)]
+    pub tied_with: Option<String>,
+    /// It was applied, and each of its statements changed no row.
+    #[serde(default)]
+    pub no_rows: bool,
 }
 
 impl TracedOutcome {
     pub fn why(&self) -> Option<String> {
         let late = |later| format!("it waited, and was applied after the later event {later}");
-        self.error.clone().or(self.overtaken_by.as_ref().map(late))
+        let tie = |other| {
+            format!("a tie with {other}: same version, other values; the higher ID wins unless a fetch settles it")
+        };
+        let no_rows = self.no_rows.then(|| "it changed no row".to_owned());
+        let notes = [no_rows, self.overtaken_by.as_ref().map(late), self.tied_with.as_ref().map(tie)];
+        self.error.clone().or(notes.into_iter().flatten().reduce(|so_far, note| format!("{so_far}; {note}")))
     }
 }
 
@@ -139,8 +168,9 @@ pub async fn traced(
 ) -> sqlx::Result<Vec<TracedOutcome>> {
     let query = "
         SELECT decided_at, consumer, name AS handler, split_part(source, '/', 1) AS source, event_id, outcome::text, error,
-               -- By name, since a consumer that has not been upgraded lacks the column.
-               to_jsonb(ledger) ->> 'overtaken_by' AS overtaken_by
+               -- By name, since a consumer that has not been upgraded lacks the columns.
+               to_jsonb(ledger) ->> 'overtaken_by' AS overtaken_by, to_jsonb(ledger) ->> 'tied_with' AS tied_with,
+               to_jsonb(ledger) ->> 'no_rows' IS NOT NULL AS no_rows
         FROM hookonce.ledger LEFT JOIN hookonce.held USING (event_id, handler, source) JOIN hookonce.handlers ON handlers.id = handler
         WHERE consumer = $1 AND event_id = ANY($3 || ARRAY(
             (SELECT event_id COLLATE \"default\" FROM hookonce.held WHERE entity = $2 OR wakes_with = $2 LIMIT 1000)

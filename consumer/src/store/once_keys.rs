@@ -30,15 +30,25 @@ pub async fn take(db: &mut PgConnection, consumer: &str, once_keys: &[OnceKey<'_
 }
 
 pub async fn release(db: &mut PgConnection, consumer: &str, once_keys: &[OnceKey<'_>]) -> sqlx::Result<()> {
+    let query = "DELETE FROM hookonce.claims WHERE consumer = $3 AND (key, scope) IN (SELECT * FROM unnest($1::text[], $2::text[]))";
+    run(db, query, consumer, once_keys).await
+}
+
+/// Notes that the effect of these changed no row.
+pub async fn note_no_rows(db: &mut PgConnection, consumer: &str, once_keys: &[OnceKey<'_>]) -> sqlx::Result<()> {
+    let query = "UPDATE hookonce.claims SET no_rows = true WHERE consumer = $3 AND (key, scope) IN (SELECT * FROM unnest($1::text[], $2::text[]))";
+    run(db, query, consumer, once_keys).await
+}
+
+async fn run(
+    db: &mut PgConnection,
+    query: &'static str,
+    consumer: &str,
+    once_keys: &[OnceKey<'_>],
+) -> sqlx::Result<()> {
     if once_keys.is_empty() {
         return Ok(());
     }
-    let query = "DELETE FROM hookonce.claims WHERE consumer = $3 AND (key, scope) IN (SELECT * FROM unnest($1::text[], $2::text[]))";
-    sqlx::query(query)
-        .bind(column(once_keys, |it| it.0))
-        .bind(column(once_keys, |it| it.1))
-        .bind(consumer)
-        .execute(db)
-        .await
-        .map(drop)
+    let query = sqlx::query(query).bind(column(once_keys, |it| it.0)).bind(column(once_keys, |it| it.1));
+    query.bind(consumer).execute(db).await.map(drop)
 }

@@ -28,9 +28,9 @@ impl Locked {
 macro_rules! insert {
     ($on_conflict:literal) => {
         concat!(
-            "INSERT INTO hookonce.guards (entity, handler, version, rank, tie, event_id, digest, sequence, definition)
+            "INSERT INTO hookonce.guards (entity, handler, version, rank, tie, event_id, digest, sequence, definition, stage)
             SELECT * FROM unnest($1::text[], $2::int[], $3::text[]::numeric[], $4::smallint[], $5::text[], $6::text[],
-                $7::bigint[], $8::text[]::numeric[], $9::bigint[])
+                $7::bigint[], $8::text[]::numeric[], $9::bigint[], $10::smallint[])
             ON CONFLICT (entity, handler) ",
             $on_conflict
         )
@@ -42,7 +42,7 @@ macro_rules! insert {
 pub async fn lock(db: &mut PgConnection, program: &Program, likely: &[Entry<'_>]) -> sqlx::Result<Vec<Locked>> {
     let find = "
         SELECT found.* FROM unnest($1::text[], $2::int[]) AS wanted (entity, handler), LATERAL (
-            SELECT entity, handler, version::text, rank, tie, event_id, digest, sequence::text, definition FROM hookonce.guards
+            SELECT entity, handler, version::text, rank, tie, event_id, digest, sequence::text, definition, stage FROM hookonce.guards
             WHERE (entity, handler) = (wanted.entity, wanted.handler) FOR NO KEY UPDATE) found";
     let mut locked = vec![None; likely.len()];
     // Another transaction may create one between the first two statements.
@@ -81,8 +81,8 @@ pub async fn store(
         return Ok(());
     }
     let query = insert!(
-        "DO UPDATE SET (version, rank, tie, event_id, digest, sequence, definition) =
-            (excluded.version, excluded.rank, excluded.tie, excluded.event_id, excluded.digest, excluded.sequence, excluded.definition)"
+        "DO UPDATE SET (version, rank, tie, event_id, digest, sequence, definition, stage) = (excluded.version, excluded.rank,
+            excluded.tie, excluded.event_id, excluded.digest, excluded.sequence, excluded.definition, excluded.stage)"
     );
     with_versions(query, program, &changed).execute(db).await.map(drop)
 }
@@ -100,6 +100,7 @@ fn with_versions(query: &'static str, program: &Program, entries: &[Entry<'_>]) 
         .bind(column(entries, |(_, version)| version.map(|it| it.digest)))
         .bind(column(entries, |(_, version)| version.and_then(|it| it.sequence).map(|it| it.to_string())))
         .bind(column(entries, |(key, _)| definition(program, *key)))
+        .bind(column(entries, |(_, version)| version.and_then(|it| it.stage).map(i16::from)))
 }
 
 fn definition(program: &Program, (_, handler): Key<'_>) -> Option<i64> {
@@ -115,6 +116,7 @@ fn version(row: &PgRow, definition: Option<i64>) -> sqlx::Result<Option<Version>
         rank: Rank::ALL.get(row.try_get::<i16, _>(3)? as usize).copied().unwrap_or_default(),
         tie: row.try_get(4)?,
         sequence: row.try_get::<Option<&str>, _>(7)?.and_then(|text| text.parse().ok()),
+        stage: row.try_get::<Option<i16>, _>(9)?.and_then(|stage| stage.try_into().ok()),
         event_id: row.try_get(5)?,
         digest: row.try_get(6)?,
     }))

@@ -43,7 +43,7 @@ pub fn advice(name: &str, source: &config::Source, handler: &config::Handler) ->
     // A state machine has no ties to settle.
     let transitions =
         handler.states.iter().filter(|_| is_polled).flat_map(|it| &it.transitions).flat_map(|it| it.on.iter());
-    let types = handler.types.iter().filter(|_| is_polled || handler.states.is_none()).flat_map(|types| types.iter());
+    let types = handler.wanted_types().filter(|_| is_polled || handler.states.is_none()).into_iter().flatten();
     let missed = types.chain(transitions).map(|it| snapshot::type_of(it)).find(|it| !handler.takes(name, it))?;
     Some(format!("it would miss what the API of {name} says; add \"{missed}\" to its types"))
 }

@@ -6,15 +6,12 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 
-use super::units::scalar_text;
-use super::{Call, Format, OneOrMany, Place, Span};
-use crate::decimal::Decimal;
+use super::{Call, Conditions, ForEach, Format, OneOrMany, Place, Span};
 use crate::envelope::OTHER_MODE_TYPE;
-use crate::names::glob_matches;
-use crate::selector::{Scope, Selector};
-use crate::value::Value;
+use crate::names::{glob_matches, globs_overlap};
+use crate::selector::Selector;
 
 /// The state of an entity that has no row.
 pub const NO_STATE: &str = "none";
@@ -24,7 +21,7 @@ pub const NO_STATE: &str = "none";
 pub struct Handler {
     /// A source, or a list of them.
     pub source: OneOrMany<String>,
-    /// Event types; * stands for anything. Default: all, or with `states` those that have a transition.
+    /// Event types; * stands for anything, and a leading ! leaves a type out. Default: all, or with `states` those that have a transition.
     pub types: Option<OneOrMany<String>>,
     /// Selectors that must equal a value, be one of a list, or be { present = true }.
     #[serde(default)]
@@ -40,8 +37,9 @@ pub struct Handler {
     /// The same as `sql`, from a file.
     #[serde(skip_serializing)]
     pub sql_file: Option<PathBuf>,
-    /// Runs `sql` for each item of this list, such as "$.order.lines[*]". All or nothing for the event.
-    pub for_each: Option<ListPath>,
+    /// Runs `sql`, or an `upsert` that has a `parent`, for each item of this list, such as "$.order.lines[*]".
+    /// A filter at its end takes the items that fit. All or nothing for the event.
+    pub for_each: Option<ForEach>,
     /// What it means when a statement changes nothing. Default: dead for UPDATE, ok for the rest.
     pub on_no_rows: Option<OnNoRows>,
     /// An outbound request, sent after the commit with an idempotency key.
@@ -85,11 +83,31 @@ impl Handler {
         let fits = |pattern: &String| glob_matches(pattern, event_type);
         self.source.iter().any(|known| known == source)
             && event_type != OTHER_MODE_TYPE
-            && match (&self.types, &self.states) {
-                (Some(types), _) => types.iter().any(fits),
+            && !self.leaves_out(event_type)
+            && match (self.wanted_types(), &self.states) {
+                (Some(mut types), _) => types.any(fits),
                 (None, Some(states)) => states.transitions.iter().any(|transition| transition.on.iter().any(fits)),
                 (None, None) => true,
             }
+    }
+
+    /// Those of `types` without a `!`. `None` where the default holds.
+    pub fn wanted_types(&self) -> Option<impl Iterator<Item = &String> + Clone> {
+        let types = self.types.as_ref()?;
+        let wanted = types.iter().filter(|glob| !glob.starts_with('!'));
+        (types.is_empty() || wanted.clone().next().is_some()).then_some(wanted)
+    }
+
+    /// Whether a `!` in `types` covers this type, or all that this pattern fits.
+    pub fn leaves_out(&self, event_type: &str) -> bool {
+        let left_out = self.types.iter().flat_map(|types| types.iter()).filter_map(|glob| glob.strip_prefix('!'));
+        left_out.into_iter().any(|glob| glob_matches(glob, event_type))
+    }
+
+    /// Whether `types` lets any event of this pattern in.
+    pub fn may_take(&self, pattern: &str) -> bool {
+        !self.leaves_out(pattern)
+            && self.wanted_types().is_none_or(|mut it| it.any(|glob| globs_overlap(glob, pattern)))
     }
 
     /// Whether it has an effect other than the upsert.
@@ -128,7 +146,7 @@ impl Handler {
             .chain(self.fields.values())
             .chain(self.entity.iter().flat_map(|parts| parts.iter()))
             .chain(&self.version)
-            .chain(self.for_each.iter().map(|list| &list.0))
+            .chain(self.for_each.iter().map(|each| &each.list))
     }
 
     fn default_wait_for() -> Span {
@@ -139,7 +157,7 @@ impl Handler {
 #[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Upsert {
-    /// The table, as SQL would name it.
+    /// The table, as SQL would name it or as it is written.
     pub table: String,
     /// The fields that identify a row. The table needs a unique index on them.
     pub key: OneOrMany<String>,
@@ -151,6 +169,22 @@ pub struct Upsert {
     pub missing: Missing,
     /// A column that gives the version of rows that are older than hookonce.
     pub adopt_version: Option<String>,
+    // Keys that came after version 1 stay out of the handlers' fingerprint until they are used.
+    /// Columns, each with an SQL expression over the :fields. It replaces a field of its name.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub set: IndexMap<String, String>,
+    /// The same as `set`, for a new row only.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub on_insert: IndexMap<String, String>,
+    /// With `for_each`: the fields of `key` that the items' rows share. The parent's newest event replaces its rows.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent: Option<OneOrMany<String>>,
+}
+
+impl Upsert {
+    pub fn computes(&self, column: &str) -> bool {
+        self.set.contains_key(column) || self.on_insert.contains_key(column)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Default, Deserialize, Serialize, JsonSchema)]
@@ -207,84 +241,4 @@ pub struct Transition {
     #[serde(default)]
     #[schemars(!default)]
     pub when: Conditions,
-}
-
-/// The selector of a list.
-#[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
-#[serde(try_from = "String")]
-pub struct ListPath(pub Selector);
-
-impl TryFrom<String> for ListPath {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        match Selector::parse(text.strip_suffix("[*]").unwrap_or(&text))? {
-            list @ Selector::Body(_) => Ok(Self(list)),
-            _ => Err("give the path of a list in the body, such as \"$.order.lines[*]\"".to_owned()),
-        }
-    }
-}
-
-/// Selectors, each with what it must be.
-#[derive(Debug, Clone, Default, Serialize, JsonSchema)]
-#[schemars(with = "IndexMap<String, serde_json::Value>")]
-pub struct Conditions(Vec<(Selector, Condition)>);
-
-#[derive(Debug, Clone, Deserialize, Serialize)]
-#[serde(try_from = "serde_json::Value")]
-pub enum Condition {
-    /// Each as text, and whether it was written as a number.
-    OneOf(Vec<(String, bool)>),
-    /// There and not null.
-    Present(bool),
-}
-
-impl Conditions {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    pub fn selectors(&self) -> impl Iterator<Item = &Selector> {
-        self.0.iter().map(|(selector, _)| selector)
-    }
-
-    pub fn hold<'a>(&'a self, scope: Scope<'_, 'a>) -> bool {
-        self.0.iter().all(|(selector, condition)| {
-            let value = selector.select(scope).unwrap_or(Value::Null);
-            match condition {
-                Condition::Present(wanted) => (value != Value::Null) == *wanted,
-                Condition::OneOf(choices) => value.text().is_some_and(|text| {
-                    let same_number =
-                        |choice: &str| Decimal::parse(&text).is_some_and(|it| Some(it) == Decimal::parse(choice));
-                    choices.iter().any(|(choice, is_number)| *choice == text || *is_number && same_number(choice))
-                }),
-            }
-        })
-    }
-}
-
-impl<'de> Deserialize<'de> for Conditions {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let written = IndexMap::<String, Condition>::deserialize(deserializer)?;
-        let parsed = written.into_iter().map(|(selector, condition)| Ok((Selector::parse(&selector)?, condition)));
-        parsed.collect::<Result<_, String>>().map(Self).map_err(serde::de::Error::custom)
-    }
-}
-
-impl TryFrom<serde_json::Value> for Condition {
-    type Error = &'static str;
-
-    fn try_from(value: serde_json::Value) -> Result<Self, Self::Error> {
-        let choice = |value: &serde_json::Value| Some((scalar_text(value)?, value.is_number()));
-        let condition = match &value {
-            serde_json::Value::Object(table) if table.len() == 1 => {
-                table.get("present").and_then(|wanted| wanted.as_bool()).map(Self::Present)
-            }
-            serde_json::Value::Array(list) if !list.is_empty() => {
-                list.iter().map(choice).collect::<Option<_>>().map(Self::OneOf)
-            }
-            one => choice(one).map(|one| Self::OneOf(vec![one])),
-        };
-        condition.ok_or("a condition is a value, a list of values, or { present = true }")
-    }
 }

@@ -4,10 +4,12 @@
 
 mod api;
 mod call;
+mod conditions;
 mod console;
 mod consumer;
 mod document;
 mod handler;
+mod list;
 mod load;
 mod needs;
 mod source;
@@ -24,12 +26,12 @@ use serde::Deserialize;
 
 pub use api::{Api, Ask};
 pub use call::{Call, Destination, Format, Method};
+pub use conditions::{Condition, Conditions};
 pub use console::{Alerts, Console, Grant};
 pub use consumer::{Consumer, Start};
 pub use document::{Mistake, Mistakes, Place, read_text, to_text};
-pub use handler::{
-    Apply, Condition, Conditions, Handler, ListPath, Missing, NO_STATE, OnNoRows, States, TieBreak, Transition, Upsert,
-};
+pub use handler::{Apply, Handler, Missing, NO_STATE, OnNoRows, States, TieBreak, Transition, Upsert};
+pub use list::{ForEach, ListPath};
 pub use load::load;
 pub use needs::{Needs, Which};
 pub use source::{Algorithm, BasicAuth, ByType, Encoding, KeyEncoding, Mode, Signature, Source, TimeUnit, Token};

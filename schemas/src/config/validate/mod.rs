@@ -3,13 +3,14 @@
 mod call;
 mod section;
 mod source;
+mod upsert;
 
 use section::{Section, whole_event_field};
 
 use super::document::Document;
-use super::{Config, Consumer, Handler, NO_STATE, Needs, Secret, Upsert};
+use super::{Config, Consumer, Handler, Needs, Secret};
 use crate::envelope::is_kept_header;
-use crate::names::{globs_overlap, suggest};
+use crate::names::suggest;
 use crate::selector::{Part, Selector};
 
 pub(super) fn config(config: &Config, needs: &Needs, document: &mut Document) {
@@ -84,10 +85,11 @@ fn handler(handler: &Handler, config: &Config, at: &mut Section) {
     fields(handler, at);
 
     let has_sql = handler.sql.is_some() || handler.sql_file.is_some();
+    let has_parent = handler.upsert.as_ref().is_some_and(|it| it.parent.is_some());
     let ordered = handler.is_ordered();
     let unordered = "orders events, which needs an upsert or apply = \"latest\"";
     for (key, given, allowed, why) in [
-        ("for_each", handler.for_each.is_some(), has_sql, "needs sql"),
+        ("for_each", handler.for_each.is_some(), has_sql || has_parent, "needs sql, or upsert.parent"),
         ("on_no_rows", handler.on_no_rows.is_some(), has_sql, "needs sql"),
         (
             "once_per",
@@ -104,15 +106,12 @@ fn handler(handler: &Handler, config: &Config, at: &mut Section) {
         at.require(!given || allowed, key, &format!("{key} {why}"));
     }
     if let Some(it) = &handler.upsert {
-        upsert(it, handler, at);
+        upsert::upsert(it, handler, at);
     }
 }
 
 fn fields(handler: &Handler, at: &mut Section) {
-    let lists = [("once_per", handler.once_per.as_ref()), ("upsert.key", handler.upsert.as_ref().map(|it| &it.key))];
-    let named = lists
-        .into_iter()
-        .flat_map(|(key, list)| list.into_iter().flat_map(move |list| list.iter().map(move |it| (key, it))));
+    let named = handler.once_per.iter().flat_map(|list| list.iter()).map(|it| ("once_per", it));
     for (key, name) in named.chain(handler.tie_break.iter().map(|tie| ("tie_break.field", &tie.field))) {
         whole_event_field(key, name, handler, at);
     }
@@ -128,41 +127,6 @@ fn fields(handler: &Handler, at: &mut Section) {
             at.complain("", format!("{leaf} is not kept in the log, as it may be secret or is about the connection"));
         }
     }
-}
-
-fn upsert(upsert: &Upsert, handler: &Handler, at: &mut Section) {
-    let message = "beside an upsert, say when the rest runs: apply = \"every\" or \"latest\", or once_per";
-    at.require(!handler.acts() || handler.apply.is_some() || handler.once_per.is_some(), "", message);
-    let is_left_out =
-        |glob: &&String| handler.types.as_ref().is_some_and(|it| !it.iter().any(|taken| globs_overlap(taken, glob)));
-    for glob in upsert.delete_on.iter().filter(is_left_out) {
-        at.complain(
-            "upsert.delete_on",
-            format!("\"{glob}\" would never delete, because `types` leaves it out; add it there"),
-        );
-    }
-    let Some(states) = &handler.states else { return };
-    at.require(
-        upsert.delete_on.is_empty(),
-        "upsert.delete_on",
-        "a state machine cannot delete its row; give it a final state",
-    );
-    at.require(
-        upsert.adopt_version.is_none(),
-        "upsert.adopt_version",
-        "a state machine adopts a row by its state; remove adopt_version",
-    );
-    at.require(
-        !handler.fields.contains_key(&states.column),
-        "states.column",
-        "the state machine writes this column; take it out of fields",
-    );
-    at.require(!states.transitions.is_empty(), "states.transitions", "the state machine has no transitions");
-    at.require(
-        states.transitions.iter().all(|it| it.to != NO_STATE),
-        "states.transitions",
-        "no transition can lead to \"none\"",
-    );
 }
 
 fn siblings(name: &str, handler: &Handler, consumer: &Consumer, at: &mut Section) {

@@ -5,3 +5,9 @@ CREATE TABLE charges (
     refunded bigint NOT NULL,
     currency text NOT NULL
 );
+
+CREATE TABLE subscriptions (
+    id       text PRIMARY KEY,
+    customer text NOT NULL,
+    status   text NOT NULL
+);
