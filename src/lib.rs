@@ -10,6 +10,7 @@
 
 mod app;
 mod commands;
+mod confirm;
 mod logging;
 mod print;
 mod private_postgres;

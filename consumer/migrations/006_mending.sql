@@ -25,3 +25,23 @@ LATERAL (
            coalesce(sum(ties), 0)::bigint AS ties, coalesce(sum(discarded), 0)::bigint AS discarded,
            coalesce(sum(reconciled), 0)::bigint AS reconciled, coalesce(sum(no_rows), 0)::bigint AS no_rows
     FROM hookonce.counts WHERE handler = id) counted;
+
+-- A forced redo that has not ended. The same command goes on with it.
+CREATE TABLE hookonce.redos (
+    id             bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    handler        int NOT NULL,
+    -- A hash of its event IDs, of which one by time has none.
+    selection      text NOT NULL,
+    -- What was handled later has met the mended handler already.
+    handled_before timestamptz NOT NULL,
+    -- New keys for calls are made from it.
+    token          uuid NOT NULL DEFAULT gen_random_uuid(),
+    UNIQUE (handler, selection)
+);
+
+-- The events and the once keys that it has run for, written with their effects.
+CREATE TABLE hookonce.redone (
+    redo bigint NOT NULL,
+    mark text COLLATE "C" NOT NULL,
+    PRIMARY KEY (redo, mark)
+);

@@ -22,7 +22,7 @@ mod worker;
 
 pub use decide::advice::advice;
 pub use effects::rust;
-pub use engine::{Checked, Committed, Engine, Role};
+pub use engine::{Checked, Committed, Engine, Forcing, Role};
 pub use error::Fault;
 pub use model::outcome::Tally;
 pub use outbound::Sender;

@@ -7,7 +7,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{self, MapAccess, Visitor, value::MapAccessDeserializer};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::envelope::{Envelope, Headers};
+use crate::envelope::{Envelope, Event, Headers};
 use crate::extract::{Found, body_text};
 use crate::names::suggest;
 use crate::path::Path;
@@ -65,6 +65,20 @@ pub struct Scope<'s, 'a> {
     pub envelope: Option<&'a Envelope>,
     /// Only at ingest, for an event's ID.
     pub hashes: Option<&'a Hashes>,
+}
+
+impl<'s, 'a> Scope<'s, 'a> {
+    /// What a handler sees of an event.
+    pub fn of(event: &'a Event, found: &'s Found<'a>) -> Self {
+        Self {
+            body: &event.body,
+            found,
+            item: None,
+            headers: &event.headers,
+            envelope: Some(&event.envelope),
+            hashes: None,
+        }
+    }
 }
 
 pub struct Hashes {

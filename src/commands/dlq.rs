@@ -6,12 +6,12 @@ use anyhow::{Result, bail};
 use clap::{Args, Subcommand, ValueEnum};
 use hookonce_console::admin::{Action, Change, Filter, ListCauses, ListHeld, ListRecords, ShowHeld, State};
 use hookonce_schemas::config::Needs;
-use hookonce_schemas::time::Time;
+use hookonce_schemas::time::{self, Time};
 
 use super::arguments::moment;
 use super::context::{Context, Reported};
 use super::operator::{Operator, Remote};
-use crate::print;
+use crate::{confirm, print};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -55,8 +55,14 @@ enum Command {
         #[arg(long)]
         force: bool,
     },
-    /// Give held events up for good
-    Discard(ChangeArguments),
+    /// Give held events up. On a terminal it asks first, unless it is given one ID
+    Discard {
+        #[command(flatten)]
+        change: ChangeArguments,
+        /// Do not ask
+        #[arg(long, short)]
+        yes: bool,
+    },
     /// Show who replayed or discarded what, newest first
     History {
         /// Only this consumer
@@ -156,13 +162,28 @@ impl Arguments {
                     .run(&open(&change.selection.consumers)?, Change { rate, force, ..change.to(Action::Replay) })
                     .await
             }
-            Command::Discard(change) => {
-                change.run(&open(&change.selection.consumers)?, change.to(Action::Discard)).await
+            Command::Discard { change, yes } => {
+                let (operator, mut discard) = (open(&change.selection.consumers)?, change.to(Action::Discard));
+                if confirm::is_possible() && !yes && !change.dry_run {
+                    ask_first(&operator, &mut discard).await?;
+                }
+                change.run(&operator, discard).await
             }
             Command::History { consumers, limit, json } => {
                 history(&open(&consumers)?, ListRecords { consumers, limit }, json).await
             }
         }
+    }
+}
+
+async fn ask_first(operator: &Operator, discard: &mut Change) -> Result<()> {
+    // What is held while the question stands is not in its count.
+    discard.filter.until = Some(time::now());
+    let counts = operator.run(&Change { dry_run: true, ..discard.clone() }).await?;
+    match counts.iter().map(|it| it.count).sum::<usize>() {
+        0 => Ok(()),
+        1 if discard.filter.ids.len() == 1 => Ok(()),
+        count => confirm::ask(&format!("Discard {}?", print::count(count, "held event"))),
     }
 }
 
@@ -299,6 +320,12 @@ impl ChangeArguments {
                 "marked {count} for the running consumer to replay; `hookonce status --wait` shows the result"
             )),
         }?;
+        for it in changed.iter().filter(|it| it.handlers_differ && it.count > 0 && action == Action::Replay) {
+            print::note(format!(
+                "warning: the running handlers of {} differ from the config, and a replay meets the running ones; restart the consumer, then replay",
+                it.consumer
+            ));
+        }
         let left = changed.iter().flat_map(|it| {
             let risky =
                 "a later call has overtaken them, or the receiver may have forgotten their key; --force sends them";

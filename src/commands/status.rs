@@ -41,6 +41,14 @@ impl Arguments {
         let status = operator.run(&GetStatus { consumers: self.consumers, wait }).await?;
         if self.json { print::json(&status) } else { show(&status) }?;
 
+        for it in status.consumers.iter().filter(|it| self.wait && !self.json && it.dead() + it.waiting() > 0) {
+            print::note(format!(
+                "{} has {} dead and {} waiting; `hookonce dlq list` says why",
+                it.name,
+                it.dead(),
+                it.waiting()
+            ));
+        }
         let unreachable =
             status.error.iter().chain(status.consumers.iter().filter_map(|it| it.error.as_ref())).cloned();
         let late = status.late.iter().map(|name| {
@@ -77,6 +85,10 @@ fn show_consumer(consumer: &ConsumerStatus) -> std::io::Result<()> {
     };
     print::line("")?;
     print::line(format!("{}: lag {lag}{unstarted}", consumer.name))?;
+    if consumer.handlers_differ {
+        let which = if consumer.is_running { "running handlers" } else { "handlers that it last ran" };
+        print::line(format!("the {which} differ from the config; restart it to deploy the change"))?;
+    }
     if let Some(trouble) = &consumer.trouble {
         print::line(format!("holding its position: {trouble}"))?;
     }

@@ -21,6 +21,7 @@ mod handlers;
 mod ingest;
 mod layers;
 mod library;
+mod mending;
 mod model;
 mod overload;
 mod pages;

@@ -4,7 +4,7 @@
 use anyhow::Result;
 use hookonce_consumer::model::filter::Filter;
 use hookonce_consumer::store::actions::{self, Deed, Record};
-use hookonce_consumer::store::{calls, dead_letters, entries};
+use hookonce_consumer::store::{calls, dead_letters, entries, registry};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sqlx::PgConnection;
@@ -51,6 +51,9 @@ pub struct Changed {
     pub orphaned: usize,
     /// Calls that were left alone, as replaying them could do harm.
     pub need_force: usize,
+    /// The consumer last started with other handlers than those of this config, and replays with those.
+    #[serde(default)]
+    pub handlers_differ: bool,
 }
 
 impl Admin {
@@ -102,7 +105,9 @@ impl Team<'_> {
         let need_force = locked.extract_if(.., |call| call.is_risky && is_careful).count();
         let call_ids: Vec<_> = locked.iter().map(|call| call.id).collect();
         event_ids.extend(locked.into_iter().map(|call| call.event_id));
-        let changed = Changed { consumer: self.name.to_owned(), count: event_ids.len(), orphaned, need_force };
+        let handlers_differ = registry::handlers_differ(db, self.name, self.settings).await?;
+        let changed =
+            Changed { consumer: self.name.to_owned(), count: event_ids.len(), orphaned, need_force, handlers_differ };
         if change.dry_run || event_ids.is_empty() {
             return Ok(changed);
         }

@@ -20,6 +20,7 @@ use hookonce_schemas::names::suggest;
 pub use change::{Action, Change, Changed};
 pub use held::Page;
 pub use hookonce_consumer::model::filter::{Filter, State};
+pub use hookonce_consumer::model::redo::Forecast;
 pub use hookonce_consumer::store::actions::Record;
 pub use hookonce_consumer::store::counts::HandlerStatus;
 pub use hookonce_consumer::store::entries::{Cause, Detail, Entry};

@@ -65,6 +65,9 @@ pub struct ConsumerStatus {
     pub lag: Option<i64>,
     /// Why it last said that it is holding its position.
     pub trouble: Option<String>,
+    /// It last started with other handlers than those of this config.
+    #[serde(default)]
+    pub handlers_differ: bool,
     pub handlers: Vec<HandlerStatus>,
     pub destinations: Vec<DestinationStatus>,
     pub gaps: Vec<Gap>,
@@ -214,6 +217,7 @@ impl Team<'_> {
                 let last_word = registry::last_word(db, self.name).await?;
                 (status.started, status.read) = (last_word.is_some(), stored.values().map(|it| it.next_offset).sum());
                 (status.trouble, status.is_running) = last_word.unwrap_or_default();
+                status.handlers_differ = registry::handlers_differ(db, self.name, self.settings).await?;
                 status.handlers = counts::of_handlers(db, self.name, &handlers).await?;
                 status.destinations = calls::destinations(db, self.name, &destinations).await?;
                 status.gaps = positions::gaps(db, self.name).await?;

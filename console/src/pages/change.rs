@@ -32,14 +32,18 @@ pub(super) async fn confirm(visit: Visit<'_>) -> Result<Page> {
         Action::Replay => {
             ("Replay", "The running consumer tries each again, with today's config. None can take effect twice.")
         }
-        Action::Discard => {
-            ("Discard", "This cannot be undone. Each is given up for good, and stays a duplicate if it comes again.")
-        }
+        Action::Discard => (
+            "Discard",
+            "Each is given up, and stays a duplicate if it comes again. Only a forced redo brings it back, while the log has it.",
+        ),
     };
     let body = html! {
         section.card {
             p { code { (selection) } }
             @if change.force { p.notice.bad { "Forced: a receiver may act on a call twice, or out of order." } } @else { p { (effect) } }
+            @if change.action == Action::Replay && counts.iter().any(|it| it.handlers_differ) {
+                p.notice { "The running handlers differ from this console's config, and a replay meets the running ones." }
+            }
             @if orphaned > 0 { p.notice { (counted(orphaned, "event")) " will be left alone, as their handler is gone." } }
             @if need_force > 0 {
                 p.notice {

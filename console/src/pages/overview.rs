@@ -79,11 +79,24 @@ fn team(team: &ConsumerStatus, history: &History) -> Markup {
 
 fn tables(team: &ConsumerStatus) -> Markup {
     let handlers = team.handlers.iter().map(|it| {
-        (&it.name, vec![it.applied, it.duplicates, it.stale, it.skipped, it.ties, it.reconciled, it.waiting, it.dead])
+        (
+            &it.name,
+            vec![
+                it.applied,
+                it.duplicates,
+                it.stale,
+                it.skipped,
+                it.ties,
+                it.reconciled,
+                it.waiting,
+                it.dead,
+                it.no_rows,
+            ],
+        )
     });
     let destinations = team.destinations.iter().map(|it| (&it.name, vec![it.sent, it.queued, it.waiting, it.dead]));
     html! {
-        (table(&["Handler", "Applied", "Duplicates", "Stale", "Skipped", "Ties", "Reconciled", "Waiting", "Dead"], handlers.collect()))
+        (table(&["Handler", "Applied", "Duplicates", "Stale", "Skipped", "Ties", "Reconciled", "Waiting", "Dead", "No rows"], handlers.collect()))
         (table(&["Destination", "Sent", "Queued", "Waiting", "Dead"], destinations.collect()))
     }
 }

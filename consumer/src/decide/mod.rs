@@ -2,7 +2,7 @@
 //!
 //! `route` turns an event into a job for each handler, and `task` finds its `values` and `items`, through `convert`.
 //! `plan` decides the jobs as their `turns` come, by `order` and `transition`. `classify` says whose fault a failure is, `settle`
-//! what follows from it all, and `pace` how large the next batch may be. `request` and `outgoing` write a call, and
+//! what follows from it all, and `pace` how large the next batch may be. `request`, `outgoing` and `rewrite` write a call, and
 //! `reply` classifies its answer.
 
 pub mod advice;
@@ -15,6 +15,7 @@ pub mod pace;
 pub mod plan;
 pub mod reply;
 pub mod request;
+pub mod rewrite;
 pub mod route;
 pub mod settle;
 pub mod slots;

@@ -2,7 +2,7 @@
 
 use hookonce_schemas::envelope::TRACEPARENT;
 use hookonce_schemas::names::{join, sha256_hex};
-use hookonce_schemas::time;
+use hookonce_schemas::{export, time};
 
 use crate::model::call::{ENQUEUE_ARGUMENTS, Request};
 use crate::model::column::Argument;
@@ -53,7 +53,8 @@ impl Occasion<'_> {
             Some(request.path),
             Some(serde_json::json!(request.headers).to_string()),
             Some(request.body),
-            fields,
+            fields.clone(),
+            fields.map(|_| export::to_line(self.event)),
         ];
         Ok(arguments.into())
     }

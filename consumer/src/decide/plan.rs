@@ -14,6 +14,7 @@ use super::slots::Slots;
 use super::turns::{Lines, Taken, Turn, Turns, Unloaded};
 use crate::model::job::{Job, Key, OnceKey, Task};
 use crate::model::outcome::Outcome;
+use crate::model::redo::Mode;
 use crate::model::version::Version;
 
 /// A user's row as `Reads` gives it. `None` if there is none.
@@ -76,8 +77,7 @@ pub struct Plan<'a> {
     pub entities: Slots<Key<'a>>,
     pub rows: Slots<Key<'a>>,
     pub once_keys: Slots<OnceKey<'a>>,
-    /// Only upserts run, and only for events that are not below their entity's version.
-    pub redo: bool,
+    pub mode: Mode,
 }
 
 #[derive(Clone)]
@@ -91,14 +91,15 @@ pub struct Progress<'a> {
 
 impl<'a> Plan<'a> {
     /// The first `own` jobs are to be done. The others were waiting, and are tried only as their lines say.
-    pub fn new(jobs: &'a [Job<'a>], own: usize, unloaded: &Unloaded, redo: bool) -> Self {
+    pub fn new(jobs: &'a [Job<'a>], own: usize, unloaded: &Unloaded, mode: Mode) -> Self {
+        let lines = Slots::new(jobs.iter().map(|job| job.line().filter(|_| mode == Mode::Live)));
         Self {
             jobs,
-            lines: Lines::new(jobs, own, Slots::new(jobs.iter().map(|job| job.line().filter(|_| !redo))), unloaded),
+            lines: Lines::new(jobs, own, lines, unloaded),
             entities: Slots::new(jobs.iter().map(Job::versioned_entity)),
             rows: Slots::new(jobs.iter().map(Job::read_row)),
-            once_keys: Slots::new(jobs.iter().map(|job| job.once_key().filter(|_| !redo))),
-            redo,
+            once_keys: Slots::new(jobs.iter().map(|job| job.once_key().filter(|_| mode != Mode::Redo))),
+            mode,
         }
     }
 
@@ -109,6 +110,25 @@ impl<'a> Plan<'a> {
         once_keys_free: Vec<bool>,
     ) -> Progress<'a> {
         Progress { turns: self.lines.begin(), versions, rows, once_keys_free }
+    }
+
+    /// For a redo, whether each once key is free.
+    pub fn once_keys_not_redone(&self) -> Vec<bool> {
+        let mut free = vec![true; self.once_keys.keys.len()];
+        for (job, slot) in self.jobs.iter().zip(&self.once_keys.of_job) {
+            slot.iter().for_each(|slot| free[*slot] = !job.before.is_some_and(|it| it.is_once_key_redone));
+        }
+        free
+    }
+
+    /// How all would be decided if nothing failed.
+    pub fn foresee(&self, progress: &Progress<'a>) -> Decided<'a> {
+        let mut decided = vec![None; self.jobs.len()];
+        for (at, decision) in self.ahead(progress, usize::MAX).into_iter().enumerate() {
+            let job = decision.job;
+            decided[job] = Some((at, decision));
+        }
+        decided
     }
 
     /// The next decisions, if all goes well. A rehearsal is the last.
@@ -123,7 +143,10 @@ impl<'a> Plan<'a> {
                     job,
                     Outcome::waiting("earlier events of its entity are being tried first"),
                 ),
-                Ok(task) if self.redo => self.decide_redo(&draft, job, task),
+                Ok(task) if self.mode == Mode::Redo => self.decide_redo(&draft, job, task),
+                Ok(task) if self.jobs[job].before.is_some_and(|it| it.was_handled) => {
+                    self.decide_forced(&draft, job, task)
+                }
                 Ok(task) => self.decide(&draft, job, task),
                 Err(outcome) => Decision::without_effect(job, outcome.clone()),
             };
@@ -190,12 +213,8 @@ impl<'a> Plan<'a> {
                 (_, Some(Some(_))) => Write::Update,
                 (_, None) => Write::Either,
             });
-        let spec = &task.handler.spec;
         let is_snapshot = self.jobs[job].event.envelope.rank == Rank::Snapshot;
-        decision.acts = spec.acts()
-            && (!is_snapshot || spec.acts_on_snapshots())
-            && (decision.advances || spec.apply != Some(Apply::Latest))
-            && self.once_keys.of_job[job].is_none_or(|once_key| progress.once_keys_free[once_key]);
+        decision.acts = self.acts(progress, job, task, decision.advances);
         let last = self.entities.of_job[job].and_then(|entity| progress.versions[entity]);
         let is_newer =
             decision.advances && last.zip(task.version.as_ref()).is_none_or(|(last, own)| own.number > last.number);
@@ -204,6 +223,14 @@ impl<'a> Plan<'a> {
             decision.outcome = Outcome::Applied;
         }
         decision
+    }
+
+    fn acts(&self, progress: &Progress<'a>, job: usize, task: &Task<'a>, is_latest: bool) -> bool {
+        let spec = &task.handler.spec;
+        spec.acts()
+            && (self.jobs[job].event.envelope.rank != Rank::Snapshot || spec.acts_on_snapshots())
+            && (is_latest || spec.apply != Some(Apply::Latest))
+            && self.once_keys.of_job[job].is_none_or(|once_key| progress.once_keys_free[once_key])
     }
 
     /// Passes if it is the event's turn. Notes in the decision what that rests on.
@@ -236,6 +263,21 @@ impl<'a> Plan<'a> {
         Ok(())
     }
 
+    fn decide_forced(&self, progress: &Progress<'a>, job: usize, task: &'a Task<'a>) -> Decision<'a> {
+        let mut decision = self.decide_redo(progress, job, task);
+        if task.row.is_none() {
+            let last = self.entities.of_job[job].and_then(|entity| progress.versions[entity]);
+            decision.advances = task.version.as_ref().is_some_and(|own| !is_superseded(own, last, task));
+        }
+        decision.acts = self.acts(progress, job, task, decision.advances);
+        decision.outcome = match (decision.acts || decision.write.is_some(), &task.version) {
+            (true, _) => Outcome::Applied,
+            (_, Some(_)) if !decision.advances => Outcome::Stale,
+            _ => Outcome::Skipped,
+        };
+        decision
+    }
+
     fn decide_redo(&self, progress: &Progress<'a>, job: usize, task: &'a Task<'a>) -> Decision<'a> {
         let stale = Decision::without_effect(job, Outcome::Stale);
         let (Some(version), Some(entity), Some(row)) = (&task.version, self.entities.of_job[job], &task.row) else {
@@ -249,16 +291,17 @@ impl<'a> Plan<'a> {
             }
             // No version over an adopted row means that the row is newer than every event.
             None if spec.upsert.as_ref().is_some_and(|it| it.adopt_version.is_some()) => None,
-            Some(last)
-                if last.event_id != version.event_id
-                    && order::compare(version, last, spec.tie_break.as_ref()).is_lt() =>
-            {
-                None
-            }
+            last if is_superseded(version, last, task) => None,
             _ if row.rest.is_none() => Some(Write::Delete),
             _ if spec.upsert.as_ref().is_some_and(|it| it.missing == Missing::Wait) => Some(Write::Update),
             _ => Some(Write::Either),
         };
         if write.is_some() { Decision { outcome: Outcome::Applied, advances: true, write, ..stale } } else { stale }
     }
+}
+
+/// By another event. A mended handler may give the last one itself a lower version.
+fn is_superseded(own: &Version, last: Option<&Version>, task: &Task<'_>) -> bool {
+    let tie_break = task.handler.spec.tie_break.as_ref();
+    last.is_some_and(|last| last.event_id != own.event_id && order::compare(own, last, tie_break).is_lt())
 }

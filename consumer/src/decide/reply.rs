@@ -11,6 +11,8 @@ use crate::model::call::{CallOutcome, Ending};
 
 const BACKOFF_MIN: Duration = Duration::from_secs(1);
 const BACKOFF_MAX: Duration = Duration::from_secs(300);
+/// So that calls go on soon after a restart with a new secret.
+const UNAUTHORIZED_BACKOFF_MAX: Duration = Duration::from_secs(30);
 const RESPONSE_BYTES_QUOTED: usize = 500;
 
 pub enum Attempt {
@@ -87,7 +89,9 @@ fn of_reply(reply: Reply, backoff: Duration, at: &Circumstances) -> CallOutcome 
             return CallOutcome::new(Ending::Retry(backoff), "the reply broke off, and on_success needs it".to_owned());
         }
         200..300 => (Ending::Sent, ""),
-        300..400 => (Ending::Failed, ", a redirect, which is never followed; correct the destination's url"),
+        300..=399 => (Ending::Failed, ", a redirect, which is never followed; correct the destination's url"),
+        // The fault is the destination's, as in an outage, and every other call would meet it too.
+        401 => (Ending::Retry(backoff.min(UNAUTHORIZED_BACKOFF_MAX)), "; check the destination's credentials"),
         _ if is_transient => (Ending::Retry(asked.unwrap_or_default().max(backoff)), ""),
         _ => (Ending::Failed, ""),
     };
@@ -98,7 +102,7 @@ fn of_reply(reply: Reply, backoff: Duration, at: &Circumstances) -> CallOutcome 
         status: Some(reply.status),
         error: if quoted.is_empty() { cause.clone() } else { format!("{cause}: {quoted}") },
         cause,
-        is_void: ending == Ending::Failed && (400..500).contains(&reply.status),
+        is_void: reply.status == 401 || ending == Ending::Failed && (400..500).contains(&reply.status),
         is_expired: false,
         response: Some(reply.body),
     }
@@ -152,6 +156,7 @@ mod tests {
             assert_eq!(ending(status, &[], "", 1), after(1.0), "{status}");
         }
         assert_eq!(ending(500, &[("stripe-should-retry", "false")], "", 1), Ending::Failed);
+        assert_eq!(ending(401, &[("stripe-should-retry", "false")], "", 20), after(30.0));
         assert_eq!(ending(400, &[("stripe-should-retry", "true")], "", 1), after(1.0));
         assert_eq!(ending(422, &[("transient-error", "true")], "", 1), after(1.0));
         assert_eq!(ending(422, &[], r#"{"errorCode":"704"}"#, 1), after(1.0));

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use hookonce_schemas::config::{Call, Format, Handler};
 use hookonce_schemas::envelope::Event;
+use hookonce_schemas::selector::Scope;
 use hookonce_schemas::template::Template;
 use hookonce_schemas::time;
 use hookonce_schemas::value::Value;
@@ -11,7 +12,9 @@ use indexmap::IndexMap;
 use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::value::RawValue;
 
+use super::values::field;
 use crate::model::call::Request;
+use crate::model::outcome::Outcome;
 
 const IN_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 const IN_HEADER: &AsciiSet = &CONTROLS.add(b'%').add(b'"');
@@ -28,6 +31,12 @@ pub const FORM: &str = "application/x-www-form-urlencoded";
 pub struct Fields<'a>(pub IndexMap<Cow<'a, str>, Value<'a>>);
 
 impl<'a> Fields<'a> {
+    /// All but those of an item.
+    pub fn of_event(handler: &'a Handler, scope: Scope<'_, 'a>) -> Result<Self, Outcome> {
+        let own = handler.fields.iter().filter(|(_, selector)| !selector.reads_item());
+        own.map(|(name, selector)| Ok((name.into(), field(name, selector, scope)?))).collect::<Result<_, _>>().map(Self)
+    }
+
     pub fn from_json(stored: &'a str) -> Self {
         let raw: IndexMap<String, &RawValue> = serde_json::from_str(stored).unwrap_or_default();
         Self(raw.into_iter().map(|(name, value)| (name.into(), Value::from_json(value.get()))).collect())

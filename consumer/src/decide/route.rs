@@ -62,6 +62,7 @@ fn live<'a>(program: &'a Program, event: &'a Event, number: usize) -> Vec<Job<'a
         held: None,
         task,
         is_routed,
+        before: None,
     };
     if envelope.unreadable.is_none() && takers().all(|it| it.spec.when.is_empty()) {
         return takers().map(|it| job(it.identity.id, Err(Outcome::Skipped), false)).collect();
@@ -95,7 +96,16 @@ fn again<'a>(program: &'a Program, held: &'a Held, number: usize) -> Job<'a> {
     // To replay a fetch that was given up is to ask for it again.
     let is_asked_again = event.is_unfetched() && program.settings.fetchable.contains(&event.envelope.source);
     let task = if is_asked_again { Err(Outcome::Skipped) } else { task_of(handler, event, &read(program, event)) };
-    Job { event, number, handler_id: *handler_id, scope: scope.into(), held: Some(held), task, is_routed: true }
+    Job {
+        event,
+        number,
+        handler_id: *handler_id,
+        scope: scope.into(),
+        held: Some(held),
+        task,
+        is_routed: true,
+        before: None,
+    }
 }
 
 fn takes(handler: &Handler, envelope: &Envelope) -> bool {
@@ -128,8 +138,7 @@ fn task_of<'a>(handler: Option<&'a Handler>, event: &Event, body: &Result<Body, 
 /// `None` if the handler's `when` leaves the event out.
 fn task<'a>(handler: &'a Handler, event: &Event, body: &Body) -> Option<Result<Task<'a>, Outcome>> {
     let with = |found: &Found| {
-        let (headers, envelope) = (&event.headers, Some(&event.envelope));
-        let scope = Scope { body: &event.body, found, item: None, headers, envelope, hashes: None };
+        let scope = Scope::of(event, found);
         handler.spec.when.hold(scope).then(|| task::build(handler, event, scope))
     };
     match body.as_ref().ok_or_else(|| handler.extractor.walk(&event.body)) {

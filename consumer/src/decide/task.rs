@@ -125,9 +125,7 @@ fn is_about_its_entity<'v>(spec: &'v config::Handler, event: &Event, scope: Scop
         |part: &'v Selector| part.select(scope).and_then(Value::text).as_deref() == event.envelope.entity.as_deref();
     match (&spec.entity, &spec.upsert) {
         (Some(parts), _) => parts.iter().any(is_it),
-        (None, Some(upsert)) => {
-            upsert.parent.as_ref().unwrap_or(&upsert.key).iter().any(|name| is_it(&spec.fields[name]))
-        }
+        (None, Some(upsert)) => upsert.entity_fields().iter().any(|name| is_it(&spec.fields[name])),
         (None, None) => true,
     }
 }
@@ -138,10 +136,7 @@ fn call<'a: 'v, 'v>(
     scope: Scope<'_, 'v>,
     spec: &'a config::Handler,
 ) -> Result<Vec<Argument>, Outcome> {
-    let mut fields = Fields::default();
-    for (name, selector) in spec.fields.iter().filter(|(_, selector)| !selector.reads_item()) {
-        fields.0.insert(name.into(), field(name, selector, scope)?);
-    }
+    let fields = Fields::of_event(spec, scope)?;
     let arguments = |call: &config::Call| {
         // They are written anew for each attempt, but a value that cannot go in one should show now.
         fields.headers(call)?;

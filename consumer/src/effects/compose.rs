@@ -9,6 +9,7 @@ use crate::decide::turns::Turn;
 use crate::model::column::Argument;
 use crate::model::job::{Occasion, Row, Step, Task};
 use crate::model::program::{Op, Program};
+use crate::model::redo::Mode;
 
 /// Postgres does not say which row of a set it refused. Sets this small still save time, and are soon gone through.
 pub const SMALL_SET: usize = 16;
@@ -121,7 +122,7 @@ pub fn compose<'c, 'a: 'c>(
             push(Purpose::WriteMany(*count), op, &mut [Some(count_text.as_str())].into_iter().chain(rows));
             continue;
         }
-        if let Some(step) = task.skip_if.as_ref().filter(|_| !plan.redo) {
+        if let Some(step) = task.skip_if.as_ref().filter(|_| plan.mode != Mode::Redo) {
             push(Purpose::SkipIf, step.statement.op, &mut texts(&step.arguments));
         }
         if let (Some(upsert), Some(row)) = (&task.handler.upsert, &task.row) {

@@ -17,8 +17,9 @@ use crate::error::Fault;
 use crate::model::job::Job;
 use crate::model::outcome::Tally;
 use crate::model::program::Program;
+use crate::model::redo::Mode;
 use crate::store::versions::Locked;
-use crate::store::{counts, held, hints, ledger, once_keys, versions, waiting};
+use crate::store::{counts, held, hints, ledger, once_keys, redos, versions, waiting};
 
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
@@ -32,14 +33,13 @@ pub struct Batch<'a> {
     pub jobs: Vec<Job<'a>>,
     /// How many events the jobs stand for.
     pub count: usize,
-    /// Only upserts run, and no books are kept.
-    pub redo: bool,
+    pub mode: Mode,
 }
 
 /// A batch that grows too heavy or too slow ends early, and says after how many events.
 pub async fn run<'a>(db: &mut PgConnection, context: Context<'a>, batch: Batch<'a>) -> Result<Committed, Fault> {
-    let (Context { program, role, keeps_conflicting }, Batch { mut jobs, count, redo }) = (context, batch);
-    let (consumer, mut weight) = (&program.registration.consumer, 0);
+    let (Context { program, role, keeps_conflicting }, Batch { mut jobs, count, mode }) = (context, batch);
+    let (consumer, mut weight, redo) = (&program.registration.consumer, 0, mode != Mode::Live);
     let duplicates = if redo { Vec::new() } else { dedup(db, program, &mut jobs, &mut weight).await? };
     route::complete(program, &mut jobs, &mut weight);
     let count = jobs.iter().find(|job| !job.is_routed).map_or(count, |job| job.number);
@@ -53,15 +53,17 @@ pub async fn run<'a>(db: &mut PgConnection, context: Context<'a>, batch: Batch<'
     [&in_log_order, &of_states].into_iter().for_each(|loaded| loaded.add_to(&mut lined, program));
     jobs.append(&mut lined.jobs);
 
-    let plan = Plan::new(&jobs, own, &lined.unloaded, redo);
-    let taken = once_keys::take(db, consumer, &plan.once_keys.keys).await?;
+    let plan = Plan::new(&jobs, own, &lined.unloaded, mode);
+    let taken =
+        if redo { plan.once_keys_not_redone() } else { once_keys::take(db, consumer, &plan.once_keys.keys).await? };
     let rows = effects::run::peek(db, program, &plan).await?;
     let mut progress = plan.begin(locked.iter().map(Locked::last).collect(), rows, taken);
-    let decided = effects::run::run(db, program, &plan, &mut progress, keeps_conflicting).await?;
+    let decided = match mode {
+        Mode::Forecast => plan.foresee(&progress),
+        _ => effects::run::run(db, program, &plan, &mut progress, keeps_conflicting).await?,
+    };
 
     versions::store(db, program, &plan.entities.last_versions(&jobs[..own]), &locked, &progress.versions).await?;
-    let unused = plan.once_keys.keys.iter().zip(&progress.once_keys_free).filter(|(_, free)| **free);
-    once_keys::release(db, consumer, &unused.map(|(key, _)| *key).collect::<Vec<_>>()).await?;
     let undone = &jobs[progress.turns.end..own];
     let (done, mut tallies) = (undone.first().map_or(count, |job| job.number), BTreeMap::<i32, Tally>::new());
     for duplicate in duplicates.iter().filter(|job| job.number < done) {
@@ -70,7 +72,12 @@ pub async fn run<'a>(db: &mut PgConnection, context: Context<'a>, batch: Batch<'
     let passers = settle::passers(&plan, &decided);
     let woken = [settle::to_wake(program, &plan, &decided, progress.turns.is_hurried), lined.outdated].concat();
     let settled = settle::settle(&plan, decided, &mut tallies);
-    if !redo {
+    if let Mode::Forced(run) = mode {
+        redos::keep_books(db, consumer, run, &settled).await?;
+        waiting::wake(db, program, &woken).await?;
+    } else if mode == Mode::Live {
+        let unused = plan.once_keys.keys.iter().zip(&progress.once_keys_free).filter(|(_, free)| **free);
+        once_keys::release(db, consumer, &unused.map(|(key, _)| *key).collect::<Vec<_>>()).await?;
         ledger::remove(db, undone.iter().chain(&too_heavy)).await?;
         // Only people read the outcomes, and nobody looks into a scratch database.
         if role != Role::Scratch {
@@ -86,7 +93,7 @@ pub async fn run<'a>(db: &mut PgConnection, context: Context<'a>, batch: Batch<'
         // What a replay passes over is no repeat of the provider's.
         counts::add(db, &tallies, role != Role::Guest).await?;
     }
-    Ok(report::of(program, &settled, tallies, done, redo))
+    Ok(report::of(program, &settled, tallies, done, mode))
 }
 
 /// Gives each new job its row in the ledger, and takes out those that had one.

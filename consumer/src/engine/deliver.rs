@@ -7,6 +7,7 @@ use super::batch::{self, Batch, Context};
 use super::report::Committed;
 use crate::decide::route;
 use crate::error::Fault;
+use crate::model::redo::Mode;
 
 /// With `only`, no other handler is given the events.
 pub async fn run(
@@ -16,5 +17,5 @@ pub async fn run(
     only: Option<&str>,
 ) -> Result<Committed, Fault> {
     let (jobs, count) = route::deliveries(context.program, events, only);
-    batch::run(db, context, Batch { jobs, count, redo: false }).await
+    batch::run(db, context, Batch { jobs, count, mode: Mode::Live }).await
 }

@@ -1,5 +1,5 @@
 //! One batch, one transaction. It knows no broker. Live events, replays and the drill go through `deliver`, held
-//! events through `retry`, and mended upserts through `redo`; all three come to `batch::run`.
+//! events through `retry`, and mended handlers through `redo`; all three come to `batch::run`.
 
 mod batch;
 mod deliver;
@@ -18,13 +18,15 @@ use hookonce_schemas::envelope::Event;
 use sqlx::PgConnection;
 
 pub use deployment::{Checked, Role};
+pub use redo::Forcing;
 pub use report::Committed;
 
 use crate::decide::pace::Pace;
 use crate::error::Fault;
 use crate::model::position::Move;
 use crate::model::program::Program;
-use crate::store::{self, positions, waiting};
+use crate::model::redo::Forced;
+use crate::store::{self, positions, redos, waiting};
 use batch::Context;
 use deployment::Deployment;
 
@@ -35,6 +37,7 @@ const PREPARE_EVERY: Duration = Duration::from_secs(30);
 enum Work<'a> {
     Deliver { events: &'a [Event], only: Option<&'a str> },
     Redo { events: &'a [Event], handler: &'a str },
+    Force { events: &'a [Event], forcing: &'a Forcing },
     Retry,
 }
 
@@ -117,16 +120,48 @@ impl Engine {
                 Some(handler) => Work::Redo { events: now, handler },
                 None => Work::Deliver { events: now, only },
             };
-            match self.run(work, &|_| Vec::new()).await {
-                Err(Fault::Crowded(_)) => {}
-                result => {
-                    let committed = result?;
-                    events = &events[committed.done..];
-                    total.absorb(committed);
-                }
+            if let Some(committed) = self.run_unless_crowded(work).await? {
+                events = &events[committed.done..];
+                total.absorb(committed);
             }
         }
         Ok(total)
+    }
+
+    /// Begins a forced redo, or finds the one that was cut short. A forecast changes nothing.
+    pub async fn begin_forcing(&mut self, asked: Forced, is_forecast: bool) -> Result<Forcing, Fault> {
+        // Preparing would migrate.
+        if is_forecast && !(self.check().await?.pending.is_empty() && self.link.ask(redos::exist).await?) {
+            return Err(Fault::Outage("the database has migrations to run; start the consumer first".to_owned()));
+        }
+        self.prepare().await?;
+        let handler = self.program().and_then(|it| it.handlers.iter().find(|it| it.name == asked.handler));
+        let id = handler.ok_or_else(|| Fault::Outage(format!("there is no handler {}", asked.handler)))?.identity.id;
+        let found = self.link.ask(async |db| redos::find(db, id, &asked).await).await?;
+        let mut forcing = Forcing::new(asked, found, is_forecast);
+        if !is_forecast {
+            forcing.run = self.link.ask(async |db| redos::begin(db, id, &forcing.asked).await).await?;
+        }
+        Ok(forcing)
+    }
+
+    pub async fn force(&mut self, forcing: &mut Forcing, mut events: &[Event]) -> Result<Committed, Fault> {
+        let mut total = Committed::default();
+        while !events.is_empty() {
+            let work = Work::Force { events: &events[..events.len().min(self.live.size)], forcing };
+            if let Some(mut committed) = self.run_unless_crowded(work).await? {
+                events = &events[committed.done..];
+                forcing.absorb(&mut committed);
+                total.absorb(committed);
+            }
+        }
+        Ok(total)
+    }
+
+    /// From now on the same request is a new redo.
+    pub async fn end_forcing(&mut self, forcing: &Forcing) -> Result<(), Fault> {
+        let Some(run) = forcing.run.id.filter(|_| !forcing.is_forecast) else { return Ok(()) };
+        Ok(self.link.transact("", async |db| redos::end(db, run).await).await?)
     }
 
     /// Tries a batch of the held events that are due.
@@ -139,10 +174,7 @@ impl Engine {
             self.prepared = Some(self.take_prepared(Duration::ZERO).await?);
         }
         let committed = match due.in_line {
-            true => match self.run(Work::Retry, &|_| Vec::new()).await {
-                Err(Fault::Crowded(_)) => Some(Committed::default()),
-                result => Some(result?),
-            },
+            true => Some(self.run_unless_crowded(Work::Retry).await?.unwrap_or_default()),
             false => None,
         };
         Ok(Retried { committed, is_due_apart: due.apart })
@@ -190,10 +222,20 @@ impl Engine {
         Ok(Prepared { program: program.into(), prepared_at: Instant::now() })
     }
 
+    /// For work that moves no position. `None` after a conflict, which has made the next batch smaller.
+    async fn run_unless_crowded(&mut self, work: Work<'_>) -> Result<Option<Committed>, Fault> {
+        match self.run(work, &|_| Vec::new()).await {
+            Err(Fault::Crowded(_)) => Ok(None),
+            result => result.map(Some),
+        }
+    }
+
     async fn run(&mut self, work: Work<'_>, moves: Moves<'_>) -> Result<Committed, Fault> {
         let (prepared, began) = (self.take_prepared(PREPARE_EVERY).await?, Instant::now());
         let (given, pace) = match work {
-            Work::Deliver { events, .. } | Work::Redo { events, .. } => (events.len(), &mut self.live),
+            Work::Deliver { events, .. } | Work::Redo { events, .. } | Work::Force { events, .. } => {
+                (events.len(), &mut self.live)
+            }
             Work::Retry => (self.retries.size, &mut self.retries),
         };
         let Deployment { consumer, role, .. } = &self.deployment;
@@ -202,13 +244,19 @@ impl Engine {
             let committed = match work {
                 Work::Deliver { events, only } => Committed { given, ..deliver::run(db, context, events, only).await? },
                 Work::Redo { events, handler } => Committed { given, ..redo::run(db, context, events, handler).await? },
+                Work::Force { events, forcing } => {
+                    Committed { given, ..redo::force(db, context, events, forcing).await? }
+                }
                 Work::Retry => retry::due(db, context, given).await?,
             };
             let moves = moves(committed.done);
             positions::advance(db, consumer, &moves).await?;
             Ok(Committed { moves, ..committed })
         };
-        let result = self.deployment.transact(&mut self.link, batch).await;
+        let result = match work {
+            Work::Force { forcing, .. } if forcing.is_forecast => self.link.try_out("", batch).await,
+            _ => self.deployment.transact(&mut self.link, batch).await,
+        };
         match &result {
             Ok(committed) => pace.committed(committed.given, committed.done, began.elapsed()),
             Err(Fault::Crowded(_)) => {

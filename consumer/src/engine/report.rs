@@ -7,6 +7,8 @@ use crate::model::job::{Settled, sampled};
 use crate::model::outcome::{Outcome, Tally};
 use crate::model::position::Move;
 use crate::model::program::{Program, UNREADABLE};
+use crate::model::redo::{Before, Mode};
+use crate::store::redos;
 
 /// Proof of a commit: the only thing that positions can be taken from.
 #[derive(Debug, Default)]
@@ -21,6 +23,10 @@ pub struct Committed {
     /// What each handler made of the events whose trace is sampled, by their `traceparent`.
     pub(crate) traced: HashMap<String, Vec<String>>,
     pub(super) moves: Vec<Move>,
+    /// For a forced redo: what had become of each event that ran.
+    pub(super) run_again: Vec<Before>,
+    /// For its forecast: what it would have stored as done.
+    pub(super) marks: Vec<String>,
     /// By handler and cause: how many, and the ID of the first.
     pub(super) dead_letters: BTreeMap<(String, String), (usize, String)>,
     /// Of the ties that no fetch will settle, by handler: how many, and the IDs of the first two events.
@@ -56,10 +62,11 @@ impl Committed {
     }
 }
 
-pub fn of(program: &Program, settled: &[Settled], tallies: BTreeMap<i32, Tally>, done: usize, redo: bool) -> Committed {
+pub fn of(program: &Program, settled: &[Settled], tallies: BTreeMap<i32, Tally>, done: usize, mode: Mode) -> Committed {
     let name = |id| program.handler(id).map_or(UNREADABLE, |handler| &handler.name);
     let tallies = tallies.into_iter().map(|(id, tally)| (name(id).to_owned(), tally)).collect();
-    let mut committed = Committed { tallies, done, ..Committed::default() };
+    let marks = if mode == Mode::Forecast { redos::marks_of(settled) } else { Vec::new() };
+    let mut committed = Committed { tallies, done, marks, ..Committed::default() };
     for Settled { job, outcome, tied_with, .. } in settled {
         let (handler, event_id) = (|| name(job.handler_id), &job.event.envelope.id);
         if let Some(traceparent) = sampled(job.event) {
@@ -71,7 +78,10 @@ pub fn of(program: &Program, settled: &[Settled], tallies: BTreeMap<i32, Tally>,
                 1;
         }
         match outcome {
-            Outcome::Held(hold) if redo => committed.failures.push((event_id.clone(), hold.error.clone())),
+            Outcome::Applied => committed.run_again.extend(job.before),
+            Outcome::Held(hold) if mode != Mode::Live => {
+                committed.failures.push((event_id.clone(), hold.error.clone()))
+            }
             Outcome::Held(hold) if !hold.waits => {
                 let alike = committed.dead_letters.entry((handler().to_owned(), hold.cause.clone()));
                 alike.or_insert_with(|| (0, event_id.clone())).0 += 1;

@@ -11,6 +11,7 @@ use super::report::Committed;
 use crate::decide::route;
 use crate::error::Fault;
 use crate::model::job::Held;
+use crate::model::redo::Mode;
 use crate::store::waiting;
 
 /// How long an event that is retried apart may keep a row from the others.
@@ -42,7 +43,7 @@ pub async fn apart(
 
 async fn run(db: &mut PgConnection, context: Context<'_>, held: &[Held]) -> Result<Committed, Fault> {
     let (jobs, count) = route::retries(context.program, held);
-    batch::run(db, context, Batch { jobs, count, redo: false }).await
+    batch::run(db, context, Batch { jobs, count, mode: Mode::Live }).await
 }
 
 /// Cancels the statement once another of hookonce's waits for it, which makes the event wait again. If that frees

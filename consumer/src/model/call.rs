@@ -6,7 +6,7 @@ use hookonce_schemas::names::short_hash;
 use sha2::{Digest, Sha256};
 
 /// How many texts put a call in the outbox.
-pub const ENQUEUE_ARGUMENTS: usize = 14;
+pub const ENQUEUE_ARGUMENTS: usize = 15;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Request {
@@ -39,6 +39,10 @@ pub struct Leased {
     pub key: String,
     pub request: Request,
     pub fields: Option<String>,
+    /// As a line of an export, and only for a replay.
+    pub event: Option<String>,
+    /// Why a replay could not write it anew, so that it is not to be sent.
+    pub refusal: Option<String>,
     /// With this one.
     pub attempts: i32,
     pub key_left: Duration,
@@ -48,6 +52,12 @@ pub struct Leased {
     pub on_failure_ran: bool,
     pub status: Option<u16>,
     pub response: Option<String>,
+}
+
+impl Leased {
+    pub fn has_succeeded(&self) -> bool {
+        matches!(self.status, Some(200..300))
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]

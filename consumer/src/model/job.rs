@@ -8,6 +8,7 @@ use hookonce_schemas::envelope::{Event, TRACEPARENT};
 use super::column::Argument;
 use super::outcome::Outcome;
 use super::program::{Handler, Statement};
+use super::redo::Before;
 use super::version::Version;
 
 /// One event in one handler.
@@ -24,6 +25,8 @@ pub struct Job<'a> {
     pub task: Result<Task<'a>, Outcome>,
     /// Until then `task` means nothing.
     pub is_routed: bool,
+    /// In a forced redo.
+    pub before: Option<Before>,
 }
 
 pub struct Task<'a> {
@@ -96,6 +99,8 @@ pub struct Settled<'a> {
     pub tied_with: Option<&'a str>,
     /// It was applied, and each of its statements changed no row.
     pub no_rows: bool,
+    /// The handler's `sql`, `call` and `rust` ran.
+    pub has_acted: bool,
     /// For one that waits.
     pub retry_in: Option<Duration>,
 }

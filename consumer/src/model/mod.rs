@@ -8,5 +8,6 @@ pub mod machine;
 pub mod outcome;
 pub mod position;
 pub mod program;
+pub mod redo;
 pub mod sql;
 pub mod version;

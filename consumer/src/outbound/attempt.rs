@@ -14,22 +14,6 @@ use crate::decide::request::Fields;
 use crate::model::call::{CallOutcome, Ending, Leased};
 use crate::model::program::Program;
 
-/// A replay is made with today's config, as far as the stored fields allow. Gives whether that changed it.
-pub fn rewrite(program: &Program, leased: &mut Leased) -> bool {
-    let request = || {
-        let (handler, fields) = (&program.handler(leased.handler)?.spec, Fields::from_json(leased.fields.as_ref()?));
-        let was_original = leased.request.headers.iter().any(|(name, _)| name == "ce-id");
-        let original = || was_original.then(|| leased.request.clone()).ok_or_else(String::new);
-        fields.request(handler, handler.call.as_ref()?, original).ok().filter(|request| request.check().is_ok())
-    };
-    let changed = request().filter(|request| *request != leased.request && !has_succeeded(leased));
-    changed.map(|request| leased.request = request).is_some()
-}
-
-fn has_succeeded(leased: &Leased) -> bool {
-    matches!(leased.status, Some(200..300))
-}
-
 pub async fn attempt(
     sender: Arc<Sender>,
     program: Arc<Program>,
@@ -66,10 +50,11 @@ async fn outcome(
     leased: &Leased,
     leased_at: Instant,
 ) -> Result<CallOutcome, String> {
-    if has_succeeded(leased) {
+    if leased.has_succeeded() {
         let (status, response) = (leased.status, leased.response.clone());
         return Ok(CallOutcome { status, response, ..CallOutcome::new(Ending::Sent, String::new()) });
     }
+    leased.refusal.clone().map_or(Ok(()), Err)?;
     let (settings, key_left) = (&sender.settings, || leased.key_left.saturating_sub(leased_at.elapsed()));
     if !leased.is_first && !reply::is_in_time(settings, key_left(), Duration::ZERO) {
         let why = format!(

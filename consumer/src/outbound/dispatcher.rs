@@ -13,10 +13,11 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::attempt::{attempt, rewrite};
+use super::attempt::attempt;
 use super::permit::Permit;
 use super::send::Sender;
 use crate::decide::pace::CONFLICTS_MAX;
+use crate::decide::rewrite::rewrite;
 use crate::effects::follow_up;
 use crate::error::Fault;
 use crate::model::call::{CallOutcome, Ending, Lease, Leased};

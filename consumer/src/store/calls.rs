@@ -54,10 +54,11 @@ pub async fn destinations(
     let query = "
         SELECT name, sent, discarded, queued, waiting, dead, (SELECT created_at FROM hookonce.calls WHERE id = oldest) AS oldest_at,
                -- By name, since a consumer that has not been upgraded lacks the column.
-               to_jsonb(destinations) ->> 'trouble' AS trouble
+               coalesce(to_jsonb(destinations) ->> 'trouble', unauthorized) AS trouble
         FROM hookonce.destinations, LATERAL (
             SELECT count(*) FILTER (WHERE error IS NULL) AS queued, count(error) FILTER (WHERE NOT dead) AS waiting,
-                   count(*) FILTER (WHERE dead) AS dead, min(id) FILTER (WHERE NOT dead) AS oldest
+                   count(*) FILTER (WHERE dead) AS dead, min(id) FILTER (WHERE NOT dead) AS oldest,
+                   min(cause) FILTER (WHERE status = 401 AND NOT dead) AS unauthorized
             FROM hookonce.outbox WHERE destination = destinations.id) counted
         WHERE consumer = $1 AND (name = ANY($2) OR queued + waiting + dead > 0) ORDER BY array_position($2, name), id";
     sqlx::query_as(query).bind(consumer).bind(names).fetch_all(db).await

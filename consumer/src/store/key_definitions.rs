@@ -21,7 +21,7 @@ impl KeyDefinitions {
         let scope = identity.once_scope(spec);
         let entity = match (&spec.entity, &spec.upsert) {
             (Some(parts), _) => parts.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "),
-            (None, Some(upsert)) => upsert.key.join(", "),
+            (None, Some(upsert)) => upsert.entity_fields().join(", "),
             (None, None) => "@entity".to_owned(),
         };
         let version = version_of(spec);

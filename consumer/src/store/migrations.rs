@@ -2,13 +2,14 @@
 
 use sqlx::PgConnection;
 
-const OWN: [&str; 6] = [
+const OWN: [&str; 7] = [
     include_str!("../../migrations/001_engine.sql"),
     include_str!("../../migrations/002_calls.sql"),
     include_str!("../../migrations/003_hints.sql"),
     include_str!("../../migrations/004_order.sql"),
     include_str!("../../migrations/005_changes.sql"),
     include_str!("../../migrations/006_mending.sql"),
+    include_str!("../../migrations/007_calls_anew.sql"),
 ];
 
 pub async fn run_own(db: &mut PgConnection) -> sqlx::Result<()> {

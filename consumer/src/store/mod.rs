@@ -18,6 +18,7 @@ pub(crate) mod migrations;
 pub(crate) mod once_keys;
 pub mod outbox;
 pub mod positions;
+pub(crate) mod redos;
 pub mod registry;
 pub(crate) mod versions;
 pub(crate) mod waiting;

@@ -151,7 +151,7 @@ pub async fn wake_next(db: &mut PgConnection, ids: &[i64]) -> sqlx::Result<()> {
 /// Stores a request that a replay has written anew.
 pub(crate) async fn rewrite(db: &mut PgConnection, leased: &Leased) -> sqlx::Result<()> {
     let Request { method, path, headers, body } = &leased.request;
-    let query = "UPDATE hookonce.outbox SET (method, path, headers, body) = ($2, $3, $4, $5) WHERE id = $1";
+    let query = "UPDATE hookonce.outbox SET (method, path, headers, body, fields) = ($2, $3, $4, $5, $6) WHERE id = $1";
     let headers = serde_json::json!(headers).to_string();
     sqlx::query(query)
         .bind(leased.lease.id)
@@ -159,6 +159,7 @@ pub(crate) async fn rewrite(db: &mut PgConnection, leased: &Leased) -> sqlx::Res
         .bind(path)
         .bind(headers)
         .bind(body)
+        .bind(&leased.fields)
         .execute(db)
         .await
         .map(drop)
@@ -197,7 +198,8 @@ pub(crate) async fn lease(
             UPDATE hookonce.outbox SET lease = $6, due_at = moment + $7 * interval '1s', attempts = attempts + 1,
                 key_expires_at = least(key_expires_at, CASE WHEN not_before < restored_at THEN not_before ELSE moment END + $8 * interval '1s')
             FROM chosen, limits WHERE outbox.id = chosen.id
-            RETURNING outbox.*, is_untried AND NOT coalesce(not_before < restored_at, false) AS is_first,
+            RETURNING outbox.id, lease, method, path, headers, body, fields, attempts, replaying, on_failure_ran, status, response,
+                CASE WHEN replaying THEN event END AS event, is_untried AND NOT coalesce(not_before < restored_at, false) AS is_first,
                 extract(epoch FROM key_expires_at - moment)::float8 AS key_left)
         SELECT (SELECT count(*) FROM due WHERE is_behind) AS parked, leased.*, handler, key
         FROM (SELECT) always LEFT JOIN (leased JOIN hookonce.calls USING (id)) ON true ORDER BY id";
@@ -229,6 +231,8 @@ fn read(row: &PgRow) -> sqlx::Result<Option<Leased>> {
             body: row.try_get("body")?,
         },
         fields: row.try_get("fields")?,
+        event: row.try_get("event")?,
+        refusal: None,
         attempts: row.try_get("attempts")?,
         key_left: seconds(row.try_get("key_left")?),
         is_first: row.try_get("is_first")?,

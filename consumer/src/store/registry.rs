@@ -169,6 +169,12 @@ pub async fn last_word(db: &mut PgConnection, consumer: &str) -> sqlx::Result<Op
     sqlx::query_as(query).bind(consumer).fetch_optional(db).await
 }
 
+/// Whether the consumer last started with other handlers than these.
+pub async fn handlers_differ(db: &mut PgConnection, consumer: &str, settings: &Consumer) -> sqlx::Result<bool> {
+    let query = "SELECT EXISTS (SELECT FROM hookonce.consumers WHERE name = $1 AND fingerprint <> $2)";
+    sqlx::query_scalar(query).bind(consumer).bind(fingerprint(settings)).fetch_one(db).await
+}
+
 /// Whether any consumer has ever started in this database.
 pub async fn exists(db: &mut PgConnection) -> sqlx::Result<bool> {
     hookonce_database::has_table(db, "held").await

@@ -182,6 +182,11 @@ pub struct Upsert {
 }
 
 impl Upsert {
+    /// Those that name what is ordered, unless the handler has an `entity`.
+    pub fn entity_fields(&self) -> &[String] {
+        self.parent.as_ref().unwrap_or(&self.key)
+    }
+
     pub fn computes(&self, column: &str) -> bool {
         self.set.contains_key(column) || self.on_insert.contains_key(column)
     }

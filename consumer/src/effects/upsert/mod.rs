@@ -28,8 +28,7 @@ pub async fn prepare(
     check(db, &table, &columns, spec, upsert).await?;
     warnings.extend(columns.warnings(&table, upsert));
     let Columns { text, types, mut inputs } = columns;
-    // What identifies the entity.
-    let key_count = upsert.parent.as_ref().map_or(text.key_count, |parent| parent.len());
+    let key_count = upsert.entity_fields().len();
     let (key_types, has_key) = (&types[..key_count], text.has_key(key_count, &variable));
 
     let reading = match (&spec.states, &upsert.adopt_version) {
