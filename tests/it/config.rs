@@ -121,6 +121,19 @@ async fn every_config_example_in_the_docs_loads_and_fits_its_tables() {
     {
         let text = std::fs::read_to_string(&page).unwrap();
         let blocks = |language| blocks(&text, language);
+        // An example's guide quotes its config, which `examples` runs whole.
+        let example = Path::new(ROOT).join("examples").join(page.file_stem().unwrap()).join("hookonce.toml");
+        if let Ok(config) = std::fs::read_to_string(&example) {
+            for block in blocks("toml") {
+                assert!(
+                    config.contains(block),
+                    "{} is not quoted from {}:\n{block}",
+                    page.display(),
+                    example.display()
+                );
+            }
+            continue;
+        }
         let tables: Vec<_> = blocks("sql").into_iter().filter(|block| block.starts_with("CREATE")).collect();
         let mut rig = Rig::new(&tables.concat(), APPEND).await;
         for block in blocks("toml").into_iter().filter(|block| !block.starts_with("[dependencies]")) {

@@ -12,6 +12,7 @@ mod dispatch;
 mod dlq;
 mod drill;
 mod edges;
+mod examples;
 mod faults;
 mod fetching;
 mod files;
