@@ -128,7 +128,7 @@ impl Link {
             () = until_lost(&self.options, &backend) => return Err(silence().into()),
         };
         match &result {
-            Err(error) if error.spares_the_connection() => drop(within(PATIENCE, open.db.execute("ROLLBACK")).await?),
+            Err(error) if error.spares_the_connection() => _ = within(PATIENCE, open.db.execute("ROLLBACK")).await?,
             Err(_) => return result,
             Ok(_) => {}
         }

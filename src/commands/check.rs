@@ -1,6 +1,7 @@
 //! `check`: everything that a start would find wrong, and what is merely risky. It changes nothing.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use hookonce_broker::Log;
@@ -54,6 +55,13 @@ impl Arguments {
             print::count(config.consumers.len(), "consumer")
         ))?;
         for (consumer, settings) in &config.consumers {
+            if let Some(file) = settings.migrations.as_deref().and_then(nested_migration) {
+                print::line(format!(
+                    "warning  {}: {consumer}: {} never runs, as only the folder's own .sql files do; if Prisma owns the schema, remove `migrations`",
+                    settings.place,
+                    file.display()
+                ))?;
+            }
             for (name, handler) in &settings.handlers {
                 let of_source = |source: &String| {
                     let of_api = hookonce_reconcile::advice(source, &config.sources[source], handler);
@@ -79,6 +87,11 @@ impl Arguments {
         }
         if status == 0 { Ok(()) } else { Err(Reported(status).into()) }
     }
+}
+
+/// One that is laid out as Prisma does it.
+fn nested_migration(folder: &Path) -> Option<PathBuf> {
+    folder.read_dir().ok()?.flatten().map(|entry| entry.path().join("migration.sql")).find(|file| file.exists())
 }
 
 async fn check_log(config: &Config, log: &Log) -> Result<u8> {

@@ -6,6 +6,7 @@ mod operation;
 mod replay;
 mod status;
 mod trace;
+mod wait;
 mod window;
 
 use std::time::Duration;

@@ -1,7 +1,7 @@
 //! How far behind each consumer is, and what became of its events. It only reads.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 use futures_util::future::join_all;
@@ -9,7 +9,7 @@ use hookonce_broker::Extent;
 use hookonce_consumer::store::calls::{self, DestinationStatus};
 use hookonce_consumer::store::counts::{self, HandlerStatus};
 use hookonce_consumer::store::positions::{self, Gap};
-use hookonce_consumer::store::{dead_letters, outbox, registry};
+use hookonce_consumer::store::registry;
 use hookonce_database::Link;
 use hookonce_reconcile::store::{Cursor, cursors, fetch_error};
 use hookonce_schemas::time;
@@ -19,7 +19,6 @@ use sqlx::PgConnection;
 
 use super::{Admin, Team};
 
-const LOOK_EVERY: Duration = Duration::from_millis(50);
 /// One team's database must not hold up the report on the others.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(6);
 
@@ -153,55 +152,10 @@ impl Admin {
         }
         Ok(polls)
     }
-
-    /// Waits until all that is in the log now has been handled. Gives the consumers that did not get there in time.
-    pub(super) async fn wait(&self, timeout: Duration) -> Result<Vec<String>> {
-        let deadline = Instant::now() + timeout;
-        let sources: Vec<_> = self.config.sources.keys().cloned().collect();
-        let extents = loop {
-            match self.log().extents(&sources).await {
-                Ok(extents) => break extents,
-                Err(error) if Instant::now() >= deadline => return Err(error.into()),
-                Err(_) => tokio::time::sleep(LOOK_EVERY).await,
-            }
-        };
-        let mut late = Vec::new();
-        for team in self.teams(&[])? {
-            let left = deadline.saturating_duration_since(Instant::now()).max(Duration::from_secs(1));
-            if tokio::time::timeout(left, team.catch_up(&extents)).await.is_err() {
-                late.push(team.name.to_owned());
-            }
-        }
-        Ok(late)
-    }
 }
 
 impl Team<'_> {
-    /// Outlasts an outage, as the consumer does.
-    async fn catch_up(self, extents: &[Extent]) {
-        loop {
-            if let Ok(Some(mut link)) = self.connect().await {
-                while let Ok(done) = link.ask(async |db| self.is_done(db, extents).await).await {
-                    if done {
-                        return;
-                    }
-                    tokio::time::sleep(LOOK_EVERY).await;
-                }
-            }
-            tokio::time::sleep(LOOK_EVERY * 4).await;
-        }
-    }
-
-    async fn is_done(self, db: &mut PgConnection, extents: &[Extent]) -> sqlx::Result<bool> {
-        let stored = positions::read(db, self.name).await?;
-        let has_begun =
-            |extent: &Extent| stored.get(&extent.partition).is_some_and(|it| *it.topic_id == *extent.topic_id);
-        Ok(self.own(extents).all(|extent| has_begun(extent) && stored[&extent.partition].next_offset >= extent.end)
-            && !dead_letters::any_woken(db, self.name).await?
-            && !outbox::any_replaying(db, self.name).await?)
-    }
-
-    fn own(self, extents: &[Extent]) -> impl Iterator<Item = &Extent> {
+    pub(super) fn own(self, extents: &[Extent]) -> impl Iterator<Item = &Extent> {
         let sources = self.settings.sources();
         extents.iter().filter(move |extent| sources.iter().any(|source| *source == *extent.partition.source))
     }

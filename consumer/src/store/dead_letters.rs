@@ -1,5 +1,6 @@
 //! Held events as an operator, a test or the drill asks about them and changes them.
 
+use hookonce_schemas::time::Time;
 use sqlx::PgConnection;
 
 use super::waiting;
@@ -51,6 +52,23 @@ pub async fn any_woken(db: &mut PgConnection, consumer: &str) -> sqlx::Result<bo
             SELECT FROM hookonce.held JOIN hookonce.current_handlers ON current_handlers.id = handler
             WHERE consumer = $1 AND due_at IS NOT NULL AND (due_at = 'epoch' OR replaying))";
     sqlx::query_scalar(query).bind(consumer).fetch_one(db).await
+}
+
+/// How many events wait, and the time by which those that have just begun to are due.
+pub async fn waiting_now(db: &mut PgConnection, consumer: &str) -> sqlx::Result<(i64, Time)> {
+    let query = "
+        SELECT count(*), now() + interval '1s' FROM hookonce.held JOIN hookonce.current_handlers ON current_handlers.id = handler
+        WHERE consumer = $1 AND state = 'waiting'";
+    sqlx::query_as(query).bind(consumer).fetch_one(db).await
+}
+
+/// Whether any event in line is due by then.
+pub async fn any_due_by(db: &mut PgConnection, consumer: &str, by: Time) -> sqlx::Result<bool> {
+    let query = "
+        SELECT EXISTS (
+            SELECT FROM hookonce.held JOIN hookonce.current_handlers ON current_handlers.id = handler
+            WHERE consumer = $1 AND due_at <= $2 AND NOT is_apart)";
+    sqlx::query_scalar(query).bind(consumer).bind(by).fetch_one(db).await
 }
 
 /// Of the first of these events that the handler holds.

@@ -44,6 +44,11 @@ pub fn advice(name: &str, source: &config::Source, handler: &config::Handler) ->
     let transitions =
         handler.states.iter().filter(|_| is_polled).flat_map(|it| &it.transitions).flat_map(|it| it.on.iter());
     let types = handler.wanted_types().filter(|_| is_polled || handler.states.is_none()).into_iter().flatten();
-    let missed = types.chain(transitions).map(|it| snapshot::type_of(it)).find(|it| !handler.takes(name, it))?;
-    Some(format!("it would miss what the API of {name} says; add \"{missed}\" to its types"))
+    let wanted = types
+        .chain(transitions)
+        .filter(|it| !is_polled || source.api.as_ref().is_some_and(|api| shopify::has_snapshots(api, it)));
+    let missed = wanted.map(|it| snapshot::type_of(it)).find(|it| !handler.takes(name, it))?;
+    // A snapshot shows the object as it is now, and not what an event announced.
+    let condition = if handler.acts() { ", if the object as it is now gives the right effect" } else { "" };
+    Some(format!("it would miss what the API of {name} says; add \"{missed}\" to its types{condition}"))
 }

@@ -37,9 +37,17 @@ pub fn build(api: &config::Api) -> Result<(Box<dyn Api>, Dialect), String> {
         rate: 1.0,
         read: |_| None,
     };
-    let objects = api.objects.as_ref().map_or(vec!["orders".to_owned()], |objects| objects.to_vec());
     let root = format!("/admin/api/{}", api.version.as_deref().unwrap_or(VERSION));
-    Ok((Box::new(Shopify { shop, root, objects }), dialect))
+    Ok((Box::new(Shopify { shop, root, objects: objects(api) }), dialect))
+}
+
+fn objects(api: &config::Api) -> Vec<String> {
+    api.objects.as_ref().map_or(vec!["orders".to_owned()], |objects| objects.to_vec())
+}
+
+/// Whether what is polled has the shape of this topic's events. An edit's body is not the order.
+pub fn has_snapshots(api: &config::Api, topic: &str) -> bool {
+    topic != "orders/edited" && topic.split_once('/').is_none_or(|(kind, _)| objects(api).iter().any(|it| it == kind))
 }
 
 impl Shopify {

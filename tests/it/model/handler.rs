@@ -229,7 +229,7 @@ impl Handler {
         };
         let is_gone =
             |own: usize, of: &String, item: Option<i64>| (own, of) == (number, &key) && !wanted.contains(&item);
-        tables.rows.retain(|(own, of), _| !is_gone(*own, of, None));
+        tables.rows.retain(|(own, of), _| matches!(self.kind, Kind::List { .. }) || !is_gone(*own, of, None));
         tables.lines.retain(|(own, of, item), _| !is_gone(*own, of, Some(*item)));
         tables.born.retain(|(own, of, item), _| !is_gone(*own, of, *item));
         for item in wanted {

@@ -78,6 +78,31 @@ async fn check_foresees_what_will_fail_or_be_lost() {
 }
 
 #[tokio::test]
+async fn check_names_prismas_migrations_and_only_snapshots_that_can_come() {
+    let rig = Rig::new("", "").await;
+    rig.write("prisma/20260101_init/migration.sql", "CREATE TABLE t ()");
+    let source =
+        "[sources.shop]\nprovider = 'shopify'\nsecrets = 's'\napi = { shop = 'a.myshopify.com', token = 't' }\n";
+    let handler =
+        "[h]\nfields.id = '$.id'\nonce_per = 'id'\nsql = 'SELECT 1'\ntypes = ['orders/edited', 'refunds/create', ";
+    for (more, count) in [("]", 1), ("'orders/paid']", 2)] {
+        let handler = lab::handler_sections("team", &format!("{handler}{more}"));
+        rig.configure(&format!("{source}[consumers.team]\nmigrations = 'prisma'\n{handler}"));
+        let found = warnings(&rig).await;
+        assert!(found.lines().count() == count && found.contains("migration.sql never runs"), "{found}");
+    }
+}
+
+#[tokio::test]
+async fn status_waits_for_an_event_whose_row_a_later_one_has_made() {
+    let rig = Rig::new(CREDITS, &format!("{GRANT}\non_no_rows = 'wait'")).await;
+    let (_run, url) = rig.serve("run").await;
+    deliver(&url, &[of_user("paid", "in1", "ann"), of_user("linked", "cs", "ann")], 1).await;
+    rig.settle().await;
+    assert_eq!(rig.db.rows("SELECT owner FROM credits").await, ["ann"]);
+}
+
+#[tokio::test]
 async fn an_event_that_changed_no_row_is_counted_and_shown_as_that() {
     let rig = Rig::new(&format!("{CREDITS}; INSERT INTO users VALUES ('ann')"), GRANT).await;
     let (_ingest, url) = rig.serve("ingest").await;
