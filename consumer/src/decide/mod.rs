@@ -23,3 +23,6 @@ pub mod task;
 pub mod transition;
 pub mod turns;
 pub mod values;
+
+#[cfg(test)]
+mod tests;

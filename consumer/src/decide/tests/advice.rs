@@ -1,0 +1,63 @@
+//! What `check` says of a handler that is allowed, but probably not meant.
+
+use super::rig::settings;
+use crate::decide::advice::advice;
+
+#[track_caller]
+fn advises(config: &str, expected: &[&str]) {
+    assert_eq!(advice("h", &settings(config)), expected, "{config}");
+}
+
+#[test]
+fn text_that_looks_like_something_else_is_pointed_out() {
+    let with = |more| format!("[h]\nfields = {{ v = '$.v' }}\n{more}");
+    advises(&with("types = ['a', 'b']\nsql = 'SELECT :v'\ncall = { to = 'api', path = '/{v}' }"), &[]);
+    advises(&with("types = 'a,b'\nsql = 'SELECT :v'"), &[r#""a,b" is one type; write several as a list, ["a", "b"]"#]);
+    advises(&with(r#"sql = "SELECT ':v'""#), &["':v' is that very text; for the field's value, leave out the quotes"]);
+    advises(
+        &with("call = { to = 'api', path = '/:v' }"),
+        &[":v in the path is that very text; for the field's value, write {v}"],
+    );
+}
+
+#[test]
+fn the_later_of_two_upserts_of_one_column_is_told_to_merge_them() {
+    let upsert = |name, table, column| {
+        format!("[{name}]\nfields = {{ id = '@id', {column} = '$.v' }}\nupsert = {{ table = '{table}', key = 'id' }}\n")
+    };
+    let merge = "\"other\" upserts \"v\" too. Each orders only its own events, so in a row that both write the last \
+        to arrive wins; merge the two";
+    advises(&(upsert("other", "T", "v") + &upsert("h", "t", "v")), &[merge]);
+    advises(&(upsert("h", "t", "v") + &upsert("other", "t", "v")), &[]);
+    advises(&(upsert("other", "u", "v") + &upsert("h", "t", "v")), &[]);
+    advises(&(upsert("other", "t", "w") + &upsert("h", "t", "v")), &[]);
+}
+
+#[test]
+fn unreachable_states_and_types_that_do_not_meet_their_transitions_are_named() {
+    let machine = |types, from| {
+        format!(
+            "[h]
+            {types}
+            fields = {{ id = '@entity' }}
+            upsert = {{ table = 't', key = 'id' }}
+            states.column = 'state'
+            states.transitions = [
+              {{ on = 'order.made', from = 'none', to = 'open' }},
+              {{ on = 'order.paid', from = {from}, to = 'paid' }},
+            ]"
+        )
+    };
+    advises(&machine("types = 'order.*'", "'open'"), &[]);
+    advises(
+        &machine("", "['open', 'draft']"),
+        &[r#"the state "draft" is unreachable from "none", unless your application sets it"#],
+    );
+    advises(
+        &machine("types = ['order.made', 'order.payd']", "'open'"),
+        &[
+            r#"the type "order.payd" has no transition, so its events are skipped; did you mean "order.paid"?"#,
+            r#"the transition on "order.paid" never fires, because `types` leaves it out"#,
+        ],
+    );
+}

@@ -1,0 +1,18 @@
+//! The decisions, with no database. `scripts/mutants` shows that these tests notice a change to any of them.
+
+mod batch;
+mod rig;
+
+mod advice;
+mod calls;
+mod classify;
+mod convert;
+mod order;
+mod pace;
+mod plan;
+mod reply;
+mod route;
+mod settle;
+mod states;
+mod task;
+mod turns;
