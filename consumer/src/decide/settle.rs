@@ -119,8 +119,10 @@ pub fn to_wake<'a>(program: &Program, plan: &Plan<'a>, decided: &Decided, was_hu
     for (key, line, is_whole) in plan.lines.all() {
         let is_deferred = |job: &usize| decided[*job].as_ref().is_some_and(|(_, it)| it.turn == Turn::Defer);
         let has_moved_on = |job: &usize| plan.jobs[*job].held.is_some() && applied_at(decided, *job).is_some();
+        let has_advanced = |job: &usize| decided[*job].as_ref().is_some_and(|(_, it)| it.advances);
         let is_unfinished = match plan.jobs[line[0]].has_states() {
-            true => was_hurried || !is_whole && line.iter().any(has_moved_on),
+            // Without a move there is nothing new to try, and a slow event that waits would wake itself for ever.
+            true => was_hurried && line.iter().any(has_advanced) || !is_whole && line.iter().any(has_moved_on),
             false => line.iter().any(is_deferred),
         };
         lines.extend(is_unfinished.then_some(key));

@@ -155,6 +155,12 @@ fn a_line_that_a_batch_could_not_finish_is_woken() {
 }
 
 #[test]
+fn a_slow_event_that_waits_again_is_left_to_its_timer() {
+    let ran = Batch::of(&program(ORDERS)).run("a due .placed waits stalls");
+    assert_eq!((&*ran.turns, &*ran.woken), ("a waits", ""));
+}
+
+#[test]
 fn no_event_of_a_state_machine_counts_as_overtaken() {
     let ran = Batch::of(&program(ORDERS)).run("a waiting .paid @1, u unloaded, b .placed @2");
     assert_eq!((&*ran.outcomes, &*ran.overtaken, &*ran.passers), ("b applied, a applied", "", ""));
