@@ -61,3 +61,23 @@ fn unreachable_states_and_types_that_do_not_meet_their_transitions_are_named() {
         ],
     );
 }
+
+#[test]
+fn a_silent_insert_and_what_can_never_match_are_pointed_out() {
+    for (config, warning) in [
+        ("sql = 'INSERT INTO t SELECT a FROM u'", "finds no row"),
+        ("sql = 'INSERT INTO t SELECT 1 WHERE false'", "finds no row"),
+        ("sql = 'INSERT INTO t SELECT 1 ON CONFLICT (a) DO UPDATE SET a = 1 WHERE false'", ""),
+        ("sql = 'INSERT INTO t OVERRIDING USER VALUE VALUES (1) RETURNING a IS DISTINCT FROM b'", ""),
+        ("sql = 'SELECT a FROM u'", ""),
+        ("sql = 'SELECT 1'\ntypes = ['a', '!a']", "a ! in `types`"),
+        ("sql = 'SELECT 1'\ntypes = 'a'\nwhen = { '@type' = 'a' }", ""),
+        ("sql = 'SELECT 1'\ntypes = 'a'\nwhen = { '@type' = 'b' }", "`types` leaves it out"),
+        ("sql = 'SELECT 1'\nwhen = { '@type' = 'a.*' }", "`when` has no *"),
+        ("sql = 'SELECT 1'\nfields.v = '$.a[?@.b==null].c'", "never match a null"),
+        ("sql = 'SELECT 1'\nfields.v = '$.a[?@.b==1].c'", ""),
+    ] {
+        let said = advice("h", &settings(&format!("[h]\n{config}"))).concat();
+        assert!(said.contains(warning) && said.is_empty() == warning.is_empty(), "{config}: {said}");
+    }
+}

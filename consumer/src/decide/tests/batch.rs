@@ -8,6 +8,7 @@
 //! | `done` | Was applied in an earlier batch, so its version is stored and its once key taken |
 //! | `waiting`, `unloaded` | Waits in its line in the first handler, and was or was not loaded |
 //! | `due`, `replayed` | Is the batch's own: one that waits, or a dead letter |
+//! | `discarded`, `redone` | In a forced redo: was never handled; has a once key that an earlier batch has run for |
 //! | `age=N`, `behind=ID` | Has been held for so many seconds; was overtaken in an earlier batch |
 //!
 //! and what its effect does, which otherwise succeeds:
@@ -16,6 +17,7 @@
 //! |---|---|
 //! | `waits`, `waits=N`, `needs=ID` | Waits always, the first N times, or until that event is applied |
 //! | `dies`, `times-out` | Makes a dead letter, or waits apart |
+//! | `idle` | Changes no row |
 //! | `slow`, `stalls` | Spends the batch's budget, or overdraws it |
 
 use std::collections::BTreeMap;
@@ -30,6 +32,7 @@ use crate::decide::{route, settle};
 use crate::model::job::{Held, Job};
 use crate::model::outcome::{Outcome, Tally};
 use crate::model::program::Program;
+use crate::model::redo::{Before, Mode};
 
 #[derive(Clone, Copy)]
 pub struct Batch<'a> {
@@ -37,7 +40,7 @@ pub struct Batch<'a> {
     /// How each of the user's rows reads at first, and how it read when it was peeked at.
     pub row: Option<&'a str>,
     pub peeked: Option<&'a str>,
-    pub redo: bool,
+    pub mode: Mode,
 }
 
 /// Each text is a list.
@@ -107,7 +110,7 @@ impl Log<'_> {
 
 impl<'a> Batch<'a> {
     pub fn of(program: &'a Program) -> Self {
-        Self { program, row: None, peeked: None, redo: false }
+        Self { program, row: None, peeked: None, mode: Mode::Live }
     }
 
     pub fn on_row(self, row: Option<&'a str>) -> Self {
@@ -137,22 +140,31 @@ impl<'a> Batch<'a> {
 
         let (done, mut all) = (jobs(program, &done), jobs(program, &new));
         all.extend(route::retries(program, &due).0);
+        for job in all.iter_mut().filter(|_| matches!(self.mode, Mode::Forced(_))) {
+            let (was_handled, is_once_key_redone) = (!log.says(job.event, "discarded"), log.says(job.event, "redone"));
+            job.before = Some(Before { was_handled, is_once_key_redone, ..Before::default() });
+        }
         let own = all.len();
         all.extend(route::retries(program, &waiting).0);
         let unloaded = Unloaded::from_iter(missing.iter().rev().map(|it| ((it.line.as_deref().unwrap(), 1), it.id)));
-        let plan = Plan::new(&all, own, &unloaded, self.redo);
+        let plan = Plan::new(&all, own, &unloaded, self.mode);
         let stored = |key| done.iter().rfind(|job| job.versioned_entity() == Some(key)).and_then(Job::version);
         let mut progress = plan.begin(
             plan.entities.keys.iter().map(|key| stored(*key)).collect(),
             vec![self.peeked.map(Into::into); plan.rows.keys.len()],
-            plan.once_keys.keys.iter().map(|key| done.iter().all(|job| job.once_key() != Some(*key))).collect(),
+            match self.mode {
+                Mode::Live => {
+                    plan.once_keys.keys.iter().map(|key| done.iter().all(|job| job.once_key() != Some(*key))).collect()
+                }
+                _ => plan.once_keys_not_redone(),
+            },
         );
         let rows = vec![self.row.map(Into::into); plan.rows.keys.len()];
         let (decided, turns) = drive(&plan, &mut progress, &log, rows, window);
 
         let id = |job: &Job| job.event.envelope.id.clone();
         let woken = settle::to_wake(program, &plan, &decided, progress.turns.is_hurried);
-        let (passers, hints) = (settle::passers(&plan, &decided), settle::ties(&program.settings, &all, &decided));
+        let passers = settle::passers(&plan, &decided);
         let mut tallies = BTreeMap::new();
         let settled = settle::settle(&plan, decided, &mut tallies);
         let overdue = settled.iter().filter(|it| matches!(&it.outcome, Outcome::Held(hold) if hold.overdue));
@@ -167,7 +179,7 @@ impl<'a> Batch<'a> {
             ),
             latest: listed(progress.versions.iter().flatten().map(|it| it.event_id.clone())),
             left: listed(all[progress.turns.end..own].iter().map(id)),
-            hints,
+            hints: settle::ties(&program.settings, &settled),
             retry_in: settled.iter().map(|it| it.retry_in).collect(),
             tally: tallies.get(&1).copied().unwrap_or_default(),
         }
@@ -204,6 +216,7 @@ fn drive<'a>(
             tries[job] += usize::from(runs);
             let failure = log.failure(event, tries[job], &applied).filter(|_| runs);
             let decision = failure.clone().map_or(decision, |outcome| Decision::without_effect(job, outcome));
+            let decision = Decision { no_rows: log.says(event, "idle"), ..decision };
             plan.accept(progress, &decision);
             turns.push(format!("{id} {}", what(&decision)));
             if decision.turn != Turn::Rehearse {

@@ -29,6 +29,7 @@ fn a_call_is_stored_with_its_event_its_request_and_its_fields() {
     assert!(row.remove(8).parse::<i64>().is_ok());
     assert_eq!(row[..7], ["7", "1", "shop", "a", "changed", "k", "1970-01-01T00:16:40Z"]);
     assert_eq!(row[7..11], ["k-a%20b/%C3%A9", "PUT", "/p/a%20b%2F%C3%A9", r#"[["content-type","application/json"]]"#]);
+    assert!(row.pop().unwrap().ends_with(r#""data":{"v":"a b/é","w":1.50}}"#));
     assert_eq!(row[11..], [r#"{"w":1.50}"#, r#"{"v":"a b/é","w":1.50}"#]);
 }
 

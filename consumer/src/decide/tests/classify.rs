@@ -26,6 +26,7 @@ fn a_failure_is_held_against_an_event_only_once_nothing_else_can_explain_it() {
         ("57014", "", Circumstances { was_first: true, ..usual }, Finding::WaitsApart),
         ("42601", "permission denied", usual, Finding::DeadIfFit),
         ("42501", "new row violates row-level security policy", usual, Finding::DeadIfFit),
+        ("42501", "permission denied for this tenant", usual, Finding::DeadIfFit),
         ("42501", "permission denied for sequence s", usual, Finding::Nobody),
         ("2D000", "", usual, Finding::Nobody),
         ("42P10", "", usual, Finding::Nobody),

@@ -11,6 +11,7 @@ mod order;
 mod pace;
 mod plan;
 mod reply;
+mod rewrite;
 mod route;
 mod settle;
 mod states;

@@ -9,7 +9,7 @@ use crate::decide::order::{compare, is_tie, number};
 use crate::model::version::Version;
 
 fn version(number: i128, rank: Rank, tie: &str, sequence: Option<i128>, id: &str) -> Version {
-    Version { number, rank, tie: Some(tie.to_owned()), sequence, event_id: id.to_owned(), digest: 0 }
+    Version { number, rank, tie: Some(tie.to_owned()), sequence, stage: None, event_id: id.to_owned(), digest: 0 }
 }
 
 #[test]

@@ -2,9 +2,11 @@
 
 use super::batch::Batch;
 use super::rig::{event, jobs, program};
+use crate::decide::plan::Plan;
 use crate::decide::slots::Slots;
 use crate::model::job::Job;
 use crate::model::program::Program;
+use crate::model::redo::Mode;
 
 fn upsert(keys: &str, more: &str) -> Program {
     program(&format!("[h]\nfields = {{ id = '@entity' }}\nupsert = {{ table = 't', key = 'id', {keys} }}\n{more}"))
@@ -89,9 +91,59 @@ fn a_redo_runs_only_the_upsert_of_events_that_are_not_below_their_entitys_versio
         ("adopt_version = 'at'", "a done @1, a @1", "a writes", "a"),
     ] {
         let program = upsert(keys, "sql = 'SELECT 1'\napply = 'every'");
-        let ran = Batch { redo: true, ..Batch::of(&program) }.run(log);
+        let ran = Batch { mode: Mode::Redo, ..Batch::of(&program) }.run(log);
         assert_eq!((&*ran.turns, &*ran.latest), (turns, latest), "{log}");
     }
+}
+
+#[test]
+fn a_forced_redo_runs_all_again_but_once_for_a_once_key_and_only_for_the_latest() {
+    let sql = |more: &str| program(&format!("[h]\nfields = {{ id = '@entity' }}\nsql = 'SELECT 1'\n{more}"));
+    for (program, log, turns) in [
+        (sql(""), "a, b", "a runs, b runs"),
+        (sql("once_per = 'id'"), "x done, a, b, c /other redone", "a runs, b is skipped, c is skipped"),
+        (sql("apply = 'latest'"), "b done @2, a @1, b @2", "a is stale, b runs"),
+        (sql("apply = 'latest'\nonce_per = 'id'"), "b done @2 redone, b @2", "b is skipped"),
+        (upsert("", ""), "b done @2, a @1, b @2", "a is stale, b writes"),
+        (upsert("", "sql = 'SELECT 1'\napply = 'every'"), "b done @2, a @1, b @2", "a runs, b writes runs"),
+        (upsert("missing = 'wait'", ""), "a @1, b @2 /other discarded", "a updates, b waits"),
+    ] {
+        Batch { mode: Mode::Forced(1), ..Batch::of(&program) }.takes(&[(log, turns)]);
+    }
+}
+
+#[test]
+fn a_forecast_decides_every_job() {
+    let (program, events) = (upsert("", ""), ["a @2", "b @1"].map(event));
+    let jobs = jobs(&program, &events);
+    let plan = Plan::new(&jobs, 2, &Default::default(), Mode::Forecast);
+    let decided = plan.foresee(&plan.begin(vec![None], Vec::new(), Vec::new()));
+    assert_eq!(Vec::from_iter(decided.iter().flatten().map(|(_, it)| it.outcome.name())), ["applied", "stale"]);
+}
+
+#[test]
+fn a_stage_orders_its_own_objects_events_of_one_version() {
+    Batch::of(&upsert("", "")).takes(&[
+        ("a #2, b #1", "a writes, b is stale"),
+        ("a #2, b #1 @1", "a writes, b writes"),
+        ("a #2, b", "a writes, b writes"),
+        ("a #2 .snapshot, b #1 .snapshot", "a writes, b writes"),
+    ]);
+    for (entity, turns) in [
+        ("", "a runs, b is stale"),
+        ("entity = '@entity'", "a runs, b is stale"),
+        ("entity = '@type'", "a runs, b runs"),
+    ] {
+        Batch::of(&program(&format!("[h]\nsql = 'SELECT 1'\napply = 'latest'\n{entity}")))
+            .takes(&[("a #2, b #1", turns)]);
+    }
+}
+
+#[test]
+fn an_overdue_event_is_tried_and_stands_in_nobodys_way_and_an_idle_one_is_counted() {
+    let program = program("[h]\nsql = 'SELECT 1'");
+    Batch::of(&program).takes(&[("a waiting waits age=86400, b waiting, c", "a waits, b runs, c runs")]);
+    assert_eq!(Batch::of(&program).run("a idle, b, c idle").tally.no_rows, 2);
 }
 
 #[test]

@@ -14,7 +14,7 @@ use crate::model::job::{Held, Job, Task};
 use crate::model::machine::Machine;
 use crate::model::outcome::Outcome;
 use crate::model::program::{
-    FollowUp, Handler, Identity, Input, Outbound, Program, Reads, Registration, Statement, Upsert,
+    FollowUp, Handler, Identity, Input, List, Outbound, Program, Reads, Registration, Statement, Upsert,
 };
 use crate::model::sql;
 
@@ -59,9 +59,15 @@ fn handler(id: i32, name: &str, spec: &config::Handler) -> Handler {
     let statement = |fields: Vec<&String>| Statement { op: 0, inputs: fields.into_iter().map(input).collect() };
     let is_shared = |field: &&String| spec.for_each.is_some() && !spec.fields[*field].reads_item();
     let effects = texts(&spec.sql);
+    let rest = |it: &config::Upsert| Vec::from_iter(spec.fields.keys().filter(|field| !it.key.contains(field)));
     let upsert = |it: &config::Upsert| Upsert {
-        key: it.key.iter().map(input).collect(),
-        rest: spec.fields.keys().filter(|field| !it.key.contains(field)).map(input).collect(),
+        key: it.entity_fields().iter().map(input).collect(),
+        rest: rest(it).into_iter().filter(|_| it.parent.is_none()).map(input).collect(),
+        list: it.parent.as_ref().map(|parent| List {
+            prune: statement(parent.iter().collect()),
+            write: statement(spec.fields.keys().collect()),
+            item_key: parent.len()..it.key.len(),
+        }),
         insert: 0,
         update: 0,
         write: 0,
@@ -81,10 +87,11 @@ fn handler(id: i32, name: &str, spec: &config::Handler) -> Handler {
         items: Extractor::new(spec.fields.values().flat_map(Selector::item_paths)),
         upsert: spec.upsert.as_ref().map(upsert),
         skip_if: texts(&spec.skip_if).first().map(|it| statement(it.parameters.iter().collect())),
-        share: (spec.for_each.as_ref())
+        share: (spec.for_each.as_ref().and(spec.sql.as_ref()))
             .map(|_| statement(effects.iter().flat_map(|it| &it.parameters).filter(is_shared).collect())),
         sql: effects.iter().map(|it| statement(it.parameters.iter().filter(|it| !is_shared(it)).collect())).collect(),
         call: spec.call.as_ref().map(|_| Outbound { destination: 7, enqueue: statement(Vec::new()), follow_up }),
+        warnings: Vec::new(),
     }
 }
 
@@ -92,14 +99,15 @@ pub fn at(seconds: u32) -> Time {
     time::parse(&seconds.to_string()).unwrap()
 }
 
-/// An ID and then, each if it is wanted: `.type` (else `changed`), `/entity` (else `k`), `@seconds` (else 0), and a
-/// `{body}` without spaces. A `.snapshot` was fetched, and the word `polled` says that a poll brought the event.
+/// An ID and then, each if it is wanted: `.type` (else `changed`), `/entity` (else `k`), `@seconds` (else 0), `#stage`,
+/// and a `{body}` without spaces. A `.snapshot` was fetched, and the word `polled` says that a poll brought the event.
 pub fn event(text: &str) -> Event {
     let marked = |mark: char| text.split(' ').find_map(|word| word.strip_prefix(mark));
     let (id, event_type) = (text.split(' ').next().unwrap(), marked('.').unwrap_or("changed"));
     let mut envelope = Envelope::new("shop", id.to_owned(), event_type.to_owned(), at(1000));
     envelope.entity = Some(marked('/').unwrap_or("k").to_owned());
     envelope.time = at(marked('@').map_or(0, |it| it.parse().unwrap()));
+    envelope.stage = marked('#').map(|it| it.parse().unwrap());
     if event_type.ends_with("snapshot") {
         (envelope.rank, envelope.via) = (Rank::Snapshot, Via::Fetch);
     } else if text.contains(" polled") {

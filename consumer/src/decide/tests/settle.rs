@@ -130,8 +130,15 @@ fn a_fetch_that_was_given_up_is_asked_for_again_once_its_dead_letter_is_gone() {
     let jobs = route::retries(&program, &held).0;
     let ends =
         jobs.iter().filter(|job| job.held.is_some()).zip([Outcome::Skipped, Outcome::dead(""), Outcome::Skipped]);
-    let settled =
-        Vec::from_iter(ends.map(|(job, outcome)| Settled { job, outcome, overtaken_by: None, retry_in: None }));
+    let settled = Vec::from_iter(ends.map(|(job, outcome)| Settled {
+        job,
+        outcome,
+        overtaken_by: None,
+        tied_with: None,
+        no_rows: false,
+        has_acted: false,
+        retry_in: None,
+    }));
     let hints = settle::fetches_again(&settled, at(9));
     assert_eq!(Vec::from_iter(hints.iter().map(hint)), [("shop.hints", "a", Via::Webhook)]);
     assert_eq!(hints[0].envelope.received_at, at(9));

@@ -2,6 +2,7 @@
 
 use super::batch::Batch;
 use super::rig::program;
+use crate::model::redo::Mode;
 
 const ORDERS: &str = "[h]
     fields = { id = '@entity' }
@@ -169,7 +170,7 @@ fn no_event_of_a_state_machine_counts_as_overtaken() {
 #[test]
 fn a_redo_writes_the_columns_of_the_last_move_and_leaves_the_state() {
     let program = program(ORDERS);
-    Batch { redo: true, ..Batch::of(&program) }.takes(&[
+    Batch { mode: Mode::Redo, ..Batch::of(&program) }.takes(&[
         ("b done .paid @2, a .placed @1, c .shipped @3", "a is stale, c is stale"),
         ("a .placed", "a is stale"),
         ("b done .paid @2, b .paid @2", "b updates"),

@@ -143,3 +143,23 @@ fn an_event_that_lacks_a_value_is_dead_and_says_which() {
         assert_eq!(task(&program(config), &event(&format!("a {body}"))).err(), Some(format!("dead: {why}")));
     }
 }
+
+#[test]
+fn a_parents_rows_are_pruned_and_written_and_its_items_count_in_a_tie() {
+    let program = program(
+        "[h]
+        for_each = '$.items[*]'
+        fields = { id = '@entity', code = 'item:$.code', n = 'item:$.n' }
+        upsert = { table = 't', key = ['id', 'code'], parent = 'id', delete_on = 'gone' }
+        sql = 'SELECT :n'
+        apply = 'every'",
+    );
+    let with = |second: &str| event(&format!(r#"a {{"items":[{{"code":"A","n":1}},{second}]}}"#));
+    let events = [with(r#"{"code":"b","n":2}"#), with(r#"{"code":"b","n":3}"#), event("a .gone")];
+    let [first, other, deletion] = events.each_ref().map(|event| task(&program, event).unwrap());
+    assert_eq!(Vec::from_iter(first.items.iter().map(|it| texts(&it.arguments))), ["k 2 A b", "k A 1", "k b 2"]);
+    assert_eq!((first.effects.len(), deletion.items.len(), deletion.effects.len()), (3, 0, 0));
+    assert_ne!(first.version.unwrap().digest, other.version.unwrap().digest);
+    let twice = task(&program, &with(r#"{"code":"a","n":2}"#)).err().unwrap();
+    assert_eq!(twice, "dead: for_each: two items have the same key, in item 2");
+}

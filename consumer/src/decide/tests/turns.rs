@@ -116,7 +116,10 @@ fn an_overdrawn_batch_begins_no_more_waiting_events_and_lets_none_be_passed() {
 #[test]
 fn the_first_of_every_line_is_loaded_before_any_second_up_to_2000_events_and_32_mib() {
     let load = |waiters: &[(i64, usize, usize)], each_max| {
-        to_load(&Vec::from_iter(waiters.iter().map(|&(id, line, bytes)| Waiter { id, line, bytes })), each_max)
+        to_load(
+            &Vec::from_iter(waiters.iter().map(|&(id, line, bytes)| Waiter { id, line, bytes, is_overdue: false })),
+            each_max,
+        )
     };
     let two_lines = [(4, 0, 1), (5, 0, 1), (6, 0, 1), (2, 1, 1), (9, 1, 1)];
     assert_eq!(load(&two_lines, 3), [2, 4, 5, 9, 6]);
