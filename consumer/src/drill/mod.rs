@@ -2,37 +2,39 @@
 //! the end states compared. It writes to no live database and no topic.
 
 mod compare;
+mod delivery;
 mod explain;
 mod history;
 mod order;
+mod report;
 mod scratch;
 mod tables;
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::Ordering;
 
-use hookonce_database::Link;
 use hookonce_schemas::config::{Consumer, Mistakes};
 use hookonce_schemas::names::suggest;
 use hookonce_schemas::time::Time;
-use serde::Serialize;
 use sqlx::PgConnection;
 use sqlx::postgres::PgConnectOptions;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 pub use compare::{Difference, RowPair};
+pub use delivery::Meter;
 pub use history::{History, Recorder};
+pub use report::{Idle, Report, Run};
 pub use tables::LeftOut;
 
 use crate::effects::migrate::{self, Migration};
 use crate::engine::{Engine, Role};
 use crate::error::Fault;
 use crate::model::outcome::Tally;
-use crate::model::program::{Program, UNREADABLE};
+use crate::model::program::UNREADABLE;
 use crate::store::{self, dead_letters, migrations};
+use delivery::{Finished, deliver, spool_fault};
 use order::Order;
 use scratch::Scratch;
 use tables::Table;
@@ -53,47 +55,6 @@ pub struct Options {
     pub ignored: Vec<String>,
     /// Those of `ignored` that no other database has, and that are mistakes unless this one does.
     pub must_exist: Vec<String>,
-}
-
-/// Deliveries done and to do, for a progress bar.
-#[derive(Debug, Default)]
-pub struct Meter {
-    pub done: AtomicU64,
-    pub total: AtomicU64,
-}
-
-/// On the consumers that share one database.
-#[derive(Debug, Default, Serialize)]
-pub struct Report {
-    pub consumers: Vec<String>,
-    /// By `consumer.handler`, for each order that was run.
-    pub runs: Vec<Run>,
-    pub tables: Vec<String>,
-    pub left_out: Vec<LeftOut>,
-    pub differences: Vec<Difference>,
-    /// Handlers that matched events and applied none.
-    pub idle_handlers: Vec<Idle>,
-    /// Those of `Options::ignored` that this database does not have.
-    #[serde(skip)]
-    pub unknown: Vec<String>,
-}
-
-#[derive(Debug, Serialize)]
-pub struct Run {
-    pub order: &'static str,
-    pub handlers: BTreeMap<String, Tally>,
-}
-
-#[derive(Debug, Serialize)]
-pub struct Idle {
-    pub handler: String,
-    pub example_error: Option<String>,
-}
-
-impl Report {
-    pub fn passed(&self) -> bool {
-        self.differences.is_empty() && self.idle_handlers.is_empty()
-    }
 }
 
 /// `consumers` share one database. Whatever happens, the scratch databases are dropped.
@@ -132,20 +93,6 @@ struct Drill<'o> {
     unknown: Vec<String>,
     /// The columns that differ between two runs in the same order.
     random: Vec<String>,
-}
-
-/// A scratch database that has had the whole history.
-struct Finished {
-    order: Order,
-    database: PgConnectOptions,
-    engines: Vec<Engine>,
-    handlers: BTreeMap<String, Tally>,
-}
-
-impl Finished {
-    fn programs(&self) -> Vec<&Program> {
-        self.engines.iter().filter_map(Engine::program).map(|it| &**it).collect()
-    }
 }
 
 impl Drill<'_> {
@@ -318,56 +265,6 @@ impl Drill<'_> {
     }
 }
 
-async fn deliver(
-    mut engines: Vec<Engine>,
-    database: PgConnectOptions,
-    history: Arc<History>,
-    order: Order,
-    meter: Arc<Meter>,
-) -> Result<Finished, Fault> {
-    for engine in &mut engines {
-        engine.prepare().await.map_err(|fault| match fault {
-            Fault::Unfit(why) => Fault::Outage(format!("in the scratch database: {why}; if the migrations do not make all that the handlers use, add --live-schema")),
-            other => other,
-        })?;
-    }
-    let mut chunks = history.read_ahead(order, engines[0].batch_size());
-    while let Some(events) = chunks.recv().await.transpose().map_err(spool_fault)? {
-        for engine in &mut engines {
-            engine.apply_all(&events, None, false).await?;
-        }
-        meter.done.fetch_add(events.len() as u64, Ordering::Relaxed);
-    }
-    let mut link = scratch::link(&database);
-    while try_all_waiting(&mut engines, &mut link).await? {}
-    let mut handlers: BTreeMap<_, _> = (engines.iter())
-        .flat_map(|engine| engine.handler_names().map(|name| (format!("{}.{name}", engine.name()), Tally::default())))
-        .collect();
-    handlers.extend(link.ask(store::counts::totals).await?);
-    Ok(Finished { order, database, engines, handlers })
-}
-
-/// Whether that got any of them further.
-async fn try_all_waiting(engines: &mut [Engine], link: &mut Link) -> Result<bool, Fault> {
-    link.ask(dead_letters::wake_all).await?;
-    let mut further = false;
-    for engine in engines {
-        while link.ask(async |db| dead_letters::any_woken(db, engine.name()).await).await? {
-            let committed = match engine.retry().await?.committed {
-                None => engine.retry_apart().await?,
-                in_line => in_line,
-            };
-            let Some(committed) = committed else { break };
-            further |= committed.tallies.values().any(|tally| tally.applied > 0);
-        }
-    }
-    Ok(further)
-}
-
 async fn now(db: &mut PgConnection) -> sqlx::Result<Time> {
     sqlx::query_scalar("SELECT clock_timestamp()").fetch_one(db).await
-}
-
-fn spool_fault(error: std::io::Error) -> Fault {
-    Fault::Outage(format!("cannot read the drill's temporary file: {error}"))
 }
