@@ -30,8 +30,10 @@ LATERAL (
 CREATE TABLE hookonce.redos (
     id             bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     handler        int NOT NULL,
-    -- A hash of its event IDs, of which one by time has none.
+    -- A hash of its event IDs and its flags. Its window is no part of that, since an age such as 24h moves.
     selection      text NOT NULL,
+    since          timestamptz,
+    until          timestamptz,
     -- What was handled later has met the mended handler already.
     handled_before timestamptz NOT NULL,
     -- New keys for calls are made from it.

@@ -38,6 +38,9 @@ pub struct Arguments {
     /// Send again, under a new key, the calls that were sent
     #[arg(long, requires = "force")]
     new_key: bool,
+    /// Give up a forced redo that has not ended, and begin anew
+    #[arg(long, requires = "force")]
+    restart: bool,
     /// Do not ask on a terminal
     #[arg(long, short)]
     yes: bool,
@@ -63,6 +66,7 @@ impl Arguments {
             events: self.events,
             no_rows: self.no_rows,
             new_key: self.new_key,
+            restart: self.restart,
             handled_before: None,
             dry_run: self.dry_run || self.force,
         };
@@ -103,7 +107,7 @@ fn foretell(forecast: &Forecast, replay: &Replay) -> Vec<String> {
     let (handler, events) = (replay.handler.as_deref().unwrap_or_default(), print::count(forecast.events, "event"));
     let resumed = forecast.resumes.then(|| {
         format!(
-            "This goes on with the redo of {} that did not end, and leaves out what that has done.",
+            "This goes on with the redo of {} that did not end, and leaves out what that has done; --restart begins anew.",
             print::time(forecast.handled_before)
         )
     });

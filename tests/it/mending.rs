@@ -75,6 +75,8 @@ async fn a_wrong_sql_handler_is_mended_and_run_again_once_for_each_once_key() {
     assert_eq!(rig.db.rows(CREDITS).await, ["ann|in1|10", "ann|in2|20"]);
     assert_eq!(counts(&rig, ["applied", "skipped"]).await, [2, 1]);
     rig.cli("dlq history").await.expect(0, &["redo --force", "--handler grant"]);
+    // The effect of its invoice was another event's.
+    force(&rig, "--event e2").await.expect(0, &["ran again for 0 events"]);
     force(&rig, "--event e3 nothing --dry-run").await.expect(1, &["for 1 event,", "the log has no event nothing"]);
 }
 
@@ -109,12 +111,29 @@ async fn it_takes_held_and_discarded_events_and_none_without_a_ledger_row() {
     force(&rig, "--since start").await.expect(1, &["e1 was not redone", "tries the failed events again"]);
     assert_eq!(rig.held().await, ["e2|grant|dead"]);
 
+    // No other redo ends it, or takes its place unasked.
+    force(&rig, "--since start --no-rows").await.expect(0, &["ran again for 0 events"]);
+    force(&rig, "--since 1h").await.expect(1, &["with --since start has not ended", "--restart"]);
+    force(&rig, "--since 1h --restart --dry-run").await.expect(0, &["for 3 events, of which 1 had"]);
     rig.handlers(&GRANT.replace(":amount", "abs(:amount::int)"));
     force(&rig, "--since start").await.expect(0, &["This goes on with", "ran again for 2 events"]);
     assert_eq!(rig.db.rows(CREDITS).await, ["ann|in1|1", "ann|in2|2", "ann|in3|3", "ann|in3|3"]);
     let _consumer = rig.start("consume").await;
     deliver(&url, &[paid("e5", "in1", "ann", 1)], 1).await;
     assert_eq!(counts(&rig, ["applied", "skipped", "dead", "discarded"]).await, [4, 1, 0, 0]);
+}
+
+#[tokio::test]
+async fn a_redo_that_stays_open_can_be_given_up_and_a_discarded_event_spends_no_key_twice() {
+    let rig = Rig::new(SCHEMA, GRANT).await;
+    let _run =
+        receive(&rig, &[paid("e1", "in1", "ann", -1), paid("e2", "in1", "ann", 1), paid("e3", "in2", "ann", -2)]).await;
+    rig.cli("dlq discard e1").await.expect(0, &[]);
+    force(&rig, "--event e1").await.expect(0, &["ran again for 0 events"]);
+    for (more, count) in [("", "2"), ("", "2"), (" --restart", "3")] {
+        force(&rig, &format!("--since start{more}")).await.expect(1, &["e3 was not redone"]);
+        assert_eq!(rig.db.rows("SELECT count(*) FROM credits").await, [count]);
+    }
 }
 
 #[tokio::test]

@@ -40,6 +40,9 @@ pub struct Replay {
     /// With `force`: a call that was sent goes again, under a new key.
     #[serde(default)]
     pub new_key: bool,
+    /// With `force`: gives up a redo that has not ended, where it would go on with it.
+    #[serde(default)]
+    pub restart: bool,
     /// With `force`: leaves out the events that were handled since, as a dry run's `forecast` gives it. Default: now.
     pub handled_before: Option<Time>,
     #[serde(default)]
@@ -69,9 +72,9 @@ impl Admin {
     pub(super) async fn replay(&self, replay: &Replay, caller: Caller<'_>) -> Result<Replayed> {
         let team = self.teams(std::slice::from_ref(&replay.consumer))?[0];
         let sources = team.sources_to_replay(replay)?;
-        let mut scan = self
-            .scan(&sources, Window { since: replay.since.map_or(Since::Start, Since::Time), until: replay.until })
-            .await?;
+        let window =
+            |(since, until): (Option<Time>, _)| Window { since: since.map_or(Since::Start, Since::Time), until };
+        let mut scan = self.scan(&sources, window((replay.since, replay.until))).await?;
         let mut engine = Engine::new(team.name, team.settings, Role::Guest)?;
         let mut replayed = Replayed { handlers_differ: team.handlers_differ().await?, ..Replayed::default() };
         let wanted = BTreeSet::from_iter(replay.events.iter().map(|id| bounded(id).into_owned()));
@@ -80,6 +83,9 @@ impl Admin {
             None if replay.dry_run => engine.check().await.map(|_| None)?,
             None => engine.prepare().await.map(|()| None)?,
         };
+        if let Some(forcing) = forcing.as_ref().filter(|it| it.forecast.resumes) {
+            scan = self.scan(&sources, window(forcing.window())).await?;
+        }
         if !replay.dry_run {
             // Before the work, so that one that is cut short is on record too.
             team.record_replay(replay, scan.size, caller.actor).await?;
@@ -126,6 +132,9 @@ impl Replay {
         Some(Forced {
             handler: self.handler.clone().filter(|_| self.force)?,
             event_ids: event_ids.iter().cloned().collect(),
+            since: self.since,
+            until: self.until,
+            restarts: self.restart,
             only_no_rows: self.no_rows,
             new_key: self.new_key,
             handled_before: self.handled_before,
@@ -136,8 +145,8 @@ impl Replay {
 impl Team<'_> {
     fn sources_to_replay(self, replay: &Replay) -> Result<Vec<String>, WrongCall> {
         let handlers = &self.settings.handlers;
-        if replay.force && !replay.redo || (replay.no_rows || replay.new_key) && !replay.force {
-            return Err(WrongCall("force needs redo, and no_rows and new_key need force".to_owned()));
+        if replay.force && !replay.redo || (replay.no_rows || replay.new_key || replay.restart) && !replay.force {
+            return Err(WrongCall("force needs redo, and no_rows, new_key and restart need force".to_owned()));
         }
         let Some(name) = &replay.handler else {
             return if replay.redo {

@@ -231,6 +231,7 @@ impl<'a> Plan<'a> {
             && (self.jobs[job].event.envelope.rank != Rank::Snapshot || spec.acts_on_snapshots())
             && (is_latest || spec.apply != Some(Apply::Latest))
             && self.once_keys.of_job[job].is_none_or(|once_key| progress.once_keys_free[once_key])
+            && !self.jobs[job].before.is_some_and(|it| it.is_once_key_anothers)
     }
 
     /// Passes if it is the event's turn. Notes in the decision what that rests on.
@@ -269,7 +270,9 @@ impl<'a> Plan<'a> {
             let last = self.entities.of_job[job].and_then(|entity| progress.versions[entity]);
             decision.advances = task.version.as_ref().is_some_and(|own| !is_superseded(own, last, task));
         }
-        decision.acts = self.acts(progress, job, task, decision.advances);
+        // Each move of a state machine was the latest in its time, and had an effect of its own.
+        let has_moved = task.handler.machine.is_some() && self.jobs[job].before.is_some_and(|it| it.was_applied);
+        decision.acts = self.acts(progress, job, task, decision.advances || has_moved);
         decision.outcome = match (decision.acts || decision.write.is_some(), &task.version) {
             (true, _) => Outcome::Applied,
             (_, Some(_)) if !decision.advances => Outcome::Stale,

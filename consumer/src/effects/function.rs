@@ -87,6 +87,7 @@ fn definition(name: &str, tag: &str, body: &str) -> String {
             OUT hk_is_paused boolean, OUT hk_no_rows int[],
             OUT hk_seen text[], OUT hk_sqlstate text, OUT hk_message text, OUT hk_detail text, OUT hk_constraint text)
         LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $hk{tag}$
+        #variable_conflict use_column
         DECLARE hk_used int := 0; hk_shared int; hk_step int := 1; hk_count bigint; hk_row record; hk_text text;
             hk_until timestamptz := clock_timestamp() + interval '1s';
         BEGIN\n{body}\nEND $hk{tag}$"

@@ -137,12 +137,7 @@ impl Engine {
         self.prepare().await?;
         let handler = self.program().and_then(|it| it.handlers.iter().find(|it| it.name == asked.handler));
         let id = handler.ok_or_else(|| Fault::Outage(format!("there is no handler {}", asked.handler)))?.identity.id;
-        let found = self.link.ask(async |db| redos::find(db, id, &asked).await).await?;
-        let mut forcing = Forcing::new(asked, found, is_forecast);
-        if !is_forecast {
-            forcing.run = self.link.ask(async |db| redos::begin(db, id, &forcing.asked).await).await?;
-        }
-        Ok(forcing)
+        self.link.transact("", async |db| Forcing::begin(db, id, asked, is_forecast).await).await
     }
 
     pub async fn force(&mut self, forcing: &mut Forcing, mut events: &[Event]) -> Result<Committed, Fault> {

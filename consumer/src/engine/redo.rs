@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use hookonce_schemas::envelope::Event;
+use hookonce_schemas::time::{self, Time};
 use sqlx::PgConnection;
 
 use super::batch::{self, Batch, Context};
@@ -35,10 +36,32 @@ pub struct Forcing {
 }
 
 impl Forcing {
-    pub(super) fn new(asked: Forced, run: Run, is_forecast: bool) -> Self {
-        let forecast =
-            Forecast { resumes: run.id.is_some(), handled_before: run.handled_before, ..Forecast::default() };
-        Self { asked, run, is_forecast, foreseen: HashSet::new(), forecast }
+    pub(super) async fn begin(
+        db: &mut PgConnection,
+        handler: i32,
+        asked: Forced,
+        is_forecast: bool,
+    ) -> Result<Self, Fault> {
+        let (mut open, new) = (redos::find(db, handler, &asked).await?, redos::draft(db, &asked).await?);
+        if let Some(id) = open.take_if(|_| asked.restarts).and_then(|it| it.id).filter(|_| !is_forecast) {
+            redos::end(db, id).await?;
+        }
+        if let Some(open) = open.as_ref().filter(|open| !has_same_start(open, asked.since)) {
+            return Err(Fault::Outage(format!(
+                "a forced redo of {} with --since {} has not ended; give that --since to go on with it, or --restart to give it up",
+                asked.handler,
+                open.since.map_or("start".to_owned(), time::format)
+            )));
+        }
+        let (resumes, run) = (open.is_some(), open.unwrap_or(new));
+        let run = if is_forecast { run } else { redos::begin(db, handler, &asked, &run).await? };
+        let forecast = Forecast { resumes, handled_before: run.handled_before, ..Forecast::default() };
+        Ok(Self { asked, run, is_forecast, foreseen: HashSet::new(), forecast })
+    }
+
+    /// Its `since` and `until`, as they were when it began.
+    pub fn window(&self) -> (Option<Time>, Option<Time>) {
+        (self.run.since, self.run.until)
     }
 
     pub(super) fn absorb(&mut self, committed: &mut Committed) {
@@ -49,6 +72,12 @@ impl Forcing {
             self.forecast.calls_sent += u64::from(before.was_sent);
         }
     }
+}
+
+/// The same time or, as with `--since 24h` typed twice, about the same age.
+fn has_same_start(open: &Run, since: Option<Time>) -> bool {
+    let drift = |(then, now): (Time, Time)| (open.handled_before - then) - (time::now() - now);
+    open.since == since || open.since.zip(since).is_some_and(|both| drift(both).num_minutes().abs() < 10)
 }
 
 pub async fn force(

@@ -22,6 +22,10 @@ pub struct Forced {
     pub handler: String,
     /// Without any, it takes all the events that it is given.
     pub event_ids: Vec<String>,
+    pub since: Option<Time>,
+    pub until: Option<Time>,
+    /// Gives up a run that has not ended, where it would go on with it.
+    pub restarts: bool,
     pub only_no_rows: bool,
     pub new_key: bool,
     /// Default: when it begins.
@@ -29,12 +33,15 @@ pub struct Forced {
 }
 
 /// What had become of an event before a forced redo.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, sqlx::FromRow)]
 pub struct Before {
     /// It is neither held nor discarded.
     pub was_handled: bool,
-    /// It changed a row or may have, or another event with its once key did.
+    pub was_applied: bool,
+    /// It changed a row, or may have.
     pub had_effect: bool,
+    /// Another event has had the effect of its once key, and only that one can have it again.
+    pub is_once_key_anothers: bool,
     /// Its call has reached the receiver, or may have.
     pub was_sent: bool,
     /// This redo has run for its once key already.

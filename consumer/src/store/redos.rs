@@ -15,15 +15,16 @@ use crate::model::redo::{Before, Forced};
 pub struct Run {
     /// `None` if it has not begun.
     pub id: Option<i64>,
+    pub since: Option<Time>,
+    pub until: Option<Time>,
     pub handled_before: Time,
 }
 
-/// Those by time are all one, since an age such as 24h is another time when the command is given again.
 fn selection(forced: &Forced) -> String {
     let mut ids = forced.event_ids.clone();
     ids.sort();
     ids.dedup();
-    sha256_hex(ids.join("\n"))
+    sha256_hex(format!("{} {}", forced.only_no_rows, ids.join("\n")))
 }
 
 /// Whether the schema has them yet.
@@ -31,19 +32,26 @@ pub async fn exist(db: &mut PgConnection) -> sqlx::Result<bool> {
     hookonce_database::has_table(db, "redos").await
 }
 
-/// The run of this selection that has not ended, or what a new one would be.
-pub async fn find(db: &mut PgConnection, handler: i32, forced: &Forced) -> sqlx::Result<Run> {
-    let query = "
-        SELECT id, coalesce(handled_before, $3, now()) AS handled_before
-        FROM (SELECT) always LEFT JOIN hookonce.redos ON (handler, selection) = ($1, $2)";
-    sqlx::query_as(query).bind(handler).bind(selection(forced)).bind(forced.handled_before).fetch_one(db).await
+/// The run of this selection that has not ended.
+pub async fn find(db: &mut PgConnection, handler: i32, forced: &Forced) -> sqlx::Result<Option<Run>> {
+    let query = sqlx::query_as("SELECT * FROM hookonce.redos WHERE (handler, selection) = ($1, $2)");
+    query.bind(handler).bind(selection(forced)).fetch_optional(db).await
 }
 
-pub async fn begin(db: &mut PgConnection, handler: i32, forced: &Forced) -> sqlx::Result<Run> {
+/// What a new run would be.
+pub async fn draft(db: &mut PgConnection, forced: &Forced) -> sqlx::Result<Run> {
+    let handled_before =
+        sqlx::query_scalar("SELECT coalesce($1, now())").bind(forced.handled_before).fetch_one(db).await?;
+    Ok(Run { id: None, since: forced.since, until: forced.until, handled_before })
+}
+
+/// If another process has just begun the same, gives that run.
+pub async fn begin(db: &mut PgConnection, handler: i32, forced: &Forced, run: &Run) -> sqlx::Result<Run> {
     let query = "
-        INSERT INTO hookonce.redos (handler, selection, handled_before) VALUES ($1, $2, coalesce($3, now()))
-        ON CONFLICT (handler, selection) DO UPDATE SET handler = $1 RETURNING id, handled_before";
-    sqlx::query_as(query).bind(handler).bind(selection(forced)).bind(forced.handled_before).fetch_one(db).await
+        INSERT INTO hookonce.redos (handler, selection, since, until, handled_before) VALUES ($1, $2, $3, $4, $5)
+        ON CONFLICT (handler, selection) DO UPDATE SET handler = $1 RETURNING *";
+    let query = sqlx::query_as(query).bind(handler).bind(selection(forced)).bind(run.since).bind(run.until);
+    query.bind(run.handled_before).fetch_one(db).await
 }
 
 /// Makes this transaction a part of the run, one at a time. Gives false if the run has ended.
@@ -65,6 +73,13 @@ pub fn marks(job: &Job<'_>) -> (String, Option<String>) {
     (of_event, job.once_key().map(|(key, _)| format!("once {key}")))
 }
 
+#[derive(FromRow)]
+struct Found {
+    is_taken: bool,
+    #[sqlx(flatten)]
+    before: Before,
+}
+
 /// Keeps the jobs that the run takes, each with what came before, and locks those that are held. `foreseen` are marks
 /// beside the stored ones.
 pub async fn choose(
@@ -79,19 +94,22 @@ pub async fn choose(
     let lock = "SELECT FROM hookonce.held WHERE event_id = ANY($1) AND handler = $2 ORDER BY id FOR UPDATE";
     sqlx::query(lock).bind(&ids).bind(handler).execute(&mut *db).await?;
     let query = "
-        SELECT coalesce(decided_at < $8 AND (NOT $9 OR ledger.no_rows AND (claims.key IS NULL OR claims.no_rows)), false)
-                   AND NOT EXISTS (SELECT FROM hookonce.redone WHERE (redo, mark) = ($7, event_mark)),
-               coalesce(outcome IN ('applied', 'stale', 'skipped'), false),
-               coalesce(outcome = 'applied' AND ledger.no_rows IS NULL, false) OR claims.key IS NOT NULL AND claims.no_rows IS NULL,
+        SELECT coalesce(decided_at < $8 AND (NOT $9 OR ledger.no_rows AND NOT is_spent), false)
+                   AND NOT EXISTS (SELECT FROM hookonce.redone WHERE (redo, mark) = ($7, event_mark)) AS is_taken,
+               coalesce(outcome IN ('applied', 'stale', 'skipped'), false) AS was_handled,
+               coalesce(outcome = 'applied', false) AS was_applied, had_effect, is_spent AND NOT had_effect AS is_once_key_anothers,
                EXISTS (
                    SELECT FROM hookonce.calls LEFT JOIN hookonce.outbox USING (id)
-                   WHERE (event_id, handler, source) = (asked.event_id, $6, asked.source) AND (calls.status IS NOT NULL OR key_expires_at IS NOT NULL)),
-               EXISTS (SELECT FROM hookonce.redone WHERE (redo, mark) = ($7, once_mark))
+                   WHERE (event_id, handler, source) = (asked.event_id, $6, asked.source) AND (calls.status IS NOT NULL OR key_expires_at IS NOT NULL)) AS was_sent,
+               EXISTS (SELECT FROM hookonce.redone WHERE (redo, mark) = ($7, once_mark)) AS is_once_key_redone
         FROM unnest($1::text[], $2::text[], $3::text[], $4::text[], $5::text[]) WITH ORDINALITY AS asked (event_id, source, once_key, event_mark, once_mark, place)
         LEFT JOIN hookonce.ledger ON (ledger.event_id, ledger.handler, ledger.source) = (asked.event_id, $6, asked.source)
-        LEFT JOIN hookonce.claims ON (key, scope, consumer) = (once_key, $10, $11)
+        LEFT JOIN hookonce.claims ON (key, scope, consumer) = (once_key, $10, $11),
+        LATERAL (
+            SELECT coalesce(outcome = 'applied' AND ledger.no_rows IS NULL, false) AS had_effect,
+                   claims.key IS NOT NULL AND claims.no_rows IS NULL AS is_spent) facts
         ORDER BY place";
-    let found: Vec<(bool, bool, bool, bool, bool)> = sqlx::query_as(query)
+    let found: Vec<Found> = sqlx::query_as(query)
         .bind(&ids)
         .bind(column(jobs, |job| &*job.scope))
         .bind(column(jobs, |job| job.once_key().map(|(key, _)| key)))
@@ -106,16 +124,9 @@ pub async fn choose(
         .fetch_all(db)
         .await?;
     let mut seen = HashSet::new();
-    for ((job, (event, once_key)), (is_taken, was_handled, had_effect, was_sent, is_redone)) in
-        jobs.iter_mut().zip(&marks).zip(found)
-    {
-        let is_once_key_redone = is_redone || once_key.as_ref().is_some_and(|mark| foreseen.contains(mark));
-        job.before = (is_taken && !foreseen.contains(event) && seen.insert(event)).then_some(Before {
-            was_handled,
-            had_effect,
-            was_sent,
-            is_once_key_redone,
-        });
+    for ((job, (event, once_key)), Found { is_taken, mut before }) in jobs.iter_mut().zip(&marks).zip(found) {
+        before.is_once_key_redone |= once_key.as_ref().is_some_and(|mark| foreseen.contains(mark));
+        job.before = (is_taken && !foreseen.contains(event) && seen.insert(event)).then_some(before);
     }
     jobs.retain(|job| job.before.is_some());
     Ok(())

@@ -62,7 +62,7 @@ async fn an_expression_sees_the_rows_before_it_and_a_column_may_have_both_kinds(
     let handler = r#"
         [h]
         fields = { id = "@entity", amount = "$.amount" }
-        upsert = { table = "t", key = "id", on_insert = { place = "SELECT count(*) FROM t", writes = "1" }, set = { writes = "SELECT writes + 1 FROM t WHERE id = :id", price = ":amount", note = "nullif(:amount, '1')" } }"#;
+        upsert = { table = "t", key = "id", on_insert = { place = "SELECT count(found) FROM t, (SELECT 1 AS found) it", writes = "1" }, set = { writes = "SELECT writes + 1 FROM t WHERE id = :id", price = ":amount", note = "nullif(:amount, '1')" } }"#;
     let schema = "CREATE TABLE t (id text PRIMARY KEY, place int, writes int NOT NULL, price numeric(5, 2), note text)";
     let mut lab = Lab::new(schema, handler).await;
     let priced =

@@ -9,6 +9,7 @@
 //! | `waiting`, `unloaded` | Waits in its line in the first handler, and was or was not loaded |
 //! | `due`, `replayed` | Is the batch's own: one that waits, or a dead letter |
 //! | `discarded`, `redone` | In a forced redo: was never handled; has a once key that an earlier batch has run for |
+//! | `applied`, `second` | Likewise: was applied; has a once key that another event spent |
 //! | `age=N`, `behind=ID` | Has been held for so many seconds; was overtaken in an earlier batch |
 //!
 //! and what its effect does, which otherwise succeeds:
@@ -142,7 +143,13 @@ impl<'a> Batch<'a> {
         all.extend(route::retries(program, &due).0);
         for job in all.iter_mut().filter(|_| matches!(self.mode, Mode::Forced(_))) {
             let (was_handled, is_once_key_redone) = (!log.says(job.event, "discarded"), log.says(job.event, "redone"));
-            job.before = Some(Before { was_handled, is_once_key_redone, ..Before::default() });
+            job.before = Some(Before {
+                was_handled,
+                is_once_key_redone,
+                was_applied: log.says(job.event, "applied"),
+                is_once_key_anothers: log.says(job.event, "second"),
+                ..Before::default()
+            });
         }
         let own = all.len();
         all.extend(route::retries(program, &waiting).0);

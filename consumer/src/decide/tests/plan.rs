@@ -99,10 +99,17 @@ fn a_redo_runs_only_the_upsert_of_events_that_are_not_below_their_entitys_versio
 #[test]
 fn a_forced_redo_runs_all_again_but_once_for_a_once_key_and_only_for_the_latest() {
     let sql = |more: &str| program(&format!("[h]\nfields = {{ id = '@entity' }}\nsql = 'SELECT 1'\n{more}"));
+    let states = "states = { column = 's', transitions = [{ on = 'changed', from = 'none', to = 'x' }] }";
     for (program, log, turns) in [
         (sql(""), "a, b", "a runs, b runs"),
         (sql("once_per = 'id'"), "x done, a, b, c /other redone", "a runs, b is skipped, c is skipped"),
-        (sql("apply = 'latest'"), "b done @2, a @1, b @2", "a is stale, b runs"),
+        (sql("once_per = 'id'"), "a second, b", "a is skipped, b runs"),
+        (sql("apply = 'latest'"), "b done @2, a @1 applied, b @2", "a is stale, b runs"),
+        (
+            upsert("", &format!("sql = 'SELECT 1'\napply = 'latest'\n{states}")),
+            "c done @3, a @1 applied, b @2, c @3",
+            "a runs, b is stale, c updates runs",
+        ),
         (sql("apply = 'latest'\nonce_per = 'id'"), "b done @2 redone, b @2", "b is skipped"),
         (upsert("", ""), "b done @2, a @1, b @2", "a is stale, b writes"),
         (upsert("", "sql = 'SELECT 1'\napply = 'every'"), "b done @2, a @1, b @2", "a runs, b writes runs"),
