@@ -111,6 +111,7 @@ fn for_each_takes_up_to_100_000_items_and_128_mib() {
     for (program, bytes, items, last, fits) in [
         (&bare, 0, 100_000, 0, true),
         (&bare, 0, 100_001, 0, false),
+        (&valued, 131_000, 1024, 10, true),
         (&valued, 131_071, 1024, 9, true),
         (&valued, 131_071, 1024, 10, false),
     ] {
