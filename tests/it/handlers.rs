@@ -286,7 +286,9 @@ async fn a_renamed_consumer_does_not_start() {
     let mut lab = Lab::new(EFFECTS, APPEND).await;
     lab.apply(&numbered([1])).await;
     let start = async |handlers: &str| {
-        Engine::new("other", &lab::settings(&lab.db, handlers), Role::Live).unwrap().prepare().await
+        let mut settings = lab::settings(&lab.db, handlers);
+        settings.neighbours = vec!["other".to_owned()];
+        Engine::new("other", &settings, Role::Live).unwrap().prepare().await
     };
     assert!(start(APPEND).await.unwrap_err().to_string().contains("has the very handlers of \"team\""));
     start(&APPEND.replace("[append]", "[record]")).await.unwrap();
