@@ -21,9 +21,11 @@ pub const HALT: &str = "hk_stopped_at := hk_step; RETURN;";
 /// For an op's code, right after a statement.
 pub const NOTE_NO_ROWS: &str = "IF NOT FOUND THEN hk_no_rows := array_append(hk_no_rows, hk_step); END IF;";
 
-/// A call ends between two jobs once it has taken a second, so that the batch can keep to its time.
-const PAUSE: &str = "IF hk_job_starts[hk_index] = hk_index AND hk_index > 1 AND clock_timestamp() > hk_until THEN
-    hk_is_paused := true; hk_stopped_at := hk_step; RETURN; END IF;";
+/// A call ends between two jobs once it has taken a second, so that the batch can keep to its time. To read the clock
+/// is dear in PL/pgSQL, so the more ops have been quick, the more are let pass, up to 16.
+const PAUSE: &str = "IF hk_index >= hk_look_at THEN IF hk_job_starts[hk_index] = hk_index THEN
+    IF clock_timestamp() > hk_until THEN hk_is_paused := true; hk_stopped_at := hk_step; RETURN; END IF;
+    hk_look_at := hk_index + least(hk_index / 8, 16); END IF; END IF;";
 
 /// The variable that holds an op's argument, from one. The prefix keeps clear of the team's column names.
 pub fn variable(number: usize) -> String {
@@ -89,7 +91,7 @@ fn definition(name: &str, tag: &str, body: &str) -> String {
         LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $hk{tag}$
         #variable_conflict use_column
         DECLARE hk_used int := 0; hk_shared int; hk_step int := 1; hk_count bigint; hk_row record; hk_text text;
-            hk_until timestamptz := clock_timestamp() + interval '1s';
+            hk_look_at int := 2; hk_until timestamptz := clock_timestamp() + interval '1s';
         BEGIN\n{body}\nEND $hk{tag}$"
     )
 }
