@@ -11,11 +11,17 @@ pub struct Slots<K> {
 
 impl<K: Ord + Copy> Slots<K> {
     pub fn new(keys_of_jobs: impl Iterator<Item = Option<K>>) -> Self {
-        let wanted: Vec<_> = keys_of_jobs.collect();
-        let mut keys: Vec<K> = wanted.iter().flatten().copied().collect();
-        keys.sort_unstable();
-        keys.dedup();
-        Self { of_job: wanted.iter().map(|key| keys.binary_search(key.as_ref()?).ok()).collect(), keys }
+        let (mut wanted, mut of_job, mut keys) = (Vec::new(), Vec::new(), Vec::new());
+        for (job, key) in keys_of_jobs.enumerate() {
+            wanted.extend(key.map(|key| (key, job)));
+            of_job.push(None);
+        }
+        wanted.sort_unstable();
+        for alike in wanted.chunk_by(|a, b| a.0 == b.0) {
+            alike.iter().for_each(|(_, job)| of_job[*job] = Some(keys.len()));
+            keys.push(alike[0].0);
+        }
+        Self { keys, of_job }
     }
 }
 

@@ -88,7 +88,7 @@ pub struct Turns {
 impl<'a> Lines<'a> {
     pub fn new(jobs: &'a [Job<'a>], own: usize, slots: Slots<Key<'a>>, unloaded: &Unloaded) -> Self {
         let mut ranked = Vec::from_iter((0..jobs.len()).filter(|job| slots.of_job[*job].is_some()));
-        ranked.sort_by_key(|&job| {
+        ranked.sort_by_cached_key(|&job| {
             let version = jobs[job].version().filter(|_| jobs[job].has_states());
             (slots.of_job[job], version.map(|it| (it.number, it.rank, &it.event_id)), jobs[job].place())
         });

@@ -37,14 +37,18 @@ pub struct Lined<'a> {
 /// too, so it will see what this one did. Other lines have no such lock, so there a live event waits for it. A retry
 /// holds later rows of the line already, and would deadlock; it is put off.
 pub async fn load(db: &mut PgConnection, own: &[Job<'_>], of_states: bool) -> sqlx::Result<Loaded> {
+    let lined = || own.iter().filter(|job| job.has_states() == of_states).filter_map(|job| Some((job, job.line()?)));
+    // Mostly nothing waits at all, and then no list of lines is made and sent.
+    if lined().next().is_none() || !waiting::any_in_line(db).await? {
+        return Ok(Loaded::default());
+    }
     let mut ends = BTreeMap::new();
-    for (job, line) in own.iter().filter(|job| job.has_states() == of_states).filter_map(|job| Some((job, job.line()?)))
-    {
+    for (job, line) in lined() {
         let end = ends.entry(line).or_default();
         *end = if of_states { i64::MAX } else { job.place().max(*end) };
     }
     let (lines, except) = (Vec::from_iter(ends), Vec::from_iter(own.iter().filter_map(|job| Some(job.held?.id))));
-    let each_max = (LISTED_MAX / lines.len().max(1)).clamp(1, if of_states { OF_STATES_MAX } else { IN_LOG_ORDER_MAX });
+    let each_max = (LISTED_MAX / lines.len()).clamp(1, if of_states { OF_STATES_MAX } else { IN_LOG_ORDER_MAX });
     // One more shows that there are more.
     let waiters =
         waiting::waiters(db, &lines, &except, (each_max + 1, if of_states { each_max + 1 } else { each_max / 2 }))

@@ -83,6 +83,12 @@ pub async fn take_apart(db: &mut PgConnection, handlers: &[i32]) -> sqlx::Result
     sqlx::query_scalar(query).bind(handlers).fetch_optional(db).await
 }
 
+pub async fn any_in_line(db: &mut PgConnection) -> sqlx::Result<bool> {
+    let query =
+        "SELECT EXISTS (SELECT FROM hookonce.held WHERE wakes_with IS NOT NULL ORDER BY wakes_with LIMIT 1 OFFSET 0)";
+    sqlx::query_scalar(query).fetch_one(db).await
+}
+
 /// The first `each_max` of each of these lines that come before the place given with it, by line and in order.
 /// Those that are overdue are counted by themselves, up to `overdue_max`.
 pub async fn waiters(
@@ -91,9 +97,6 @@ pub async fn waiters(
     except: &[i64],
     (each_max, overdue_max): (usize, usize),
 ) -> sqlx::Result<Vec<Waiter>> {
-    if lines.is_empty() {
-        return Ok(Vec::new());
-    }
     // One line at a time: given the list, a planner whose statistics predate a flood would scan the table.
     let query = "
         SELECT id, line - 1, bytes, state = 'dead' FROM unnest($1::text[], $2::int[], $3::bigint[]) WITH ORDINALITY AS wanted (entity, handler, place, line),
@@ -102,7 +105,6 @@ pub async fn waiters(
             SELECT id, length(body) AS bytes FROM hookonce.held
             WHERE wakes_with = wanted.entity AND handler = wanted.handler AND state = kind.state AND id < place AND id <> ALL($4)
             ORDER BY wakes_with, handler, state, id LIMIT count_max) waiting
-        WHERE EXISTS (SELECT FROM hookonce.held WHERE wakes_with IS NOT NULL ORDER BY wakes_with LIMIT 1 OFFSET 0)
         ORDER BY line, id";
     let waiter = |row: PgRow| {
         let (line, bytes): (i64, i32) = (row.try_get(1)?, row.try_get(2)?);

@@ -74,6 +74,10 @@ impl Session<'_> {
             let began = Instant::now();
             ahead = self.apply(&mut events, &origins, queuing && was_quick && !must_align).await?;
             was_quick = began.elapsed() < QUICK_BATCH;
+            if queuing {
+                // Freeing a full batch takes a twentieth of its time, in which Postgres would stand idle.
+                tokio::task::spawn_blocking(move || drop(events));
+            }
 
             let now = Instant::now();
             if queuing {
