@@ -90,6 +90,12 @@ pub fn complete<'a>(program: &'a Program, jobs: &mut [Job<'a>], weight: &mut usi
     }
 }
 
+/// Takes off the jobs that `complete` did not get to, and gives them with the number of events that are left of `count`.
+pub fn cut_unrouted<'a>(jobs: &mut Vec<Job<'a>>, count: usize) -> (Vec<Job<'a>>, usize) {
+    let count = jobs.iter().find(|job| !job.is_routed).map_or(count, |job| job.number);
+    (jobs.split_off(jobs.partition_point(|job| job.number < count)), count)
+}
+
 fn again<'a>(program: &'a Program, held: &'a Held, number: usize) -> Job<'a> {
     let Held { event, handler: handler_id, scope, .. } = held;
     let handler = program.handler(*handler_id).filter(|it| takes(it, &event.envelope));

@@ -42,8 +42,7 @@ pub async fn run<'a>(db: &mut PgConnection, context: Context<'a>, batch: Batch<'
     let (consumer, mut weight, redo) = (&program.registration.consumer, 0, mode != Mode::Live);
     let duplicates = if redo { Vec::new() } else { dedup(db, program, &mut jobs, &mut weight).await? };
     route::complete(program, &mut jobs, &mut weight);
-    let count = jobs.iter().find(|job| !job.is_routed).map_or(count, |job| job.number);
-    let too_heavy = jobs.split_off(jobs.partition_point(|job| job.number < count));
+    let (too_heavy, count) = route::cut_unrouted(&mut jobs, count);
 
     let in_log_order = if redo { Loaded::default() } else { lines::load(db, &jobs, false).await? };
     let entities = Slots::new(jobs.iter().map(Job::versioned_entity));

@@ -103,8 +103,8 @@ impl Columns {
 
     /// What will fail or be lost, though each statement can be planned.
     pub fn warnings(&self, table: &Table, upsert: &config::Upsert) -> Vec<String> {
-        let is_written = |it: &Column| self.text.cells.iter().any(|cell| cell.column == identifier(&it.name));
-        let lacking = table.columns.iter().filter(|it| it.is_not_null && !it.has_default && !is_written(it));
+        let lacking =
+            table.columns.iter().filter(|it| it.is_not_null && !it.has_default && !self.text.writes_to(&it.name));
         let lacking =
             Vec::from_iter(lacking.filter(|_| upsert.missing == Missing::Insert).map(|it| identifier(&it.name)));
         let never_inserts = (!lacking.is_empty()).then(|| {

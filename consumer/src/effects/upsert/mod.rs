@@ -45,8 +45,7 @@ pub async fn prepare(
         let peek = builder.add(key_types, &format!("{read}; hk_seen := array_append(hk_seen, hk_text);"));
         Reads { peek, expect: builder.add(key_types, &expect) }
     });
-    let is_written = |name: &str| text.cells.iter().any(|cell| cell.column == identifier(name));
-    let leaves_out = table.columns.iter().any(|column| column.needs_value && !is_written(&column.name));
+    let leaves_out = table.columns.iter().any(|column| column.needs_value && !text.writes_to(&column.name));
     // An expression may read what the row before it wrote.
     let is_plain = upsert.parent.is_none() && upsert.set.is_empty() && upsert.on_insert.is_empty();
     let in_sets = is_plain && reads.is_none() && !table.is_watched && !leaves_out;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::effects::catalog::Type;
 use crate::effects::function::variable;
 use crate::error::NO_ROWS_WAIT;
-use crate::model::sql::{Statement, literal};
+use crate::model::sql::{Statement, identifier, literal};
 
 pub struct Text {
     pub table: String,
@@ -45,6 +45,10 @@ pub struct Expression {
 pub type Values<'v> = &'v dyn Fn(usize) -> String;
 
 impl Text {
+    pub fn writes_to(&self, column: &str) -> bool {
+        self.cells.iter().any(|cell| cell.column == identifier(column))
+    }
+
     /// The first so many parts of the key.
     pub fn has_key(&self, count: usize, value: Values) -> String {
         let parts = (1..=count).zip(&self.cells).map(|(number, cell)| format!("{} = {}", cell.column, value(number)));
