@@ -152,6 +152,15 @@ async fn only_the_latest_runs_again_and_a_shared_scope_is_refused() {
 }
 
 #[tokio::test]
+async fn a_scope_that_only_a_former_name_shares_is_refused_too() {
+    let other = format!("{}once_scope = 'first'\n", GRANT.replace("[grant]", "[other]"));
+    let rig = Rig::new(SCHEMA, &format!("{other}{GRANT}renamed_from = 'first'")).await;
+    let _run = receive(&rig, &[paid("e1", "in1", "ann", 1)]).await;
+    rig.handlers(&format!("{other}{GRANT}"));
+    force(&rig, "--since start").await.expect(2, &["shares its once_scope with \"other\""]);
+}
+
+#[tokio::test]
 async fn a_redo_that_is_killed_goes_on_and_repeats_nothing() {
     let gated = APPEND
         .replace("[append]", "[grant]")

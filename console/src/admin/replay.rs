@@ -131,7 +131,7 @@ impl Replay {
     fn forced(&self, event_ids: &BTreeSet<String>) -> Option<Forced> {
         Some(Forced {
             handler: self.handler.clone().filter(|_| self.force)?,
-            event_ids: event_ids.iter().cloned().collect(),
+            event_ids: event_ids.clone(),
             since: self.since,
             until: self.until,
             restarts: self.restart,
@@ -162,26 +162,8 @@ impl Team<'_> {
             Some(handler) if replay.redo && !replay.force && handler.upsert.is_none() => Err(WrongCall(format!(
                 "\"{name}\" has no upsert, and only an upsert can be redone: anything else would take effect twice; --force runs it even so"
             ))),
-            Some(_)
-                if replay.force
-                    && let Some(other) = self.sharer(name) =>
-            {
-                Err(WrongCall(format!(
-                    "\"{name}\" shares its once_scope with \"{other}\", so nothing tells which of them an effect was for; it cannot be forced"
-                )))
-            }
             Some(handler) => Ok(handler.source.to_vec()),
         }
-    }
-
-    /// Another handler with the same once keys.
-    fn sharer(self, name: &str) -> Option<String> {
-        let counting = self.settings.handlers.iter().filter(|(_, it)| it.once_per.is_some());
-        // A handler's own scope is its first name.
-        let mut scopes =
-            counting.map(|(name, it)| (name, it.once_scope.as_ref().or(it.renamed_from.as_ref()).unwrap_or(name)));
-        let (_, own) = scopes.clone().find(|(it, _)| *it == name)?;
-        scopes.find(|(other, scope)| *other != name && *scope == own).map(|(other, _)| other.clone())
     }
 
     async fn handlers_differ(self) -> Result<bool> {

@@ -135,8 +135,7 @@ impl Engine {
             return Err(Fault::Outage("the database has migrations to run; start the consumer first".to_owned()));
         }
         self.prepare().await?;
-        let handler = self.program().and_then(|it| it.handlers.iter().find(|it| it.name == asked.handler));
-        let id = handler.ok_or_else(|| Fault::Outage(format!("there is no handler {}", asked.handler)))?.identity.id;
+        let id = redo::forcible(self.program().map_or(&[], |it| &it.handlers), &asked.handler)?;
         self.link.transact("", async |db| Forcing::begin(db, id, asked, is_forecast).await).await
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use hookonce_schemas::config::Mistakes;
 use hookonce_schemas::envelope::Event;
 use hookonce_schemas::time::{self, Time};
 use sqlx::PgConnection;
@@ -10,6 +11,7 @@ use super::batch::{self, Batch, Context};
 use super::report::Committed;
 use crate::decide::route;
 use crate::error::Fault;
+use crate::model::program::Handler;
 use crate::model::redo::{Forced, Forecast, Mode};
 use crate::store::ledger;
 use crate::store::redos::{self, Run};
@@ -74,6 +76,19 @@ impl Forcing {
     }
 }
 
+/// The ID of the handler of this name, if it can be forced.
+pub(super) fn forcible(handlers: &[Handler], name: &str) -> Result<i32, Fault> {
+    let own = handlers.iter().find(|it| it.name == name);
+    let own = own.ok_or_else(|| Fault::Outage(format!("there is no handler {name}")))?;
+    let counts = |it: &Handler| it.spec.once_per.is_some();
+    let shares = |it: &&Handler| it.name != name && counts(it) && counts(own) && it.once_scope() == own.once_scope();
+    let Some(Handler { name: other, .. }) = handlers.iter().find(shares) else { return Ok(own.identity.id) };
+    let why = format!(
+        "\"{name}\" shares its once_scope with \"{other}\", so nothing tells which of them an effect was for; it cannot be forced"
+    );
+    Err(Mistakes::one(&own.spec.place, why).into())
+}
+
 /// The same time or, as with `--since 24h` typed twice, about the same age.
 fn has_same_start(open: &Run, since: Option<Time>) -> bool {
     let drift = |(then, now): (Time, Time)| (open.handled_before - then) - (time::now() - now);
@@ -95,8 +110,7 @@ pub async fn force(
     let (mut jobs, count) = route::deliveries(program, events, Some(&asked.handler));
     // Once keys are needed to choose.
     route::complete(program, &mut jobs, &mut 0);
-    let count = jobs.iter().find(|job| !job.is_routed).map_or(count, |job| job.number);
-    jobs.retain(|job| job.number < count);
+    let (_, count) = route::cut_unrouted(&mut jobs, count);
     redos::choose(db, &program.registration.consumer, (run, asked.only_no_rows), &forcing.foreseen, &mut jobs).await?;
     batch::run(db, context, Batch { jobs, count, mode }).await
 }

@@ -1,5 +1,7 @@
 //! Running a handler again for events that it has met.
 
+use std::collections::BTreeSet;
+
 use hookonce_schemas::time::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -21,7 +23,7 @@ pub enum Mode {
 pub struct Forced {
     pub handler: String,
     /// Without any, it takes all the events that it is given.
-    pub event_ids: Vec<String>,
+    pub event_ids: BTreeSet<String>,
     pub since: Option<Time>,
     pub until: Option<Time>,
     /// Gives up a run that has not ended, where it would go on with it.

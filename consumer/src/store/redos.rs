@@ -21,9 +21,7 @@ pub struct Run {
 }
 
 fn selection(forced: &Forced) -> String {
-    let mut ids = forced.event_ids.clone();
-    ids.sort();
-    ids.dedup();
+    let ids = Vec::from_iter(forced.event_ids.iter().map(String::as_str));
     sha256_hex(format!("{} {}", forced.only_no_rows, ids.join("\n")))
 }
 
