@@ -62,7 +62,8 @@ pub async fn run<'a>(db: &mut PgConnection, context: Context<'a>, batch: Batch<'
         _ => effects::run::run(db, program, &plan, &mut progress, keeps_conflicting).await?,
     };
 
-    versions::store(db, program, &plan.entities.last_versions(&jobs[..own]), &locked, &progress.versions).await?;
+    let likely = plan.entities.last_versions(&jobs[..own]);
+    let new_versions = versions::Update::new(program, &likely, &locked, &progress.versions);
     let undone = &jobs[progress.turns.end..own];
     let (done, mut tallies) = (undone.first().map_or(count, |job| job.number), BTreeMap::<i32, Tally>::new());
     for duplicate in duplicates.iter().filter(|job| job.number < done) {
@@ -92,7 +93,10 @@ pub async fn run<'a>(db: &mut PgConnection, context: Context<'a>, batch: Batch<'
         // What a replay passes over is no repeat of the provider's.
         counts::add(db, &tallies, role != Role::Guest).await?;
     }
-    Ok(report::of(program, &settled, tallies, done, mode))
+    let committed = report::of(program, &settled, tallies, done, mode);
+    // Last, so that the jobs are freed while Postgres works.
+    tokio::join!(biased; new_versions.run(db), async { drop((jobs, locked)) }).0?;
+    Ok(committed)
 }
 
 /// Gives each new job its row in the ledger, and takes out those that had one.
@@ -112,7 +116,7 @@ async fn dedup<'a>(
 
 /// Parses bodies for as long as it is left to, in turns short enough that an answer of Postgres's is soon seen.
 async fn route_meanwhile<'a>(program: &'a Program, jobs: &mut [Job<'a>], weight: &mut usize) -> Infallible {
-    for turn in jobs.chunks_mut(128) {
+    for turn in jobs.chunks_mut(512) {
         tokio::task::yield_now().await;
         route::complete(program, turn, weight);
     }
