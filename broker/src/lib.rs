@@ -82,6 +82,6 @@ impl From<rdkafka::error::KafkaError> for Error {
 
 impl From<sqlx::Error> for Error {
     fn from(error: sqlx::Error) -> Self {
-        Self::BuiltIn(format!("Postgres: {error}"))
+        Self::BuiltIn(format!("Postgres: {}", hookonce_database::explain(&error)))
     }
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use hookonce_schemas::config::{Config, Mistakes, Source};
 use hookonce_schemas::envelope::Event;
 use hookonce_schemas::health::Health;
+use hookonce_schemas::refusals::{self, REFUSALS};
 use hookonce_schemas::snapshot::hints_of;
 use hookonce_schemas::time::Time;
 use indexmap::IndexMap;
@@ -39,7 +40,11 @@ impl Log {
     pub fn open(config: &Config) -> Result<Self, Mistakes> {
         let with_hints =
             |(name, source): (&String, &Source)| [name.clone(), hints_of(name)].map(|name| (name, source.clone()));
-        let sources: IndexMap<_, _> = config.sources.iter().flat_map(with_hints).collect();
+        let mut sources: IndexMap<_, _> = config.sources.iter().flat_map(with_hints).collect();
+        if let Some(mut settings) = sources.values().next().cloned() {
+            settings.retention.0 = refusals::KEPT;
+            sources.insert(REFUSALS.to_owned(), settings);
+        }
         let table = config.database.as_ref().map(|url| Table::open(url.expose(), sources.clone()));
         let table = table.transpose().map_err(|why| Mistakes::one(&config.database_place, why))?;
         let (store, earlier) = match &config.kafka {
@@ -124,7 +129,7 @@ impl Log {
     }
 
     /// For each partition, the first offset that was received at or after a time.
-    pub(crate) async fn offsets_since(&self, partitions: &[Partition], at: Time) -> Result<Vec<Option<i64>>, Error> {
+    pub async fn offsets_since(&self, partitions: &[Partition], at: Time) -> Result<Vec<Option<i64>>, Error> {
         match &self.store {
             _ if partitions.is_empty() => Ok(Vec::new()),
             Kafka(cluster) => cluster.offsets_since(partitions, at).await,

@@ -22,6 +22,23 @@ pub async fn execute(db: &mut PgConnection, sql: impl Into<String>) -> sqlx::Res
     sqlx::raw_sql(AssertSqlSafe(sql.into())).execute(db).await.map(drop)
 }
 
+/// The pattern for LIKE that fits what a glob does, in which `*` stands for anything.
+pub fn like(glob: &str) -> String {
+    glob.replace('\\', "\\\\").replace('%', "\\%").replace('_', "\\_").replace('*', "%")
+}
+
+/// The cause alone, without the driver's preamble and the line in the server's source.
+pub fn explain(error: &sqlx::Error) -> String {
+    match error {
+        sqlx::Error::Database(error) => error.message().to_owned(),
+        sqlx::Error::Io(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => {
+            "the connection was closed".to_owned()
+        }
+        sqlx::Error::Io(error) => error.to_string(),
+        other => other.to_string(),
+    }
+}
+
 pub async fn has_table(db: &mut PgConnection, name: &str) -> sqlx::Result<bool> {
     let query = "SELECT EXISTS (SELECT FROM pg_tables WHERE schemaname = 'hookonce' AND tablename::text = $1)";
     sqlx::query_scalar(query).bind(name).fetch_one(db).await
@@ -47,9 +64,7 @@ pub async fn migrate(db: &mut PgConnection, role: &str, migrations: &[&str]) -> 
             "role text, version int, applied_at timestamptz NOT NULL DEFAULT now(), PRIMARY KEY (role, version)";
         execute(db, format!("CREATE TABLE hookonce.migrations ({columns})")).await?;
     }
-    let query = sqlx::query_scalar("SELECT coalesce(max(version), 0) FROM hookonce.migrations WHERE role = $1");
-    let done: i32 = query.bind(role).fetch_one(&mut *db).await?;
-    for (version, sql) in (1..).zip(migrations).skip(done as usize) {
+    for (version, sql) in (1..).zip(migrations).skip(migrations_done(db, role).await?) {
         execute(db, *sql).await?;
         sqlx::query("INSERT INTO hookonce.migrations VALUES ($1, $2)")
             .bind(role)
@@ -58,4 +73,14 @@ pub async fn migrate(db: &mut PgConnection, role: &str, migrations: &[&str]) -> 
             .await?;
     }
     Ok(())
+}
+
+/// Whether `migrate` has nothing to do. It takes no lock.
+pub async fn is_migrated(db: &mut PgConnection, role: &str, migrations: &[&str]) -> sqlx::Result<bool> {
+    Ok(has_table(db, "migrations").await? && migrations_done(db, role).await? >= migrations.len())
+}
+
+async fn migrations_done(db: &mut PgConnection, role: &str) -> sqlx::Result<usize> {
+    let query = sqlx::query_scalar("SELECT coalesce(max(version), 0) FROM hookonce.migrations WHERE role = $1");
+    query.bind(role).fetch_one(db).await.map(|done: i32| done as usize)
 }

@@ -10,6 +10,8 @@ pub mod json;
 mod preset;
 mod quirks;
 mod receive;
+mod refusal;
+mod refusal_counts;
 mod request;
 mod schemes;
 mod selectors;

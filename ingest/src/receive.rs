@@ -17,6 +17,7 @@ use hookonce_broker::{Log, Publisher};
 use hookonce_schemas::config::{self, Config, Mistakes};
 use hookonce_schemas::envelope::{Headers, OTHER_MODE_TYPE};
 use hookonce_schemas::health::Health;
+use hookonce_schemas::refusals::NO_SOURCE;
 use hookonce_schemas::snapshot::hints_of;
 use hookonce_schemas::time;
 use hookonce_telemetry::metrics::{REQUEST_TIME, REQUESTS};
@@ -28,6 +29,8 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::sync::CancellationToken;
 
 use crate::guard;
+use crate::refusal::Refusal;
+use crate::refusal_counts::RefusalCounts;
 use crate::request::{Reply, Request};
 use crate::server::HEADER_BYTES_MAX;
 use crate::signature::Rejection;
@@ -51,50 +54,8 @@ pub struct Ingest {
     in_flight: Semaphore,
     publishing: Semaphore,
     logged_refusals: DefaultDirectRateLimiter,
+    refusals: RefusalCounts,
     health: Health,
-}
-
-#[derive(Debug, thiserror::Error)]
-enum Refusal {
-    #[error("there is no such source")]
-    UnknownSource,
-    #[error("the body is over the source's max_body of {0} bytes")]
-    TooLarge(usize),
-    #[error("the headers are over {HEADER_BYTES_MAX} bytes")]
-    LongHeaders,
-    #[error("the body did not arrive within ingest.body_timeout")]
-    TooSlow,
-    #[error("the body broke off")]
-    Broken,
-    #[error(transparent)]
-    Unverified(#[from] Rejection),
-    #[error("too much is in flight; try again")]
-    Busy,
-    #[error("the event could not be stored; try again")]
-    NotStored(#[from] hookonce_broker::Error),
-}
-
-impl IntoResponse for Refusal {
-    fn into_response(self) -> Response {
-        let text = format!("{self}\n");
-        let status = match self {
-            Self::UnknownSource | Self::Unverified(Rejection::Path) => StatusCode::NOT_FOUND,
-            Self::TooLarge(_) | Self::Unverified(Rejection::TooManyItems(_)) => StatusCode::PAYLOAD_TOO_LARGE,
-            Self::NotStored(hookonce_broker::Error::TooLarge) => {
-                return (StatusCode::PAYLOAD_TOO_LARGE, "the body is larger than the log takes\n").into_response();
-            }
-            Self::LongHeaders => StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE,
-            Self::TooSlow => StatusCode::REQUEST_TIMEOUT,
-            Self::Broken | Self::Unverified(Rejection::NoId) => StatusCode::BAD_REQUEST,
-            Self::Unverified(Rejection::Address | Rejection::VerifyToken) => StatusCode::FORBIDDEN,
-            Self::Unverified(Rejection::Method) => StatusCode::METHOD_NOT_ALLOWED,
-            Self::Unverified(_) => StatusCode::UNAUTHORIZED,
-            Self::Busy | Self::NotStored(_) => {
-                return (StatusCode::SERVICE_UNAVAILABLE, [(header::RETRY_AFTER, "5")], text).into_response();
-            }
-        };
-        (status, text).into_response()
-    }
 }
 
 impl Ingest {
@@ -109,6 +70,7 @@ impl Ingest {
             in_flight: Semaphore::new(config.ingest.max_in_flight.0),
             publishing: Semaphore::new(PUBLISHING_MAX),
             logged_refusals: RateLimiter::direct(REFUSALS_LOGGED),
+            refusals: RefusalCounts::new(),
             health,
         })
     }
@@ -131,7 +93,8 @@ impl Ingest {
         let router = Router::new().route("/in/{*path}", get(answer).post(answer));
         let router = router.with_state(ingest.clone()).merge(Self::health_routes(vec![ingest.health.clone()], false));
         let serving = crate::serve(listener, router, ingest.settings.header_timeout.0, stop.clone());
-        tokio::join!(serving, stop.run_until_cancelled(ingest.keep_topics()));
+        let reporting = ingest.refusals.keep_reporting(&ingest.log, &ingest.publisher);
+        tokio::join!(serving, stop.run_until_cancelled(ingest.keep_topics()), stop.run_until_cancelled(reporting));
     }
 
     /// Creates topics that are missing, at start or later, and keeps readiness true.
@@ -247,7 +210,7 @@ impl Ingest {
 async fn answer(State(ingest): State<Arc<Ingest>>, request: axum::extract::Request) -> Response {
     let (head, mut body) = request.into_parts();
     let (began, (name, mut request)) = (Instant::now(), ingest.describe(&head));
-    let label = if ingest.sources.contains_key(name) { name } else { "(unknown)" };
+    let label = if ingest.sources.contains_key(name) { name } else { NO_SOURCE };
     let mut span = Span::root("receive", label, SpanKind::Server);
     request.traceparent = span.as_ref().map(Span::traceparent);
     let slot = head.extensions.get::<Arc<Slot>>().expect("the server gives each request its slot");
@@ -256,6 +219,11 @@ async fn answer(State(ingest): State<Arc<Ingest>>, request: axum::extract::Reque
         Err(refusal) => {
             span.iter_mut().for_each(|span| span.fail(&refusal));
             ingest.log_refusal(name, &refusal);
+            // Someone who opens the URL in a browser, or an uptime check, is no provider.
+            let is_visit = matches!(refusal, Refusal::UnknownSource | Refusal::Unverified(Rejection::Method));
+            if head.method == Method::POST || !is_visit {
+                ingest.refusals.add(label, &refusal);
+            }
             slot.await_request();
             refuse(refusal, &head, body).await
         }

@@ -10,6 +10,7 @@ pub mod extract;
 pub mod health;
 pub mod names;
 pub mod path;
+pub mod refusals;
 pub mod selector;
 pub mod snapshot;
 pub mod template;

@@ -7,10 +7,6 @@ pub fn hints_of(source: &str) -> String {
     format!("{source}{HINTS_SUFFIX}")
 }
 
-pub fn is_hints(source: &str) -> bool {
-    source.ends_with(HINTS_SUFFIX)
-}
-
 /// The type under which the state of this event's object is published: `orders/paid` gives `orders/snapshot`.
 pub fn type_of(event_type: &str) -> String {
     match event_type.rfind(['.', '/']) {

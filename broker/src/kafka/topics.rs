@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 
 use backon::{ConstantBuilder, Retryable};
 use hookonce_schemas::config::Source;
-use hookonce_schemas::snapshot::is_hints;
 use hookonce_schemas::time::Time;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
 use rdkafka::consumer::Consumer;
@@ -179,8 +178,8 @@ impl Cluster {
         };
         let (retention_ms, bytes_max) =
             (wanted.retention.0.as_millis().to_string(), record_bytes_max(wanted).to_string());
-        // One process reads a source's hints.
-        let partitions = if is_hints(source) { 1 } else { kafka.partitions.get().into() };
+        // Only the logs of hints and of refusals have a dot in their names, and each is read as one sequence.
+        let partitions = if source.contains('.') { 1 } else { kafka.partitions.get().into() };
         let new = NewTopic::new(&topic, partitions, TopicReplication::Fixed(copies))
             .set("cleanup.policy", "delete")
             .set("retention.ms", &retention_ms)

@@ -6,6 +6,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::units::scalar_text;
 use crate::decimal::Decimal;
+use crate::names::excerpt;
 use crate::selector::{Scope, Selector};
 use crate::value::Value;
 
@@ -41,17 +42,38 @@ impl Conditions {
     }
 
     pub fn hold<'a>(&'a self, scope: Scope<'_, 'a>) -> bool {
-        self.0.iter().all(|(selector, condition)| {
+        self.0.iter().all(|(selector, condition)| condition.holds(selector.select(scope).unwrap_or(Value::Null)))
+    }
+
+    /// The first that does not hold, as a clause for people.
+    pub fn why_not<'a>(&'a self, scope: Scope<'_, 'a>) -> Option<String> {
+        self.0.iter().find_map(|(selector, condition)| {
             let value = selector.select(scope).unwrap_or(Value::Null);
-            match condition {
-                Condition::Present(wanted) => (value != Value::Null) == *wanted,
-                Condition::OneOf(choices) => value.text().is_some_and(|text| {
-                    let same_number =
-                        |choice: &str| Decimal::parse(&text).is_some_and(|it| Some(it) == Decimal::parse(choice));
-                    choices.iter().any(|(choice, is_number)| *choice == text || *is_number && same_number(choice))
-                }),
-            }
+            let found = if value == Value::Null { "absent".to_owned() } else { excerpt(&value.json()) };
+            (!condition.holds(value)).then(|| format!("{selector} is {found}, and must be {condition}"))
         })
+    }
+}
+
+impl Condition {
+    fn holds(&self, value: Value<'_>) -> bool {
+        match self {
+            Self::Present(wanted) => (value != Value::Null) == *wanted,
+            Self::OneOf(choices) => value.text().is_some_and(|text| {
+                let same_number =
+                    |choice: &str| Decimal::parse(&text).is_some_and(|it| Some(it) == Decimal::parse(choice));
+                choices.iter().any(|(choice, is_number)| *choice == text || *is_number && same_number(choice))
+            }),
+        }
+    }
+}
+
+impl std::fmt::Display for Condition {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Present(wanted) => f.write_str(if *wanted { "present" } else { "absent" }),
+            Self::OneOf(choices) => f.write_str(&Vec::from_iter(choices.iter().map(|it| it.0.as_str())).join(" or ")),
+        }
     }
 }
 

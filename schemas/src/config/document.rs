@@ -155,6 +155,11 @@ impl Document {
         }
     }
 
+    /// Whether this is text whose variables are all set.
+    pub fn can_substitute(&self, node: &Node) -> bool {
+        node.get_ref().as_str().is_some_and(|text| self.variables.expand(text).is_ok_and(|it| !it.is_empty()))
+    }
+
     /// Replaces `${NAME}` in every string beneath a node.
     pub fn substitute(&mut self, node: &mut Node) {
         let at = node.span().start;

@@ -37,7 +37,8 @@ pub fn load(path: &Path, needs: &Needs) -> Result<Config, Mistakes> {
 
     let mut root = std::mem::take(&mut document.root);
     let consumer_names = Vec::from_iter(entries(&root, "consumers").map(|(name, _)| name.to_owned()));
-    let needs_database = prune(&mut root, needs);
+    let may_index = needs.index && root.get("database").is_some_and(|url| document.can_substitute(url));
+    let needs_database = prune(&mut root, needs, may_index);
     root.iter_mut().for_each(|(_, node)| document.substitute(node));
     document.root = root.clone();
     document.verdict()?;
@@ -80,7 +81,7 @@ fn tables_mut<'t>(table: &'t mut Table, name: &str) -> impl Iterator<Item = &'t 
 }
 
 /// Gives whether the process needs the top-level database.
-fn prune(root: &mut Table, needs: &Needs) -> bool {
+fn prune(root: &mut Table, needs: &Needs, may_index: bool) -> bool {
     let mut keeps_cursors = false;
     for (name, source) in root.get_mut("sources").and_then(table_mut).into_iter().flatten() {
         let Some(source) = table_mut(source) else { continue };
@@ -112,7 +113,7 @@ fn prune(root: &mut Table, needs: &Needs) -> bool {
     let has_own = |(_, consumer): (&str, &Node)| consumer.get_ref().get("database").is_some();
     let holds_log = !needs.offline && !root.contains_key("kafka");
     let needs_database = keeps_cursors || holds_log || !entries(root, "consumers").all(has_own);
-    if needs.database.is_some() || !needs_database && !needs.is_whole {
+    if needs.database.is_some() || !needs_database && !needs.is_whole && !may_index {
         root.remove("database");
     }
     if matches!(needs.secrets, Which::None) {

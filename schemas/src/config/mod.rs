@@ -47,7 +47,7 @@ pub struct Config {
     pub include: Vec<String>,
     /// A file of NAME=value lines, for the variables that the environment lacks. It need not exist.
     pub env_file: Option<PathBuf>,
-    /// A Postgres URL: the default for consumers, and the home of the built-in log and of the reconciler's cursors.
+    /// A Postgres URL: the default for consumers, and the home of the built-in log, the reconciler's cursors and the console's index.
     /// Default: a private Postgres in .hookonce/, beside this file.
     pub database: Option<Secret>,
     /// Without it, `hookonce run` keeps the log in `database`.

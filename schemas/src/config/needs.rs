@@ -35,6 +35,8 @@ pub struct Needs {
     pub apis: Which,
     /// It shows how polls are going.
     pub cursors: bool,
+    /// It uses the console's tables in the top-level database, if it is given that, and does without otherwise.
+    pub index: bool,
     /// It runs the console.
     pub console: bool,
     pub consumers: Which,
@@ -56,6 +58,7 @@ impl Needs {
             secrets: Which::All,
             apis: Which::All,
             console: true,
+            index: true,
             consumers: Which::All,
             consumes: true,
             is_whole: true,

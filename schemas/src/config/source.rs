@@ -69,6 +69,10 @@ pub struct Source {
     #[serde(default)]
     pub by_type: Vec<ByType>,
 
+    /// Values that `trace` and the console's search find an event by, beside its ID and its entity.
+    #[serde(default)]
+    #[schemars(!default)]
+    pub search_by: OneOrMany<Selector>,
     /// The provider's API, to ask for what never arrived.
     pub api: Option<Api>,
     /// The console alerts when the source has received nothing for this long.

@@ -20,6 +20,10 @@ pub(super) fn source(name: &str, source: &Source, config: &Config, needs: &Needs
             }
         }
     }
+    for leaf in source.search_by.iter().flat_map(Selector::leaves) {
+        let message = format!("search_by cannot use {leaf}; use a $.path or a header:Name");
+        at.require(matches!(leaf, Selector::Body(_) | Selector::Header(_)), "search_by", &message);
+    }
     if needs.secrets.has(name) {
         secrets(source, at);
         let message = "max_body is above ingest.max_in_flight, so such a body could never be received; raise that too";

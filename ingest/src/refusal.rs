@@ -1,0 +1,83 @@
+//! Why a request is refused: what its sender is answered, and what an operator should do about it.
+
+use axum::response::{IntoResponse, Response};
+use http::{StatusCode, header};
+
+use crate::server::HEADER_BYTES_MAX;
+use crate::signature::Rejection;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("there is no such source")]
+    UnknownSource,
+    #[error("the body is over the source's max_body of {0} bytes")]
+    TooLarge(usize),
+    #[error("the headers are over {HEADER_BYTES_MAX} bytes")]
+    LongHeaders,
+    #[error("the body did not arrive within ingest.body_timeout")]
+    TooSlow,
+    #[error("the body broke off")]
+    Broken,
+    #[error(transparent)]
+    Unverified(#[from] Rejection),
+    #[error("too much is in flight; try again")]
+    Busy,
+    #[error("the event could not be stored; try again")]
+    NotStored(#[from] hookonce_broker::Error),
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let text = format!("{self}\n");
+        let status = match self {
+            Self::UnknownSource | Self::Unverified(Rejection::Path) => StatusCode::NOT_FOUND,
+            Self::TooLarge(_) | Self::Unverified(Rejection::TooManyItems(_)) => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::NotStored(hookonce_broker::Error::TooLarge) => {
+                return (StatusCode::PAYLOAD_TOO_LARGE, "the body is larger than the log takes\n").into_response();
+            }
+            Self::LongHeaders => StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE,
+            Self::TooSlow => StatusCode::REQUEST_TIMEOUT,
+            Self::Broken | Self::Unverified(Rejection::NoId) => StatusCode::BAD_REQUEST,
+            Self::Unverified(Rejection::Address | Rejection::VerifyToken) => StatusCode::FORBIDDEN,
+            Self::Unverified(Rejection::Method) => StatusCode::METHOD_NOT_ALLOWED,
+            Self::Unverified(_) => StatusCode::UNAUTHORIZED,
+            Self::Busy | Self::NotStored(_) => {
+                return (StatusCode::SERVICE_UNAVAILABLE, [(header::RETRY_AFTER, "5")], text).into_response();
+            }
+        };
+        (status, text).into_response()
+    }
+}
+
+impl Refusal {
+    /// Its text, less any advice. It holds nothing from the request.
+    pub fn cause(&self) -> String {
+        self.to_string().split("; ").next().unwrap_or_default().to_owned()
+    }
+
+    pub fn fix(&self) -> &'static str {
+        match self {
+            Self::UnknownSource => "check that the provider's URL ends in /in/ and a source's name",
+            Self::TooLarge(_) => "raise the source's max_body",
+            Self::LongHeaders => "see which proxy adds so many",
+            Self::TooSlow | Self::Broken => "check the network and any proxy in front of ingest",
+            Self::Busy => "add ingest processes, or raise ingest.max_in_flight",
+            Self::NotStored(hookonce_broker::Error::TooLarge) => "raise the topic's max.message.bytes",
+            Self::NotStored(_) => "bring the log back; ingest's own log has the error",
+            Self::Unverified(rejection) => match rejection {
+                Rejection::Missing(_) | Rejection::Malformed(_) => {
+                    "check the source's provider, and that no proxy drops or changes the header"
+                }
+                Rejection::Wrong => "check the source's secrets, and that no proxy changes the body",
+                Rejection::OutOfTime => "check this machine's clock",
+                Rejection::Address => "check the source's allow; behind a proxy, set ingest.trusted_proxies",
+                Rejection::Credentials => "give the provider the source's basic_auth",
+                Rejection::PathToken => "end the provider's URL with one of the source's secrets",
+                Rejection::VerifyToken => "give the provider the source's verify_token",
+                Rejection::NoItems => "choose JSON as the webhook's method",
+                Rejection::TooManyItems(_) => "have the provider send smaller batches",
+                Rejection::NoId | Rejection::Path | Rejection::Method => "check the URL that the provider was given",
+            },
+        }
+    }
+}
