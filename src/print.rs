@@ -7,7 +7,7 @@ use comfy_table::{Table, presets};
 use hookonce_consumer::Tally;
 pub use hookonce_schemas::names::counted as count;
 use hookonce_schemas::names::printable;
-use hookonce_schemas::time::Time;
+pub use hookonce_schemas::time::shown as time;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
@@ -49,10 +49,6 @@ pub fn tallies<'t>(first: &str, rows: impl IntoIterator<Item = (String, &'t Tall
         [name, applied, duplicates, stale, skipped, waiting, dead]
     };
     table([first, "APPLIED", "DUPLICATES", "STALE", "SKIPPED", "WAITING", "DEAD"], rows.into_iter().map(row))
-}
-
-pub fn time(at: Time) -> String {
-    at.to_rfc3339_opts(chrono::SecondsFormat::Secs, true)
 }
 
 /// A bar on standard error, if that is a terminal. The function takes what is done and the total.

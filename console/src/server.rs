@@ -1,4 +1,4 @@
-//! The console as a role: it watches, and if it has a token it serves the API and the pages.
+//! The console as a role: it watches and indexes, and if it has a token it serves the API and the pages.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -8,16 +8,18 @@ use anyhow::Result;
 use axum::Router;
 use axum::http::HeaderValue;
 use axum::response::Response;
+use futures_util::future::OptionFuture;
 use hookonce_broker::Log;
 use hookonce_schemas::config::Config;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use crate::access::Users;
+use crate::access::{Sessions, Users};
 use crate::admin::Admin;
+use crate::indexer::Indexer;
 use crate::shared::Shared;
 use crate::watch::{History, Watch};
-use crate::{api, pages};
+use crate::{api, pages, store};
 
 const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
 /// The pages have no script at all, so a payload that got through escaping could still do nothing.
@@ -34,6 +36,7 @@ const HEADERS: [(&str, &str); 4] = [
 pub struct Console {
     shared: Arc<Shared>,
     watch: Watch,
+    indexer: Option<Indexer>,
     listen: Option<SocketAddr>,
 }
 
@@ -43,18 +46,21 @@ impl Console {
         if config.console.is_none() && config.alerts.is_none() {
             return Ok(None);
         }
-        let admin = Admin::with_log(config.clone(), log.clone());
-        let users = config.console.as_ref().map_or(Ok(Users(Vec::new())), |it| Users::new(it, &admin))?;
-        let serving = config.console.as_ref().filter(|_| !users.0.is_empty());
+        let config = Arc::new(config.clone());
+        let admin = Admin::with_log(config.clone(), Some(log.clone()));
+        let users = config.console.as_ref().map_or(Ok(Users::default()), |it| Users::new(it, &admin))?;
+        let serving = config.console.as_ref().filter(|_| !users.is_empty());
         let url = serving.map(|it| {
             it.public_url.clone().unwrap_or(format!("http://{}", it.listen)).trim_end_matches('/').to_owned()
         });
         let (is_secure, history) =
             (url.as_ref().is_some_and(|url| url.starts_with("https:")), Arc::<History>::default());
         let watch = Watch::new(admin, url, history.clone())?;
+        let (sessions, link) = (Sessions::new(store::link(&config)?), store::link(&config)?);
         Ok(Some(Self {
-            shared: Arc::new(Shared { users, history, is_secure }),
+            shared: Arc::new(Shared { users, sessions, history, is_secure }),
             watch,
+            indexer: link.filter(|_| config.console.is_some()).map(|it| Indexer::new(config.clone(), log.clone(), it)),
             listen: serving.map(|it| it.listen),
         }))
     }
@@ -66,14 +72,16 @@ impl Console {
 
     pub async fn run(self, listener: Option<TcpListener>, stop: CancellationToken) {
         let routes = Router::new().merge(api::routes()).merge(pages::routes());
-        let routes = routes.layer(axum::middleware::map_response(add_headers)).with_state(self.shared);
+        let routes = routes.layer(axum::middleware::map_response(add_headers)).with_state(self.shared.clone());
         let serving = async {
             match listener {
                 Some(listener) => hookonce_ingest::serve(listener, routes, HEADER_TIMEOUT, stop.clone()).await,
                 None => tracing::warn!("the console has no token, so it does not listen"),
             }
         };
-        tokio::join!(serving, stop.run_until_cancelled(self.watch.run()));
+        // A task of its own, so that no page waits while it decodes records.
+        let indexing = OptionFuture::from(self.indexer.map(|it| tokio::spawn(it.run(stop.clone()))));
+        tokio::join!(serving, self.watch.run(&stop), stop.run_until_cancelled(self.shared.sessions.keep()), indexing);
     }
 }
 

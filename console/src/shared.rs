@@ -5,12 +5,13 @@ use std::sync::Arc;
 use axum::http::StatusCode;
 use hookonce_schemas::config::Mistakes;
 
-use crate::access::{Forbidden, Users};
+use crate::access::{Forbidden, Sessions, Users};
 use crate::admin::WrongCall;
 use crate::watch::History;
 
 pub(crate) struct Shared {
     pub users: Users,
+    pub sessions: Sessions,
     pub history: Arc<History>,
     /// People reach it over TLS.
     pub is_secure: bool,

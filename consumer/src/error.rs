@@ -87,7 +87,7 @@ impl From<sqlx::Error> for Fault {
     fn from(error: sqlx::Error) -> Self {
         match database_error(&error) {
             Some(error) => Self::of_sqlstate(error.code(), error.constraint(), error.message()),
-            None => Self::Outage(format!("Postgres: {error}")),
+            None => Self::Outage(format!("Postgres: {}", hookonce_database::explain(&error))),
         }
     }
 }

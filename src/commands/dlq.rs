@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use clap::{Args, Subcommand, ValueEnum};
 use hookonce_console::admin::{Action, Change, Filter, ListCauses, ListHeld, ListRecords, ShowHeld, State};
 use hookonce_schemas::config::Needs;
-use hookonce_schemas::time::{self, Time};
+use hookonce_schemas::time::Time;
 
 use super::arguments::moment;
 use super::context::{Context, Reported};
@@ -68,9 +68,15 @@ enum Command {
         /// Only this consumer
         #[arg(long = "consumer", value_name = "NAME")]
         consumers: Vec<String>,
+        /// Only the changes that touched this event
+        #[arg(long, value_name = "ID")]
+        event: Option<String>,
         /// At most this many. Default: 50
         #[arg(long, value_name = "N")]
         limit: Option<u16>,
+        /// Go on after this record's cursor
+        #[arg(long, value_name = "CURSOR")]
+        after: Option<String>,
         #[arg(long)]
         json: bool,
     },
@@ -169,17 +175,17 @@ impl Arguments {
                 }
                 change.run(&operator, discard).await
             }
-            Command::History { consumers, limit, json } => {
-                history(&open(&consumers)?, ListRecords { consumers, limit }, json).await
+            Command::History { consumers, event, limit, after, json } => {
+                history(&open(&consumers)?, ListRecords { consumers, event, limit, after }, json).await
             }
         }
     }
 }
 
 async fn ask_first(operator: &Operator, discard: &mut Change) -> Result<()> {
-    // What is held while the question stands is not in its count.
-    discard.filter.until = Some(time::now());
     let counts = operator.run(&Change { dry_run: true, ..discard.clone() }).await?;
+    // What is held while the question stands is not in its count.
+    discard.confirmed = counts.iter().filter_map(|it| it.confirmation.clone()).collect();
     match counts.iter().map(|it| it.count).sum::<usize>() {
         0 => Ok(()),
         1 if discard.filter.ids.len() == 1 => Ok(()),
@@ -199,11 +205,14 @@ async fn history(operator: &Operator, asked: ListRecords, json: bool) -> Result<
             it.selection.clone(),
         ]
     });
-    Ok(if json {
-        print::json(&records)
-    } else {
-        print::table(["WHEN", "WHO", "CONSUMER", "ACTION", "COUNT", "SELECTION"], rows)
-    }?)
+    if json {
+        return Ok(print::json(&records)?);
+    }
+    print::table(["WHEN", "WHO", "CONSUMER", "ACTION", "COUNT", "SELECTION"], rows)?;
+    if let Some(last) = records.last().filter(|_| records.len() == usize::from(asked.limit.unwrap_or(50))) {
+        print::line(format!("There may be more: go on with --after {}.", last.cursor))?;
+    }
+    Ok(())
 }
 
 async fn list(operator: &Operator, asked: ListHeld) -> Result<()> {
@@ -311,8 +320,13 @@ impl ChangeArguments {
     async fn run(&self, operator: &Operator, change: Change) -> Result<()> {
         let (changed, action) = (operator.run(&change).await?, change.action);
         let count = print::count(changed.iter().map(|it| it.count).sum::<usize>(), "held event");
+        let has_matched =
+            changed.iter().any(|it| it.count + it.orphaned + it.need_force + it.under_way + it.arrived > 0);
         match (self.selection.json, self.dry_run, action) {
             (true, ..) => print::json(&changed),
+            _ if !has_matched => print::line(
+                "Nothing that is held matches, so nothing was changed. `hookonce dlq list` shows what is held.",
+            ),
             (_, true, Action::Discard) => print::line(format!("would discard {count}")),
             (_, true, _) => print::line(format!("would replay {count}")),
             (_, _, Action::Discard) => print::line(format!("discarded {count}")),
@@ -326,12 +340,20 @@ impl ChangeArguments {
                 it.consumer
             ));
         }
+        for it in changed.iter().filter(|it| it.arrived > 0) {
+            let count = print::count(it.arrived, "held event");
+            print::note(format!(
+                "{count} left alone in {}: held, or held for this cause, only after the count",
+                it.consumer
+            ));
+        }
         let left = changed.iter().flat_map(|it| {
             let risky =
                 "a later call has overtaken them, or the receiver may have forgotten their key; --force sends them";
             [
                 (it.orphaned, "event", "their handler is gone; bring it back, or discard them"),
                 (it.need_force, "call", risky),
+                (it.under_way, "call", "a replay is sending them now; try again when it has ended"),
             ]
             .into_iter()
             .filter(|(count, ..)| *count > 0)

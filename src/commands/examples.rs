@@ -9,7 +9,7 @@ First steps:
   hookonce send --times 3 --wait
   hookonce sql 'SELECT * FROM charges'";
 
-const EXAMPLES: [(&str, &[&str]); 17] = [
+const EXAMPLES: [(&str, &[&str]); 18] = [
     ("init", &["init", "init shop --provider shopify"]),
     ("run", &["run", "run --config deploy/hookonce.toml --ops-listen 127.0.0.1:9090"]),
     ("ingest", &["ingest"]),
@@ -19,7 +19,8 @@ const EXAMPLES: [(&str, &[&str]); 17] = [
     ("check", &["check", "check --consumer billing", "check --offline"]),
     ("send", &["send --times 3", "send stripe events.jsonl", "send github issue.json -H X-GitHub-Event:issues"]),
     ("status", &["status", "status --wait --timeout 2m --json"]),
-    ("trace", &["trace evt_123"]),
+    ("events", &["events", "events --source stripe --type 'invoice.*'", "events --since 1h --json", "events --follow"]),
+    ("trace", &["trace evt_123", "trace evt_123 --body"]),
     ("dlq", &["dlq causes", "dlq show evt_123", "dlq replay --cause 3f9a1c07", "dlq discard evt_123"]),
     ("replay", &["replay --consumer billing --since 7d", "replay --consumer billing --since start --redo charges"]),
     ("export", &["export --since 24h > events.jsonl"]),

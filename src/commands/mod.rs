@@ -5,6 +5,7 @@ mod check;
 mod context;
 mod dlq;
 mod drill;
+mod events;
 mod examples;
 mod export;
 mod init;
@@ -65,6 +66,8 @@ enum Command {
     Send(send::Arguments),
     /// Show each consumer's lag and outcomes
     Status(status::Arguments),
+    /// List the events in the log, with their outcomes, or follow them as they come
+    Events(events::Arguments),
     /// Show what happened to an event or an entity
     Trace(trace::Arguments),
     /// List, replay or discard dead letters, waiting events and failed calls
@@ -113,11 +116,13 @@ impl Cli {
             }
             Command::Reconcile(it) => it.run(context).await,
             Command::Console(it) => {
-                it.run(context, Needs { console: true, cursors: true, ..Needs::consumers(Which::All) }).await
+                it.run(context, Needs { console: true, cursors: true, index: true, ..Needs::consumers(Which::All) })
+                    .await
             }
             Command::Check(it) => it.run(context).await,
             Command::Send(it) => it.run(context).await,
             Command::Status(it) => it.run(context).await,
+            Command::Events(it) => it.run(context).await,
             Command::Trace(it) => it.run(context).await,
             Command::Dlq(it) => it.run(context).await,
             Command::Replay(it) => it.run(context).await,

@@ -73,6 +73,10 @@ fn show(status: &Status) -> std::io::Result<()> {
     for (source, error) in status.sources.iter().filter_map(|it| Some((&it.name, it.fetch_error.as_ref()?))) {
         print::line(format!("{source}: fetching fails: {error}"))?;
     }
+    status.refusals.iter().try_for_each(|it| print::line(&it.refused))?;
+    if let Some(error) = status.refusals_error.as_ref().filter(|_| status.error.is_none()) {
+        print::line(format!("refused requests could not be counted: {error}"))?;
+    }
     status.consumers.iter().try_for_each(show_consumer)
 }
 
@@ -94,6 +98,11 @@ fn show_consumer(consumer: &ConsumerStatus) -> std::io::Result<()> {
     }
     for (name, trouble) in consumer.destinations.iter().filter_map(|it| Some((&it.name, it.trouble.as_ref()?))) {
         print::line(format!("calls to {name} are held up: {trouble}"))?;
+    }
+    for it in consumer.destinations.iter().filter(|it| it.trouble.is_none()) {
+        if let Some((since, why)) = it.failing_since.zip(it.failing_with.as_ref()) {
+            print::line(format!("calls to {} have failed since {}: {why}", it.name, print::time(since)))?;
+        }
     }
     for gap in &consumer.gaps {
         let what = match gap.records {

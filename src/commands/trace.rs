@@ -10,14 +10,17 @@ use crate::print;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// An event's ID, an entity's, or a call's key
+    /// An event's ID, an entity's, a call's key, or a value of a search_by or a once_per
     id: String,
     /// Only this consumer's outcomes
     #[arg(long = "consumer", value_name = "NAME")]
     consumers: Vec<String>,
-    /// How many of the log's newest records to search
+    /// How many to read of the newest records that the console's index lacks
     #[arg(long, default_value_t = 1_000_000, value_name = "N")]
     records: u64,
+    /// Print only the event's body, from the log
+    #[arg(long, conflicts_with = "json")]
+    body: bool,
     #[arg(long)]
     json: bool,
     #[command(flatten)]
@@ -26,19 +29,30 @@ pub struct Arguments {
 
 impl Arguments {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let operator = self.remote.open(context, &self.consumers, Needs::default())?;
-        let trace =
-            operator.run(&GetTrace { id: self.id.clone(), consumers: self.consumers, records: self.records }).await?;
-        if self.json { print::json(&trace) } else { show(&trace) }?;
-        if trace.records_searched < trace.records_in_log {
-            print::note(format!(
-                "searched the newest {} of the log's {} records; --records searches more",
-                trace.records_searched, trace.records_in_log
-            ));
+        let operator = self.remote.open(context, &self.consumers, Needs { index: true, ..Needs::default() })?;
+        let (id, payload) = (&self.id, self.body.then_some(1));
+        let asked = GetTrace { consumers: self.consumers, records: self.records, payload, ..GetTrace::of(id) };
+        let trace = operator.run(&asked).await?;
+        match &trace.payload {
+            Some(payload) => print::body(&payload.body),
+            None if self.json => print::json(&trace),
+            None if self.body => Ok(()),
+            None => show(&trace),
+        }?;
+        trace.reach.caveat().into_iter().for_each(|caveat| print::note(format!("{caveat}; --records searches more")));
+        if trace.has_more_deliveries {
+            print::note(format!("these are its newest {}", print::count(trace.deliveries.len(), "record")));
         }
-        let is_unknown = trace.deliveries.is_empty() && trace.outcomes.is_empty() && trace.calls.is_empty();
-        let unknown = is_unknown.then(|| format!("found no event or entity \"{}\"", self.id));
-        let errors = trace.errors.iter().chain(&unknown).inspect(|error| print::note(format!("error: {error}")));
+        let lack = match (trace.is_empty(), trace.is_whole()) {
+            (true, true) => {
+                Some(format!("found no event or entity \"{id}\"; a source's search_by adds values to find one by"))
+            }
+            (true, false) => Some(format!("the part that could be searched has no \"{id}\"")),
+            _ if !self.body || trace.payload.is_some() => None,
+            _ if trace.deliveries.is_empty() => Some("no delivery of it was found in the log".to_owned()),
+            _ => trace.only_event().is_none().then(|| format!("\"{id}\" has several events; give the ID of one")),
+        };
+        let errors = trace.errors.iter().chain(&lack).inspect(|error| print::note(format!("error: {error}")));
         if errors.count() == 0 { Ok(()) } else { Err(Reported(1).into()) }
     }
 }
@@ -58,13 +72,13 @@ fn show(trace: &Trace) -> std::io::Result<()> {
             ]
         });
         print::table(["RECEIVED", "EVENT", "TYPE", "ENTITY", "HAPPENED", "VIA", "RECORD"], rows)?;
-        print::line(if trace.outcomes.is_empty() {
-            "No handler has taken it: none matches, or its consumer is behind."
-        } else {
-            ""
-        })?;
+        print::line("")?;
     }
-    if !trace.outcomes.is_empty() {
+    if !trace.outcomes.is_empty() || !trace.unhandled.is_empty() {
+        let unhandled = trace.unhandled.iter().map(|it| {
+            let [handler, why] = [&it.handler, &it.why].map(|text| text.clone().unwrap_or_default());
+            [String::new(), it.event_id.clone(), it.consumer.clone(), handler, it.outcome.clone(), why]
+        });
         let rows = trace.outcomes.iter().map(|it| {
             [
                 print::time(it.decided_at),
@@ -75,7 +89,7 @@ fn show(trace: &Trace) -> std::io::Result<()> {
                 it.why().unwrap_or_default(),
             ]
         });
-        print::table(["DECIDED", "EVENT", "CONSUMER", "HANDLER", "OUTCOME", "WHY"], rows)?;
+        print::table(["DECIDED", "EVENT", "CONSUMER", "HANDLER", "OUTCOME", "WHY"], rows.chain(unhandled))?;
     }
     if !trace.calls.is_empty() {
         let rows = trace.calls.iter().map(|it| {
@@ -84,13 +98,16 @@ fn show(trace: &Trace) -> std::io::Result<()> {
                 it.event_id.clone(),
                 format!("{}.{}", it.consumer, it.destination),
                 it.key.clone(),
-                it.state.clone(),
+                if it.is_under_way { "under way".to_owned() } else { it.state.clone() },
                 it.attempts.to_string(),
                 it.error.clone().or(it.status.map(|status| status.to_string())).unwrap_or_default(),
             ]
         });
         print::line("")?;
         print::table(["CALLED", "EVENT", "DESTINATION", "KEY", "STATE", "ATTEMPTS", "ANSWER"], rows)?;
+    }
+    for it in &trace.changes {
+        print::line(format!("{}  {} by {} in {}", print::time(it.done_at), it.action, it.actor, it.consumer))?;
     }
     Ok(())
 }

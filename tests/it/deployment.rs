@@ -114,20 +114,12 @@ async fn the_compose_services_run_natively_and_the_example_passes_its_drill() {
     cli("drill --since 24h --against-live").await.expect(0, &["passed"]);
 }
 
-/// Gives the paths of a self-signed certificate for 127.0.0.1, and of its key.
-fn certificate(folder: &std::path::Path, name: &str) -> (String, String) {
-    let [certificate, key] =
-        ["crt", "key"].map(|kind| folder.join(format!("{name}.{kind}")).to_str().unwrap().to_owned());
-    let arguments = "req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=127.0.0.1 -addext subjectAltName=IP:127.0.0.1";
-    run(Command::new("openssl").args(arguments.split(' ')).args(["-out", &certificate, "-keyout", &key]));
-    (certificate, key)
-}
-
 #[tokio::test]
 async fn kafka_and_postgres_take_tls_and_scram_and_certificates_are_checked() {
     let (mut kafka, postgres) = (Own::new("kafka"), Own::new("postgres"));
     let folder = kafka.dir.path().to_owned();
-    let ((trusted, key), (stranger, _)) = (certificate(&folder, "server"), certificate(&folder, "stranger"));
+    let ((trusted, key), (stranger, _)) =
+        (services::certificate(&folder, "server"), services::certificate(&folder, "stranger"));
     let read = |path: &str| std::fs::read_to_string(path).unwrap();
     std::fs::write(folder.join("store.pem"), read(&key) + &read(&trusted)).unwrap();
     let settings = format!(

@@ -1,12 +1,11 @@
 //! The one integration-test binary. Everything here runs on a real Kafka and a real Postgres.
 
-mod access;
 mod acknowledged;
-mod alerts;
 mod built_in;
 mod calls;
 mod commands;
 mod config;
+mod console;
 mod deployment;
 mod dispatch;
 mod dlq;
@@ -25,7 +24,6 @@ mod library;
 mod mending;
 mod model;
 mod overload;
-mod pages;
 mod parsers;
 mod polling;
 mod positions;

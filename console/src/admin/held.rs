@@ -40,10 +40,9 @@ impl Admin {
         let mut teams = self.teams(&filter.consumers)?;
         teams.sort_by_key(|team| team.name);
         for team in teams.into_iter().filter(|team| after.is_none_or(|after| team.name >= &*after.consumer)) {
-            let Some(mut link) = team.connect().await? else { continue };
             let after_id = after.filter(|after| after.consumer == team.name).map_or(0, |after| after.id);
             let wanted = size + 1 - entries.len();
-            entries.extend(link.ask(async |db| entries::page(db, team.name, filter, after_id, wanted).await).await?);
+            entries.extend(team.ask(async |db| entries::page(db, team.name, filter, after_id, wanted).await).await?);
             if entries.len() > size {
                 entries.truncate(size);
                 let next = entries.last().map(|last| last.cursor.clone());
@@ -57,8 +56,7 @@ impl Admin {
     pub(super) async fn causes(&self, filter: &Filter) -> Result<Vec<Cause>> {
         let mut causes = Vec::new();
         for team in self.teams(&filter.consumers)? {
-            let Some(mut link) = team.connect().await? else { continue };
-            causes.extend(link.ask(async |db| entries::causes(db, team.name, filter).await).await?);
+            causes.extend(team.ask(async |db| entries::causes(db, team.name, filter).await).await?);
         }
         causes.sort_by_key(|cause| std::cmp::Reverse(cause.count));
         Ok(causes)
@@ -67,8 +65,7 @@ impl Admin {
     pub(super) async fn details(&self, filter: &Filter) -> Result<Vec<Detail>> {
         let mut details = Vec::new();
         for team in self.teams(&filter.consumers)? {
-            let Some(mut link) = team.connect().await? else { continue };
-            details.extend(link.ask(async |db| entries::details(db, team.name, filter).await).await?);
+            details.extend(team.ask(async |db| entries::details(db, team.name, filter).await).await?);
         }
         Ok(details)
     }

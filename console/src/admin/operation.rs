@@ -1,5 +1,6 @@
 //! What can be asked of the admin. A command and a route of the API are made from the same one of these.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -8,8 +9,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Admin, Caller, Cause, Change, Changed, Detail, Filter, GetTrace, Page, Record, Replay, Replayed, Status, Trace,
-    WrongCall,
+    Admin, Caller, Cause, Change, Changed, Detail, Events, Filter, GetResult, GetTrace, ListEvents, ListRecords, Page,
+    Record, Replay, Replayed, Status, TailEvents, Trace, WrongCall,
 };
 
 pub trait Operation: Serialize + DeserializeOwned + JsonSchema + Send + Sync + 'static {
@@ -19,7 +20,9 @@ pub trait Operation: Serialize + DeserializeOwned + JsonSchema + Send + Sync + '
     const CHANGES: bool = false;
 
     /// Those that it names. None means all.
-    fn consumers(&self) -> &[String];
+    fn consumers(&self) -> &[String] {
+        &[]
+    }
 
     fn run(&self, admin: &Admin, caller: Caller<'_>) -> impl Future<Output = Result<Self::Output>> + Send;
 }
@@ -66,8 +69,26 @@ impl Operation for GetTrace {
     }
 }
 
+impl Operation for ListEvents {
+    type Output = Events;
+    const PATH: &'static str = "events";
+
+    async fn run(&self, admin: &Admin, caller: Caller<'_>) -> Result<Events> {
+        admin.events(self, caller.progress).await
+    }
+}
+
+impl Operation for TailEvents {
+    type Output = Events;
+    const PATH: &'static str = "events/tail";
+
+    async fn run(&self, admin: &Admin, _: Caller<'_>) -> Result<Events> {
+        admin.tail(self).await
+    }
+}
+
 /// Held events and failed calls, a page at a time.
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct ListHeld {
     #[serde(flatten)]
     pub filter: Filter,
@@ -145,16 +166,6 @@ impl Operation for Change {
     }
 }
 
-/// Who replayed or discarded what, newest first.
-#[derive(Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct ListRecords {
-    #[serde(rename = "consumer")]
-    pub consumers: Vec<String>,
-    /// Default: 50.
-    pub limit: Option<u16>,
-}
-
 impl Operation for ListRecords {
     type Output = Vec<Record>;
     const PATH: &'static str = "history";
@@ -164,7 +175,20 @@ impl Operation for ListRecords {
     }
 
     async fn run(&self, admin: &Admin, _: Caller<'_>) -> Result<Vec<Record>> {
-        admin.records(&self.consumers, self.limit.unwrap_or(50).into()).await
+        admin.records(self).await
+    }
+}
+
+impl Operation for GetResult {
+    type Output = BTreeMap<String, i64>;
+    const PATH: &'static str = "history/result";
+
+    fn consumers(&self) -> &[String] {
+        std::slice::from_ref(&self.consumer)
+    }
+
+    async fn run(&self, admin: &Admin, _: Caller<'_>) -> Result<Self::Output> {
+        admin.result(self).await
     }
 }
 

@@ -167,8 +167,7 @@ impl Team<'_> {
     }
 
     async fn handlers_differ(self) -> Result<bool> {
-        let Some(mut link) = self.connect().await? else { return Ok(false) };
-        Ok(link.ask(async |db| registry::handlers_differ(db, self.name, self.settings).await).await?)
+        self.ask(async |db| registry::handlers_differ(db, self.name, self.settings).await).await
     }
 
     async fn record_replay(self, replay: &Replay, records: u64, actor: Option<&str>) -> Result<()> {
@@ -186,6 +185,6 @@ impl Team<'_> {
         };
         let count = if replay.events.is_empty() { records as usize } else { replay.events.len() };
         let deed = Deed { actor, action, selection, count, event_ids: &replay.events };
-        Ok(link.ask(async |db| actions::add(db, self.name, deed).await).await?)
+        Ok(link.ask(async |db| actions::add(db, self.name, deed).await.map(drop)).await?)
     }
 }

@@ -5,19 +5,19 @@ use std::time::Duration;
 
 use anyhow::Result;
 use futures_util::future::join_all;
-use hookonce_broker::Extent;
+use hookonce_broker::{Extent, Partition};
+use hookonce_consumer::model::position::Position;
 use hookonce_consumer::store::calls::{self, DestinationStatus};
 use hookonce_consumer::store::counts::{self, HandlerStatus};
 use hookonce_consumer::store::positions::{self, Gap};
 use hookonce_consumer::store::registry;
-use hookonce_database::Link;
 use hookonce_reconcile::store::{Cursor, cursors, fetch_error};
 use hookonce_schemas::time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sqlx::PgConnection;
 
-use super::{Admin, Team};
+use super::{Admin, Refusal, Team};
 
 /// One team's database must not hold up the report on the others.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(6);
@@ -30,6 +30,12 @@ pub struct Status {
     pub consumers: Vec<ConsumerStatus>,
     /// After a wait: the consumers that did not catch up in time.
     pub late: Vec<String>,
+    /// Requests that ingest refused, by source and cause, for a day after the last of each.
+    #[serde(default)]
+    pub refusals: Vec<Refusal>,
+    /// Why those could not be counted.
+    #[serde(default)]
+    pub refusals_error: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -83,72 +89,74 @@ impl ConsumerStatus {
     }
 }
 
+type Polls = BTreeMap<String, (Vec<Cursor>, Option<String>)>;
+
 impl Admin {
     pub async fn status(&self) -> Status {
-        let sources: Vec<_> = self.config.sources.keys().cloned().collect();
-        let asked = self.log().extents(&sources).await;
-        let extents = asked.as_deref().ok();
-        let teams = self.config.consumers.iter().map(|(name, settings)| Team { name, settings });
-        let consumers = join_all(teams.map(|team| async move {
-            let answer = tokio::time::timeout(ANSWER_TIMEOUT, team.status(extents)).await;
-            let answer = answer.unwrap_or_else(|_| Err(anyhow::anyhow!("its database did not answer in time")));
-            answer.unwrap_or_else(|error| ConsumerStatus {
-                name: team.name.to_owned(),
-                error: Some(format!("{error:#}")),
-                ..Default::default()
-            })
-        }));
-        let (polls, consumers, silent) =
-            tokio::join!(self.polls(), consumers, self.silent(extents.unwrap_or_default()));
+        let (admin, sources) = (&self.within(ANSWER_TIMEOUT), Vec::from_iter(self.config.sources.keys().cloned()));
+        let of_log = async {
+            let extents = admin.extents(&sources).await?;
+            let (silent, refusals) = tokio::join!(
+                admin.deadline.ask("the log", admin.silent(&extents)),
+                admin.deadline.ask("ingest's log of refusals", admin.refusals(&extents))
+            );
+            anyhow::Ok((silent?, refusals, extents))
+        };
+        let teams = admin.teams(&[]).unwrap_or_default();
+        let of_teams = join_all(teams.iter().map(|team| team.status()));
+        let (of_log, polls, of_teams) =
+            tokio::join!(of_log, admin.deadline.ask("the top-level database", admin.polls()), of_teams);
+
+        let extents = of_log.as_ref().ok().map(|(_, _, extents)| &extents[..]);
+        let consumer = |(team, answer): (&Team, Result<(ConsumerStatus, _)>)| match answer {
+            Ok((status, stored)) => ConsumerStatus { lag: extents.map(|it| team.lag(&stored, it)), ..status },
+            Err(error) => {
+                ConsumerStatus { name: team.name.to_owned(), error: Some(error.to_string()), ..Default::default() }
+            }
+        };
         let source = |name: &String| {
-            let own: Vec<_> = extents?.iter().filter(|extent| *extent.partition.source == *name).collect();
-            let records = own.iter().map(|extent| extent.end - extent.oldest).sum();
+            let (silent, _, extents) = of_log.as_ref().ok()?;
+            let own: Vec<_> = extents.iter().filter(|extent| *extent.partition.source == *name).collect();
             let (polls, fetch_error) =
                 polls.as_ref().ok().and_then(|polls| polls.get(name)).cloned().unwrap_or_default();
-            let (received, silent_for) = (own.iter().map(|extent| extent.end).sum(), silent.get(name).cloned());
             Some(SourceStatus {
                 name: name.clone(),
                 topic: self.log().topic(name),
                 partitions: own.len(),
-                records,
-                received,
-                silent_for,
+                records: own.iter().map(|extent| extent.end - extent.oldest).sum(),
+                received: own.iter().map(|extent| extent.end).sum(),
+                silent_for: silent.get(name).cloned(),
                 polls,
                 fetch_error,
             })
         };
-        Status {
-            error: (asked.as_ref().err().map(ToString::to_string))
-                .or(polls.as_ref().err().map(|error| format!("the top-level database: {error}"))),
-            sources: sources.iter().filter_map(source).collect(),
-            consumers,
-            late: Vec::new(),
-        }
+        let error = of_log.as_ref().err().or(polls.as_ref().err()).map(ToString::to_string);
+        let (sources, consumers) =
+            (sources.iter().filter_map(source).collect(), teams.iter().zip(of_teams).map(consumer).collect());
+        let refusals = of_log.and_then(|(_, refusals, _)| refusals);
+        let refusals_error = refusals.as_ref().err().map(ToString::to_string);
+        Status { error, sources, consumers, late: Vec::new(), refusals: refusals.unwrap_or_default(), refusals_error }
     }
 
     /// A source that has never received anything is new, and not silent.
-    async fn silent(&self, extents: &[Extent]) -> BTreeMap<String, String> {
+    async fn silent(&self, extents: &[Extent]) -> Result<BTreeMap<String, String>> {
         let mut silent = BTreeMap::new();
         for (name, span) in self.config.sources.iter().filter_map(|(name, source)| Some((name, source.expect_every?))) {
             let own: Vec<_> = extents.iter().filter(|extent| *extent.partition.source == *name).cloned().collect();
-            let lately = self.log().stretches(&own, Some(time::now() - span.0), None).await;
-            if own.iter().any(|it| it.end > 0) && lately.is_ok_and(|all| all.iter().all(|it| it.start >= it.end)) {
+            let lately = self.log().stretches(&own, Some(time::now() - span.0), None).await?;
+            if own.iter().any(|it| it.end > 0) && lately.iter().all(|it| it.start >= it.end) {
                 silent.insert(name.clone(), span.to_string());
             }
         }
-        silent
+        Ok(silent)
     }
 
-    async fn polls(&self) -> sqlx::Result<BTreeMap<String, (Vec<Cursor>, Option<String>)>> {
-        let names = Vec::from_iter(self.config.sources.iter().filter(|(_, it)| it.api.is_some()).map(|(name, _)| name));
+    async fn polls(&self) -> Result<Polls> {
         let mut polls = BTreeMap::new();
-        if let Some(url) = self.config.database.as_ref().filter(|_| !names.is_empty()) {
-            let options = hookonce_database::parse_url(url.expose()).map_err(sqlx::Error::InvalidArgument)?;
-            let mut link = Link::new(options).with_patience(ANSWER_TIMEOUT);
-            for name in names {
-                let cursors = link.ask(async |db| cursors(db, name).await).await?;
-                polls.insert(name.clone(), (cursors, link.ask(async |db| fetch_error(db, name).await).await?));
-            }
+        let Some(mut link) = crate::store::link(&self.config)? else { return Ok(polls) };
+        for (name, _) in self.config.sources.iter().filter(|(_, it)| it.api.is_some()) {
+            let cursors = link.ask(async |db| cursors(db, name).await).await?;
+            polls.insert(name.clone(), (cursors, link.ask(async |db| fetch_error(db, name).await).await?));
         }
         Ok(polls)
     }
@@ -160,33 +168,31 @@ impl Team<'_> {
         extents.iter().filter(move |extent| sources.iter().any(|source| *source == *extent.partition.source))
     }
 
-    async fn status(self, extents: Option<&[Extent]>) -> Result<ConsumerStatus> {
+    /// All but its lag, and its positions.
+    async fn status(self) -> Result<(ConsumerStatus, BTreeMap<Partition, Position>)> {
         let mut status = ConsumerStatus { name: self.name.to_owned(), ..Default::default() };
-        let mut stored = BTreeMap::new();
-        if let Some(mut link) = self.connect().await? {
-            let handlers = Vec::from_iter(self.settings.handlers.keys().map(String::as_str));
-            let destinations = Vec::from_iter(self.settings.destinations.keys().map(String::as_str));
-            let read = async |db: &mut PgConnection| {
-                stored = positions::read(db, self.name).await?;
-                let last_word = registry::last_word(db, self.name).await?;
-                (status.started, status.read) = (last_word.is_some(), stored.values().map(|it| it.next_offset).sum());
-                (status.trouble, status.is_running) = last_word.unwrap_or_default();
-                status.handlers_differ = registry::handlers_differ(db, self.name, self.settings).await?;
-                status.handlers = counts::of_handlers(db, self.name, &handlers).await?;
-                status.destinations = calls::destinations(db, self.name, &destinations).await?;
-                status.gaps = positions::gaps(db, self.name).await?;
-                Ok::<_, sqlx::Error>(())
-            };
-            link.ask(read).await?;
-        }
-        let unread = |extent: &Extent| {
-            let next = stored
-                .get(&extent.partition)
-                .filter(|it| *it.topic_id == *extent.topic_id)
-                .map_or(0, |it| it.next_offset);
-            (extent.end - next.max(extent.oldest)).max(0)
+        let handlers = Vec::from_iter(self.settings.handlers.keys().map(String::as_str));
+        let destinations = Vec::from_iter(self.settings.destinations.keys().map(String::as_str));
+        let read = async |db: &mut PgConnection| {
+            let stored = positions::read(db, self.name).await?;
+            let last_word = registry::last_word(db, self.name).await?;
+            (status.started, status.read) = (last_word.is_some(), stored.values().map(|it| it.next_offset).sum());
+            (status.trouble, status.is_running) = last_word.unwrap_or_default();
+            status.handlers_differ = registry::handlers_differ(db, self.name, self.settings).await?;
+            status.handlers = counts::of_handlers(db, self.name, &handlers).await?;
+            status.destinations = calls::destinations(db, self.name, &destinations).await?;
+            status.gaps = positions::gaps(db, self.name).await?;
+            Ok(stored)
         };
-        status.lag = extents.map(|extents| self.own(extents).map(unread).sum());
-        Ok(status)
+        let stored = self.ask(read).await?;
+        Ok((status, stored))
+    }
+
+    fn lag(self, stored: &BTreeMap<Partition, Position>, extents: &[Extent]) -> i64 {
+        let unread = |extent: &Extent| {
+            let position = stored.get(&extent.partition).filter(|it| *it.topic_id == *extent.topic_id);
+            (extent.end - position.map_or(0, |it| it.next_offset).max(extent.oldest)).max(0)
+        };
+        self.own(extents).map(unread).sum()
     }
 }

@@ -4,7 +4,6 @@ use anyhow::{Result, bail};
 use chrono::{NaiveDate, NaiveTime};
 use hookonce_broker::{Extent, Scan, Stretch};
 use hookonce_schemas::config::Span;
-use hookonce_schemas::names::suggest;
 use hookonce_schemas::time::{self, Time};
 
 use super::{Admin, WrongCall};
@@ -55,13 +54,7 @@ impl Admin {
         }
         let mut all = Vec::new();
         for source in sources {
-            let Some(settings) = self.config.sources.get(source) else {
-                return Err(WrongCall(format!(
-                    "there is no source \"{source}\"; {}",
-                    suggest(source, self.config.sources.keys())
-                ))
-                .into());
-            };
+            let settings = self.source(source)?;
             let extents = log.extents(std::slice::from_ref(source)).await?;
             let stretches = log.stretches(&extents, since, window.until).await?;
             let nothing_earlier =

@@ -5,20 +5,22 @@ mod openapi;
 mod operations;
 pub(crate) mod query;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
-use axum::Router;
 use axum::body::Bytes;
 use axum::extract::{RawQuery, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
+use axum::{Extension, Router};
 use serde::Serialize;
 use serde_json::json;
 
 pub use client::Client;
 pub use openapi::openapi;
 
+use crate::access::Denied;
 use crate::admin::Operation;
 use crate::shared::{Shared, status_of};
 use operations::Visit;
@@ -30,23 +32,27 @@ impl Visit for Router<Arc<Shared>> {
 }
 
 pub(crate) fn routes() -> Router<Arc<Shared>> {
-    let describe = async |State(shared): State<Arc<Shared>>, headers: HeaderMap| {
-        shared.users.by_bearer(&headers).map_or_else(unknown, |_| reply(StatusCode::OK, &openapi()))
+    let describe = async |State(shared): State<Arc<Shared>>, peer: Extension<SocketAddr>, headers: HeaderMap| {
+        shared.users.by_bearer(&headers, peer.ip()).map_or_else(deny, |_| reply(StatusCode::OK, &openapi()))
     };
     Router::new().visit_all().route("/api/openapi.json", get(describe))
 }
 
 async fn answer<O: Operation>(
     State(shared): State<Arc<Shared>>,
+    peer: Extension<SocketAddr>,
     RawQuery(text): RawQuery,
     headers: HeaderMap,
     body: Bytes,
 ) -> Response {
-    let Some(user) = shared.users.by_bearer(&headers) else { return unknown() };
+    let user = match shared.users.by_bearer(&headers, peer.ip()) {
+        Ok(user) => user,
+        Err(denied) => return deny(denied),
+    };
     let run = async {
         let operation: O =
             if O::CHANGES { query::from_json(&body) } else { query::read(text.unwrap_or_default().as_bytes()) }?;
-        user.run(&operation).await
+        user.run(&user.admin, &operation).await
     };
     match run.await {
         Ok(output) => reply(StatusCode::OK, &output),
@@ -54,7 +60,11 @@ async fn answer<O: Operation>(
     }
 }
 
-fn unknown() -> Response {
+fn deny(denied: Denied) -> Response {
+    if denied == Denied::TooMany {
+        let refusal = json!({ "error": "too many wrong tokens have come from this address; wait a few seconds" });
+        return ([(header::RETRY_AFTER, "3")], reply(StatusCode::TOO_MANY_REQUESTS, &refusal)).into_response();
+    }
     let refusal = reply(StatusCode::UNAUTHORIZED, &json!({ "error": "the token is missing or wrong" }));
     ([(header::WWW_AUTHENTICATE, "Bearer")], refusal).into_response()
 }

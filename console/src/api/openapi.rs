@@ -22,8 +22,7 @@ impl Visit for Description {
             (O::json_schema(&mut self.generator).to_value(), self.generator.subschema_for::<O::Output>());
         let refusal =
             json!({ "type": "object", "properties": { "error": { "type": "string" } }, "required": ["error"] });
-        let refusals =
-            "400 a wrong call, 401 no valid token, 403 beyond the token, 503 the log or a database cannot answer";
+        let refusals = "400 a wrong call, 401 no valid token, 403 beyond the token, 429 too many wrong tokens, 503 the log or a database cannot answer";
         let mut route = json!({
             "operationId": O::schema_name(),
             "summary": input["description"],

@@ -1,6 +1,9 @@
 //! The one list of operations, from which both the routes and their description are made.
 
-use crate::admin::{Change, GetStatus, GetTrace, ListCauses, ListHeld, ListRecords, Operation, Replay, ShowHeld};
+use crate::admin::{
+    Change, GetResult, GetStatus, GetTrace, ListCauses, ListEvents, ListHeld, ListRecords, Operation, Replay, ShowHeld,
+    TailEvents,
+};
 
 pub trait Visit {
     fn visit<O: Operation>(self) -> Self;
@@ -10,6 +13,7 @@ pub trait Visit {
         Self: Sized,
     {
         let reading = self.visit::<GetStatus>().visit::<GetTrace>().visit::<ListHeld>().visit::<ListCauses>();
-        reading.visit::<ShowHeld>().visit::<ListRecords>().visit::<Change>().visit::<Replay>()
+        let reading = reading.visit::<ShowHeld>().visit::<ListRecords>().visit::<GetResult>();
+        reading.visit::<ListEvents>().visit::<TailEvents>().visit::<Change>().visit::<Replay>()
     }
 }

@@ -2,6 +2,8 @@
 //!
 //! An unknown name is refused: a misspelt filter would otherwise widen a change.
 
+use std::borrow::Cow;
+
 use hookonce_schemas::names::suggest;
 use schemars::{JsonSchema, schema_for};
 use serde::Serialize;
@@ -15,8 +17,24 @@ fn properties<T: JsonSchema>() -> Map<String, Value> {
 }
 
 pub fn read<T: DeserializeOwned + JsonSchema>(query: &[u8]) -> Result<T, WrongCall> {
-    let (known, mut object) = (properties::<T>(), Map::new());
-    for (name, text) in form_urlencoded::parse(query) {
+    from_pairs(form_urlencoded::parse(query), &properties::<T>())
+}
+
+/// For a page that changes nothing. Links pick up such parameters as `utm_source`, and forms send their empty fields.
+pub fn read_known<T: DeserializeOwned + JsonSchema>(query: &[u8]) -> Result<T, WrongCall> {
+    let known = properties::<T>();
+    from_pairs(
+        form_urlencoded::parse(query).filter(|(name, text)| known.contains_key(&**name) && !text.is_empty()),
+        &known,
+    )
+}
+
+fn from_pairs<'q, T: DeserializeOwned>(
+    pairs: impl Iterator<Item = (Cow<'q, str>, Cow<'q, str>)>,
+    known: &Map<String, Value>,
+) -> Result<T, WrongCall> {
+    let mut object = Map::new();
+    for (name, text) in pairs {
         let kinds = known.get(&*name).map(|schema| schema["type"].to_string()).unwrap_or_default();
         let entry = object.entry(name).or_insert(json!([]));
         match entry.as_array_mut().filter(|_| kinds.contains("array")) {
@@ -27,7 +45,7 @@ pub fn read<T: DeserializeOwned + JsonSchema>(query: &[u8]) -> Result<T, WrongCa
             None => *entry = text.into(),
         }
     }
-    from_object(object, &known)
+    from_object(object, known)
 }
 
 pub fn from_json<T: DeserializeOwned + JsonSchema>(body: &[u8]) -> Result<T, WrongCall> {

@@ -1,35 +1,65 @@
 //! Who did what.
 
 use anyhow::Result;
-use maud::html;
+use hookonce_schemas::names::counted;
+use maud::{Markup, html};
 
-use super::layout::{Page, ago, number, search_link};
-use super::visit::{Visit, by_team};
-use crate::admin::ListRecords;
-use crate::api::query;
+use super::layout::{Page, ago, badge, link, search_link};
+use super::visit::Visit;
+use crate::admin::{ListRecords, Record};
 
-const RECORDS_SHOWN: u16 = 200;
+const PAGE_SIZE: u16 = 50;
+/// Of the events that a change touched.
+const EVENTS_NAMED: usize = 3;
 
-pub(super) async fn page(visit: Visit<'_>) -> Result<Page> {
-    let asked: ListRecords = query::read(visit.query)?;
-    visit.user.may(&asked)?;
-    let limit = asked.limit.or(Some(RECORDS_SHOWN));
-    let of_team = |name| async move { visit.user.run(&ListRecords { consumers: vec![name], limit }).await };
-    let (mut records, errors) = by_team(visit, &asked.consumers, of_team).await;
-    records.sort_by_key(|record| std::cmp::Reverse(record.done_at));
+pub(super) async fn page(visit: &Visit<'_>) -> Result<Page> {
+    let asked: ListRecords = visit.read()?;
+    let size = asked.limit.unwrap_or(PAGE_SIZE).clamp(1, 1000);
+    // One more shows that there are more.
+    let of_team = |consumers| ListRecords { consumers, limit: Some(size + 1), ..asked.clone() };
+    let (of_teams, errors) = visit.by_team(&asked, of_team).await?;
+    let mut records = Vec::from_iter(of_teams.into_iter().flatten());
+    records.sort_by(|a, b| b.place().cmp(&a.place()));
+    let has_more = records.len() > size.into();
+    records.truncate(size.into());
+    let after = records.last().filter(|_| has_more).map(|it| it.cursor.clone());
     let body = html! {
-        (errors)
-        @if records.is_empty() { p.notice { "Nobody has replayed or discarded anything." } } @else {
-            div.card.scroll { table {
-                tr { @for name in ["When", "Who", "Did", "Count", "Team", "Selection", "First event"] { th { (name) } } }
-                @for it in &records {
-                    tr {
-                        td { (ago(it.done_at)) } td { (it.actor) } td { (it.action) } td { (number(it.count)) } td { (it.consumer) }
-                        td { code { (it.selection) } } td { @if let Some(id) = it.event_ids.first() { (search_link(id)) } }
-                    }
-                }
-            } }
+        form.filters action="/history" {
+            label { "Event ID" input name="event" value=[&asked.event] autocapitalize="none"; }
+            button { "Find its changes" }
         }
+        (visit.errors(&errors))
+        @if records.is_empty() && errors.is_empty() {
+            p.notice {
+                @if asked.event.is_some() { "No change on record names this event." }
+                @else if asked.after.is_some() { "There are no older changes." }
+                @else { "Nobody has replayed or discarded anything." }
+            }
+        }
+        @if !records.is_empty() { ol.card.rows { @for it in &records { (row(it)) } } }
+        @if asked.event.is_some() {
+            p.quiet { "A replay of a stretch of the log names no events, and a change by version 1 only its first thousand." }
+        }
+        @if after.is_some() { a.button href=(link("/history", &ListRecords { after, ..asked })) { "Next page" } }
     };
     Ok(Page::new("/history", "History", body))
+}
+
+fn row(record: &Record) -> Markup {
+    let named = &record.event_ids[..record.event_ids.len().min(EVENTS_NAMED)];
+    let result = link("/result", &serde_json::json!({ "record": format!("{}:{}", record.consumer, record.id) }));
+    html! {
+        li {
+            div { (ago(record.done_at)) p { b { (record.actor) } } }
+            div {
+                (badge(&record.action)) " " (counted(record.count, "event")) " in " (record.consumer)
+                @for cause in &record.causes { p.error { (cause) } }
+                p.quiet { code { (record.selection) } }
+            }
+            div {
+                p.quiet { @for id in named { (search_link(id)) " " } @if !named.is_empty() && record.count > named.len() as i64 { "and more" } }
+                @if !record.causes.is_empty() { p { a href=(result) { "Result" } } }
+            }
+        }
+    }
 }

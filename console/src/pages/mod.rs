@@ -1,69 +1,86 @@
 //! The web pages, rendered here and without any script. maud escapes every value.
+//!
+//! A page says only what it knows. Where something did not answer, it names that, and claims no "nothing".
 
 mod change;
 mod chart;
+mod events;
 mod held;
 mod history;
 mod layout;
 mod overview;
+mod result;
 mod search;
 mod sign_in;
+mod timeline;
 mod visit;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Instant;
 
 use anyhow::Result;
-use axum::Router;
 use axum::body::Bytes;
 use axum::extract::State;
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
-use axum::response::Response;
-use axum::routing::post;
-use maud::html;
+use axum::response::{IntoResponse, Redirect, Response};
+use axum::{Extension, Router};
 
-use crate::access::{Forbidden, User, is_cross_site};
+use crate::access::{Denied, Forbidden, is_cross_site};
 use crate::shared::{Shared, status_of};
 use layout::Page;
-use visit::{Visit, field, send};
+use visit::{Visit, field};
 
 pub fn routes() -> Router<Arc<Shared>> {
-    Router::new().route("/sign-in", post(sign_in::accept)).fallback(answer)
+    Router::new().fallback(answer)
 }
 
-/// Every page but the sign-in comes through here, so none can forget to ask who it is for.
+/// Every page comes through here, so none can forget to ask who it is for.
 async fn answer(
     State(shared): State<Arc<Shared>>,
+    peer: Extension<SocketAddr>,
     method: Method,
     uri: Uri,
     headers: HeaderMap,
     body: Bytes,
 ) -> Response {
-    let Some(user) = shared.users.by_cookie(&headers).or_else(|| shared.users.by_bearer(&headers)) else {
-        let next = uri.path_and_query().filter(|_| method == Method::GET).map_or("/", |it| it.as_str());
-        return sign_in::form(next, None);
+    let (began, method) = (Instant::now(), if method == Method::HEAD { Method::GET } else { method });
+    if method == Method::POST && uri.path() == "/sign-in" {
+        return sign_in::accept(&shared, peer.ip(), &headers, &body).await;
+    }
+    let (user, session) = match shared.users.by_cookie(&headers) {
+        Some((user, session)) if shared.sessions.is_live(session).await => (Ok(user), Some(session)),
+        _ => (shared.users.by_bearer(&headers, peer.ip()), None),
     };
-    let visit = Visit { user, shared: &shared, query: uri.query().unwrap_or_default().as_bytes() };
+    let user = match user {
+        Ok(user) => user,
+        Err(Denied::Unknown) if uri.path() == "/sign-in" => return sign_in::form(StatusCode::OK, "/", None),
+        Err(Denied::Unknown) => {
+            let next = uri.path_and_query().filter(|_| method == Method::GET).map_or("/", |it| it.as_str());
+            return sign_in::form(StatusCode::UNAUTHORIZED, next, None);
+        }
+        Err(Denied::TooMany) => return sign_in::too_many("/"),
+    };
+    let visit = &Visit::new(&shared, user, &uri, began);
     let is_own_form = !is_cross_site(&headers) && field(&body, "key").is_some_and(|key| user.is_form_key(&key));
-    let shown = |page: Result<Page>| page.map(|page| send(StatusCode::OK, page.render(Some(user))));
+    let shown = |page: Result<Page>| page.map(|page| page.send(Some(user)));
     let answered = match (method, uri.path()) {
         (Method::POST, _) if !is_own_form => {
             Err(Forbidden("this form is not from the console; load its page again".to_owned()).into())
         }
         (Method::POST, "/change") => change::make(visit).await,
-        (Method::POST, "/sign-out") => Ok(sign_in::end(&shared)),
+        (Method::POST, "/sign-out") => Ok(sign_in::end(&shared, session).await),
+        (Method::GET, "/sign-in" | "/sign-out") => Ok(Redirect::to("/").into_response()),
         (Method::GET, "/") => shown(overview::page(visit).await),
-        (Method::GET, "/search") => shown(search::page(visit).await),
+        (Method::GET, "/events") => shown(events::page(visit).await),
+        (Method::GET, "/search" | "/event") => shown(search::page(visit).await),
         (Method::GET, "/held") => shown(held::causes(visit).await),
         (Method::GET, "/held/list") => shown(held::list(visit).await),
         (Method::GET, "/held/show") => shown(held::show(visit).await),
         (Method::GET, "/change") => shown(change::confirm(visit).await),
+        (Method::GET, "/result") => shown(result::page(visit).await),
         (Method::GET, "/history") => shown(history::page(visit).await),
-        _ => Ok(problem(StatusCode::NOT_FOUND, "there is no such page", user)),
+        _ => shown(Ok(visit.problem(StatusCode::NOT_FOUND, "there is no such page"))),
     };
-    answered.unwrap_or_else(|error| problem(status_of(&error), &format!("{error:#}"), user))
-}
-
-fn problem(status: StatusCode, why: &str, user: &User) -> Response {
-    let title = status.canonical_reason().unwrap_or("Error");
-    send(status, Page::new("", title, html! { p.notice.bad { (why) } }).render(Some(user)))
+    answered.unwrap_or_else(|error| visit.problem(status_of(&error), &format!("{error:#}")).send(Some(user)))
 }

@@ -1,78 +1,90 @@
-//! What happened to this order? Each delivery, outcome and call, in the order of time.
-
-use std::collections::HashSet;
+//! What happened to this order, or to this one event?
 
 use anyhow::Result;
-use hookonce_schemas::names::{counted, grouped};
-use hookonce_schemas::time::Time;
+use axum::http::StatusCode;
+use hookonce_schemas::names::{capitalized, counted};
 use maud::{Markup, html};
 
-use super::layout::{Page, badge, link, moment, search_link};
+use super::layout::{Page, body_text, facts, headers, link, moment, search_link};
+use super::timeline;
 use super::visit::Visit;
-use crate::admin::{Filter, GetTrace, Trace};
-use crate::api::query;
+use crate::admin::{GetTrace, Trace};
 
-pub(super) async fn page(visit: Visit<'_>) -> Result<Page> {
-    let asked: GetTrace = query::read(visit.query)?;
-    let asked = GetTrace { id: asked.id.trim().to_owned(), ..asked };
-    let trace = visit.user.run(&asked).await?;
-    let steps = steps(&trace);
-    let further = GetTrace { records: asked.records.max(1).saturating_mul(20), ..asked };
-    let body = html! {
-        @for error in &trace.errors { p.notice.bad { (error) } }
-        @if steps.is_empty() { p.notice { "No event, entity or call with this ID was found." } }
-        ol.timeline { @for (at, step) in steps { li { time { (moment(at)) } div { (step) } } } }
-        p.quiet {
-            @if trace.records_searched < trace.records_in_log {
-                "Searched the newest " (grouped(trace.records_searched)) " of the log's " (counted(trace.records_in_log, "record"))
-                @if let Some(at) = trace.searched_since { ", back to " (moment(at)) }
-                ". Of an entity's older events, only the last applied and those that are held or made calls are shown. "
-                a href=(link("/search", &further)) { "Search further back" }
-            } @else { "Searched the whole log: " (counted(trace.records_in_log, "record")) "." }
-        }
+pub(super) async fn page(visit: &Visit<'_>) -> Result<Page> {
+    let Ok(asked) = visit.read::<GetTrace>() else {
+        return Ok(Page::new("", "Search", html! { p.notice { "Type an ID into the search box." } }));
     };
-    Ok(Page::new("", trace.id, body))
+    let asked = GetTrace { id: asked.id.trim().to_owned(), payload: asked.payload.or(Some(1)), ..asked };
+    let trace = visit.run(&asked).await?;
+    let further = GetTrace { records: asked.records.max(1).saturating_mul(20), ..asked.clone() };
+    let body = html! {
+        (visit.errors(&trace.errors))
+        @if let Some(caveat) = trace.reach.caveat() {
+            p.notice.warn {
+                (capitalized(&caveat)) ". "
+                @if let Some(at) = trace.reach.searched_since { "That is back to " (moment(at)) ". " }
+                a href={ (link("/search", &further)) "&patient=true" } { "Search further back" }
+            }
+        }
+        @if trace.is_empty() { (nothing(&trace, &asked)) }
+        @if trace.has_more_deliveries { p.notice { "These are its newest " (counted(trace.deliveries.len(), "record")) "; the log has older ones." } }
+        (summary(&trace))
+        (timeline::unhandled(&trace))
+        (timeline::steps(&trace))
+        (payload(visit, &trace, asked.payload.unwrap_or(1)))
+        @if trace.is_whole() { p.quiet { "Searched the whole log: " (counted(trace.reach.records_in_log, "record")) "." } }
+    };
+    let is_missing = asked.source.is_some() && trace.is_empty() && trace.is_whole();
+    Ok(Page {
+        status: if is_missing { StatusCode::NOT_FOUND } else { StatusCode::OK },
+        ..Page::new("", trace.id, body)
+    })
 }
 
-fn steps(trace: &Trace) -> Vec<(Time, Markup)> {
-    let mut seen = HashSet::new();
-    let deliveries = trace.deliveries.iter().map(|it| {
-        let is_repeat = !seen.insert((&it.source, &it.account, &it.event_id));
-        let step = html! {
-            (badge(if is_repeat { "duplicate" } else { "received" })) " " b { (it.event_type) } " from " (it.source)
-            @if let Some(account) = &it.account { " (" (account) ")" }
-            @if it.via != "webhook" { ", by a " (it.via) }
-            p.quiet { (search_link(&it.event_id)) @if let Some(entity) = &it.entity { " about " (search_link(entity)) } ", dated " (moment(it.time)) }
-        };
-        (it.received_at, step)
-    });
-    let held = |consumer: &String, handler: &String, id: &String, error: &Option<String>| {
-        let filter = Filter {
-            consumers: vec![consumer.clone()],
-            handler: Some(handler.clone()),
-            ids: vec![id.clone()],
-            ..Filter::default()
-        };
-        html! { @if let Some(error) = error { p.error { (error) } a.button href=(link("/held/show", &filter)) { "Inspect" } } }
-    };
-    let outcomes = trace.outcomes.iter().map(|it| {
-        let step = html! {
-            (badge(&it.outcome)) " in " b { (it.consumer) } " · " (it.handler)
-            p.quiet { (search_link(&it.event_id)) }
-            @if let Some(later) = &it.overtaken_by { p { "It waited, and was applied after the later event " (search_link(later)) } }
-            (held(&it.consumer, &it.handler, &it.event_id, &it.error))
-        };
-        (it.decided_at, step)
-    });
-    let calls = trace.calls.iter().map(|it| {
-        let step = html! {
-            (badge(&it.state)) " call from " b { (it.consumer) } " to " b { (it.destination) }
-            p.quiet { "key " span.id { (it.key) } ", " (counted(it.attempts, "attempt")) @if let Some(status) = it.status { ", answered " (status) } }
-            (held(&it.consumer, &it.handler, &it.key, &it.error))
-        };
-        (it.finished_at.unwrap_or(it.created_at), step)
-    });
-    let mut steps: Vec<_> = deliveries.chain(outcomes).chain(calls).collect();
-    steps.sort_by_key(|(at, _)| *at);
-    steps
+fn nothing(trace: &Trace, asked: &GetTrace) -> Markup {
+    html! {
+        p.notice {
+            @if trace.is_whole() { "No event, entity or call with this ID was found." }
+            @else { "The part that could be searched has no match. The rest may." }
+        }
+        @if asked.source.is_none() {
+            p.quiet {
+                "A search takes the whole ID of an event or an entity, or a call's key"
+                @for (index, it) in trace.search_by.iter().enumerate() { @if index == 0 { ", or the value of " } @else { " or " } code { (it) } }
+                ". To find events by another value, such as an order number, add its path to the source's " code { "search_by" } "."
+            }
+        }
+    }
+}
+
+fn summary(trace: &Trace) -> Markup {
+    let Some([event, ..]) = trace.only_event() else { return html! {} };
+    let texts = [("Type", &event.event_type), ("Source", &event.source)]
+        .into_iter()
+        .chain(event.account.iter().map(|it| ("Account", it)));
+    let figures = texts
+        .map(|(name, text)| (name, html! { (text) }))
+        .chain(event.entity.iter().map(|it| ("Entity", search_link(it))));
+    html! { section.card { (facts(figures.chain([("Happened", html! { (moment(event.time)) })]))) } }
+}
+
+/// `number` is that of the delivery that was asked for.
+fn payload(visit: &Visit<'_>, trace: &Trace, number: usize) -> Markup {
+    let count = trace.deliveries.len();
+    let number = number.clamp(1, count.max(1));
+    html! {
+        @if let Some(payload) = &trace.payload {
+            section.card {
+                h4 { "Payload" @if count > 1 { " of delivery " (number) " of " (count) } }
+                (body_text(&payload.body, "hookonce trace --body"))
+                (headers(&payload.headers))
+                p.quiet { "Signatures and other secret headers are not kept." }
+                @if count > 1 { a.button href=(visit.here_with("payload", &(number % count + 1).to_string())) { "Another delivery" } }
+            }
+        } @else if count > 1 && trace.only_event().is_none() {
+            p.quiet { "An event's ID leads to its payload." }
+        } @else if !trace.is_empty() && trace.is_whole() {
+            p.notice { "The log no longer holds its payload. Outcomes are kept for longer than the log's retention." }
+        }
+    }
 }

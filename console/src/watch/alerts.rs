@@ -1,25 +1,36 @@
 //! Which troubles have been told. Each is told once it has lasted, and once more when it is over. Pure.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use hookonce_schemas::time::Time;
+use serde::{Deserialize, Serialize};
 
 use super::troubles::{Kind, Trouble};
 
 /// A trouble that has grown is told again, at most this often.
 const REMIND_AFTER: Duration = Duration::from_secs(3600);
 
+type Key = (Kind, String, String);
+
+fn key(trouble: &Trouble) -> Key {
+    (trouble.kind, trouble.subject.clone(), trouble.part.clone())
+}
+
+#[derive(Serialize, Deserialize)]
 struct Entry {
     trouble: Trouble,
     is_open: bool,
     /// When it opened or closed.
-    since: Instant,
+    since: Time,
     /// When, and at what size.
-    told: Option<(Instant, i64)>,
+    told: Option<(Time, i64)>,
+    #[serde(skip)]
     is_in_message: bool,
 }
 
 pub struct Teller {
-    entries: BTreeMap<(Kind, String), Entry>,
+    entries: BTreeMap<Key, Entry>,
     after: Duration,
     console_url: Option<String>,
 }
@@ -29,9 +40,20 @@ impl Teller {
         Self { entries: BTreeMap::new(), after, console_url }
     }
 
+    /// What `resume` goes on from.
+    pub fn state(&self) -> String {
+        serde_json::json!(Vec::from_iter(self.entries.values())).to_string()
+    }
+
+    /// What a later release has stored and this one cannot read is told anew.
+    pub fn resume(&mut self, state: &str) {
+        let entries: Vec<Entry> = serde_json::from_str(state).unwrap_or_default();
+        self.entries = entries.into_iter().map(|it| (key(&it.trouble), it)).collect();
+    }
+
     /// One message, in Slack's markup, with all that is due.
-    pub fn look(&mut self, troubles: Vec<Trouble>, unknown: &[(Kind, Option<&str>)], now: Instant) -> Option<String> {
-        let mut open: BTreeMap<_, _> = troubles.into_iter().map(|it| ((it.kind, it.subject.clone()), it)).collect();
+    pub fn look(&mut self, troubles: Vec<Trouble>, unknown: &[(Kind, Option<&str>)], now: Time) -> Option<String> {
+        let mut open: BTreeMap<_, _> = troubles.into_iter().map(|it| (key(&it), it)).collect();
         self.entries.retain(|key, entry| {
             let is_unknown =
                 unknown.iter().any(|(kind, subject)| *kind == key.0 && subject.is_none_or(|it| it == key.1));
@@ -47,8 +69,8 @@ impl Teller {
 
         let mut lines = Vec::new();
         for entry in self.entries.values_mut() {
-            let is_news = entry.told.is_none_or(|(at, size)| entry.trouble.size > size && now - at >= REMIND_AFTER);
-            entry.is_in_message = now - entry.since >= self.after && (is_news || !entry.is_open);
+            let is_news = entry.told.is_none_or(|(at, size)| entry.trouble.size > size && now >= at + REMIND_AFTER);
+            entry.is_in_message = now >= entry.since + self.after && (is_news || !entry.is_open);
             let link =
                 self.console_url.as_ref().map_or(String::new(), |url| format!(" <{url}{}|Open>", entry.trouble.path()));
             match entry.trouble.when_over() {
@@ -61,7 +83,7 @@ impl Teller {
     }
 
     /// The last message has arrived.
-    pub fn told(&mut self, now: Instant) {
+    pub fn told(&mut self, now: Time) {
         self.entries.retain(|_, entry| entry.is_open || !entry.is_in_message);
         for entry in self.entries.values_mut().filter(|entry| entry.is_in_message) {
             entry.told = Some((now, entry.trouble.size));
@@ -79,11 +101,13 @@ mod tests {
 
     #[test]
     fn a_trouble_is_told_once_it_lasts_again_if_it_grows_and_when_it_is_known_to_be_over() {
-        let (mut teller, start) = (Teller::new(Duration::from_secs(10), None), Instant::now());
+        let (mut teller, start) = (Teller::new(Duration::from_secs(10), None), Time::UNIX_EPOCH);
         let mut look = |second: u64, size: i64, is_known: bool| {
-            let trouble = Trouble { kind: Kind::Dead, subject: "a".into(), text: format!("<{size}>"), size };
+            let trouble =
+                Trouble { kind: Kind::Dead, subject: "a".into(), part: String::new(), text: format!("<{size}>"), size };
             let (now, unknown) =
                 (start + Duration::from_secs(second), Vec::from_iter((!is_known).then_some((Kind::Dead, Some("a")))));
+            teller.resume(&teller.state());
             teller.look(Vec::from_iter((size > 0).then_some(trouble)), &unknown, now).inspect(|_| teller.told(now))
         };
         for (second, size, is_known, expected) in [

@@ -1,28 +1,33 @@
-//! Looks at the status every few seconds: for the charts, the gauges and the alerts. It keeps all in memory.
+//! Looks at the status every few seconds: for the charts, the gauges and the alerts.
 
 mod alerts;
 mod history;
 pub mod troubles;
+mod turn;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 use hookonce_schemas::config::{Alerts, Mistakes};
-use hookonce_schemas::names::root_cause;
+use hookonce_schemas::names::{root_cause, sha256_hex};
 use hookonce_schemas::time;
 use hookonce_schemas::web::http_url;
 use hookonce_telemetry::metrics::{HELD, LAG, POLL_AGE, TROUBLES};
 use reqwest::{Url, header, redirect};
+use tokio_util::sync::CancellationToken;
 
 pub use history::{History, Point};
 
 use crate::admin::{Admin, Status};
 use alerts::Teller;
 use troubles::{Kind, Trouble};
+use turn::Turn;
 
 const LOOK_EVERY: Duration = Duration::from_secs(5);
-const POST_TIMEOUT: Duration = Duration::from_secs(10);
+const LAST_MOMENT: Duration = Duration::from_secs(2);
+/// Well within the lease.
+const POST_TIMEOUT: Duration = Duration::from_secs(8);
 
 pub struct Watch {
     admin: Admin,
@@ -30,6 +35,8 @@ pub struct Watch {
     teller: Teller,
     every: Duration,
     receiver: Option<(reqwest::Client, Url)>,
+    /// Absent without a receiver, or without a top-level database.
+    turn: Option<Turn>,
 }
 
 impl Watch {
@@ -46,23 +53,52 @@ impl Watch {
             ))
         });
         let (receiver, every) = (receiver.transpose()?, LOOK_EVERY.min(after / 2));
-        Ok(Self { admin, history, teller: Teller::new(after, console_url), every, receiver })
+        let config = admin.config();
+        // Consoles that watch other things, or post elsewhere, must not silence each other.
+        let watched =
+            config.sources.keys().chain(config.consumers.keys()).chain(config.kafka.iter().map(|it| &it.topic_prefix));
+        let name = |url: &Url| format!("alerts {}", sha256_hex(format!("{url} {:?}", Vec::from_iter(watched))));
+        let turn =
+            crate::store::link(config)?.zip(receiver.as_ref()).map(|(link, (_, url))| Turn::new(link, name(url)));
+        Ok(Self { admin, history, teller: Teller::new(after, console_url), every, receiver, turn })
     }
 
-    pub async fn run(mut self) {
-        loop {
-            let status = self.admin.status().await;
+    pub async fn run(mut self, stop: &CancellationToken) {
+        while let Some(status) = stop.run_until_cancelled(self.admin.status()).await {
             self.history.add(&status, time::now());
             let troubles = troubles::find(&status, &self.history, time::now());
             measure(&status, &troubles);
-            let unknown: Vec<_> = troubles::unknown(&status).collect();
-            // What could not be sent is not marked as told, and is sent with the next look.
-            if let Some(message) = self.teller.look(troubles, &unknown, Instant::now())
-                && self.post(&message).await
-            {
-                self.teller.told(Instant::now());
+            // A stop gives a message that is under way a moment to be noted as told.
+            let last_moment = async {
+                stop.cancelled().await;
+                tokio::time::sleep(LAST_MOMENT).await;
+            };
+            tokio::select! {
+                () = self.tell(&status, troubles) => {}
+                () = last_moment => break,
             }
-            tokio::time::sleep(self.every).await;
+            stop.run_until_cancelled(tokio::time::sleep(self.every)).await;
+        }
+        if let Some(turn) = self.turn {
+            turn.leave().await;
+        }
+    }
+
+    async fn tell(&mut self, status: &Status, troubles: Vec<Trouble>) {
+        if let Some(turn) = &mut self.turn
+            && !turn.take(&mut self.teller).await
+        {
+            return;
+        }
+        let unknown = troubles::unknown(status, &self.history, time::now());
+        // What could not be sent is not marked as told, and is sent with the next look.
+        if let Some(message) = self.teller.look(troubles, &unknown, time::now())
+            && self.post(&message).await
+        {
+            self.teller.told(time::now());
+        }
+        if let Some(turn) = &mut self.turn {
+            turn.save(&self.teller).await;
         }
     }
 

@@ -1,18 +1,25 @@
 //! What in a status needs a person. The overview and the alerts show the same. Pure.
 
 use chrono::TimeDelta;
-use hookonce_schemas::names::counted;
-use hookonce_schemas::time::Time;
+use hookonce_schemas::names::{capitalized, counted};
+use hookonce_schemas::refusals::NO_SOURCE;
+use hookonce_schemas::time::{self, Time};
+use serde::{Deserialize, Serialize};
 
 use super::History;
-use crate::admin::{ConsumerStatus, SourceStatus, Status};
+use crate::admin::{ConsumerStatus, Refusal, SourceStatus, Status};
 
 /// A consumer that is behind and has read nothing for this long is stuck, whatever it says.
 const STUCK_AFTER: TimeDelta = TimeDelta::seconds(60);
 /// A gap never heals. It is shown for this long.
 const GAP_SHOWN: TimeDelta = TimeDelta::hours(1);
+/// A call or two may fail for a moment with nothing wrong.
+const FAILING_AFTER: TimeDelta = TimeDelta::seconds(15);
+/// Refusals are over once none has come for this long, and the source has received an event since.
+const REFUSALS_OVER_AFTER: TimeDelta = TimeDelta::minutes(5);
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Kind {
     Unreachable,
     Stalled,
@@ -21,22 +28,35 @@ pub enum Kind {
     Poll,
     Silent,
     Fetch,
+    Refused,
+    Failing,
 }
 
 impl Kind {
-    pub const ALL: [Self; 7] =
-        [Self::Unreachable, Self::Stalled, Self::Gap, Self::Dead, Self::Poll, Self::Silent, Self::Fetch];
+    pub const ALL: [Self; 9] = [
+        Self::Unreachable,
+        Self::Stalled,
+        Self::Gap,
+        Self::Dead,
+        Self::Poll,
+        Self::Silent,
+        Self::Fetch,
+        Self::Refused,
+        Self::Failing,
+    ];
 
     pub fn name(self) -> &'static str {
-        ["unreachable", "stalled", "gap", "dead", "poll", "silent", "fetch"][self as usize]
+        ["unreachable", "stalled", "gap", "dead", "poll", "silent", "fetch", "refused", "failing"][self as usize]
     }
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Trouble {
     pub kind: Kind,
     /// A consumer's name, a source's, or `LOG`.
     pub subject: String,
+    /// Where a subject can have several of a kind: the cause of refusals, or a destination's name.
+    pub part: String,
     /// It holds nothing from a payload.
     pub text: String,
     /// It is told again if this grows.
@@ -47,34 +67,38 @@ const LOG: &str = "(log)";
 
 impl Trouble {
     fn new(kind: Kind, subject: &str, text: String) -> Self {
-        Self { kind, subject: subject.to_owned(), text, size: 0 }
+        Self { kind, subject: subject.to_owned(), part: String::new(), text, size: 0 }
     }
 
     /// The page that shows it.
     pub fn path(&self) -> String {
-        if self.kind == Kind::Dead { format!("/held?consumer={}", self.subject) } else { "/".to_owned() }
+        let is_held = matches!(self.kind, Kind::Dead | Kind::Failing);
+        if is_held { format!("/held?consumer={}", self.subject) } else { "/".to_owned() }
     }
 
     pub fn when_over(&self) -> Option<String> {
-        let subject = &self.subject;
+        let Self { subject, part, .. } = self;
         Some(match self.kind {
-            Kind::Unreachable if subject == LOG => "The log answers again".to_owned(),
+            Kind::Unreachable if subject == LOG => "The log and the top-level database answer again".to_owned(),
             Kind::Unreachable => format!("The database of {subject} answers again"),
             Kind::Stalled => format!("{subject} is running again"),
             Kind::Dead => format!("{subject} has no dead letters any more"),
             Kind::Poll => format!("{subject} is being polled again"),
             Kind::Silent => format!("{subject} is receiving again"),
             Kind::Fetch => format!("No fetch for {subject} is failing any more"),
+            Kind::Refused if subject == NO_SOURCE => {
+                "No more requests come for a source that does not exist".to_owned()
+            }
+            Kind::Refused => format!("No more requests to {subject} are refused because {part}"),
+            Kind::Failing => format!("The calls of {subject} to {part} are not failing any more"),
             Kind::Gap => return None,
         })
     }
 }
 
 pub fn find(status: &Status, history: &History, now: Time) -> Vec<Trouble> {
-    let log = status
-        .error
-        .iter()
-        .map(|error| Trouble::new(Kind::Unreachable, LOG, format!("The log cannot be asked: {error}")));
+    let log = status.error.iter().map(|error| Trouble::new(Kind::Unreachable, LOG, capitalized(error)));
+    let log = log.chain(status.refusals.iter().filter_map(|it| of_refusal(it, now)));
     let consumers = status.consumers.iter().flat_map(|it| of_consumer(it, history, now));
     let mut troubles: Vec<_> =
         log.chain(consumers).chain(status.sources.iter().flat_map(|it| of_source(it, now))).collect();
@@ -83,17 +107,29 @@ pub fn find(status: &Status, history: &History, now: Time) -> Vec<Trouble> {
 }
 
 /// The troubles that this status can neither show nor rule out. `None` stands for any subject.
-pub fn unknown(status: &Status) -> impl Iterator<Item = (Kind, Option<&str>)> {
-    let away = status.consumers.iter().filter(|it| it.error.is_some());
-    let of_teams =
-        away.flat_map(|it| [Kind::Stalled, Kind::Gap, Kind::Dead].map(|kind| (kind, Some(it.name.as_str()))));
-    of_teams.chain(status.error.iter().flat_map(|_| [(Kind::Poll, None), (Kind::Silent, None), (Kind::Fetch, None)]))
+pub fn unknown<'s>(status: &'s Status, history: &History, now: Time) -> Vec<(Kind, Option<&'s str>)> {
+    let of_consumer = |it: &'s ConsumerStatus| {
+        let is_watched = history.of_consumer(&it.name).first().is_some_and(|first| now - first.at > STUCK_AFTER);
+        let kinds = match it.lag {
+            _ if it.error.is_some() => &[Kind::Stalled, Kind::Gap, Kind::Dead, Kind::Failing][..],
+            // Whether it moves is known only after a while, or once it has.
+            Some(1..) if !is_watched && history.of_consumer(&it.name).iter().all(|point| point.total == it.read) => {
+                &[Kind::Stalled]
+            }
+            None => &[Kind::Stalled],
+            _ => &[],
+        };
+        kinds.iter().map(|kind| (*kind, Some(it.name.as_str())))
+    };
+    let of_sources = status.error.iter().flat_map(|_| [Kind::Poll, Kind::Silent, Kind::Fetch]);
+    let of_any = of_sources.chain(status.refusals_error.iter().map(|_| Kind::Refused)).map(|kind| (kind, None));
+    status.consumers.iter().flat_map(of_consumer).chain(of_any).collect()
 }
 
 fn of_consumer(consumer: &ConsumerStatus, history: &History, now: Time) -> Vec<Trouble> {
     let name = &consumer.name;
     if let Some(error) = &consumer.error {
-        return vec![Trouble::new(Kind::Unreachable, name, format!("The database of {name} cannot be asked: {error}"))];
+        return vec![Trouble::new(Kind::Unreachable, name, capitalized(error))];
     }
     let unmoved =
         history.of_consumer(name).into_iter().rev().take_while(|it| it.lag > 0 && it.total == consumer.read).last();
@@ -122,7 +158,27 @@ fn of_consumer(consumer: &ConsumerStatus, history: &History, now: Time) -> Vec<T
         size,
         ..Trouble::new(Kind::Dead, name, format!("{name} has {}", counted(size, "dead letter")))
     });
-    [stalled.map(|text| Trouble::new(Kind::Stalled, name, text)), gaps, dead].into_iter().flatten().collect()
+    let failing = consumer.destinations.iter().filter(|it| it.trouble.is_none()).filter_map(|it| {
+        let (since, why) =
+            it.failing_since.filter(|since| now - *since > FAILING_AFTER).zip(it.failing_with.as_ref())?;
+        let (to, waiting) = (&it.name, counted(it.waiting + it.queued, "call"));
+        let text = format!(
+            "The calls of {name} to {to} have failed since {}: {why}; {waiting} will be tried again",
+            time::shown(since)
+        );
+        Some(Trouble { part: to.clone(), size: it.waiting + it.queued, ..Trouble::new(Kind::Failing, name, text) })
+    });
+    [stalled.map(|text| Trouble::new(Kind::Stalled, name, text)), gaps, dead]
+        .into_iter()
+        .flatten()
+        .chain(failing)
+        .collect()
+}
+
+fn of_refusal(Refusal { refused, has_received_since }: &Refusal, now: Time) -> Option<Trouble> {
+    let is_over = now - refused.last_at > REFUSALS_OVER_AFTER && (*has_received_since || refused.source == NO_SOURCE);
+    let trouble = Trouble::new(Kind::Refused, &refused.source, capitalized(&refused.to_string()));
+    (!is_over).then(|| Trouble { part: refused.cause.clone(), size: refused.count as i64, ..trouble })
 }
 
 fn of_source(source: &SourceStatus, now: Time) -> impl Iterator<Item = Trouble> {

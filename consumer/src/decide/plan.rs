@@ -14,6 +14,7 @@ use super::slots::Slots;
 use super::turns::{Lines, Taken, Turn, Turns, Unloaded};
 use crate::model::job::{Job, Key, OnceKey, Task};
 use crate::model::outcome::Outcome;
+use crate::model::reason::Reason;
 use crate::model::redo::Mode;
 use crate::model::version::Version;
 
@@ -34,6 +35,8 @@ pub struct Decision<'a> {
     pub job: usize,
     pub turn: Turn,
     pub outcome: Outcome,
+    /// Why it is stale or skipped.
+    pub reason: Option<Reason<'a>>,
     /// It holds only if the user's row still reads so.
     pub expects: Option<Seen>,
     /// The event is its entity's latest.
@@ -50,12 +53,17 @@ pub struct Decision<'a> {
     pub is_old_news: bool,
 }
 
-impl Decision<'_> {
+impl<'a> Decision<'a> {
+    pub fn skipped(job: usize, reason: Reason<'a>) -> Self {
+        Self { reason: Some(reason), ..Self::without_effect(job, Outcome::Skipped) }
+    }
+
     pub fn without_effect(job: usize, outcome: Outcome) -> Self {
         Self {
             job,
             turn: Turn::Run,
             outcome,
+            reason: None,
             expects: None,
             advances: false,
             write: None,
@@ -148,6 +156,8 @@ impl<'a> Plan<'a> {
                     self.decide_forced(&draft, job, task)
                 }
                 Ok(task) => self.decide(&draft, job, task),
+                Err(Outcome::Skipped) if self.jobs[job].held.is_some() => Decision::skipped(job, Reason::Untaken),
+                Err(Outcome::Skipped) => Decision::skipped(job, Reason::NoTransition),
                 Err(outcome) => Decision::without_effect(job, outcome.clone()),
             };
             if turn == Turn::Defer || decision.acts {
@@ -204,7 +214,7 @@ impl<'a> Plan<'a> {
         match self.order(progress, task, &mut decision) {
             Ok(()) => decision.advances = task.version.is_some(),
             Err(Outcome::Stale) => decision.outcome = Outcome::Stale,
-            Err(held) => return Decision { outcome: held, ..decision },
+            Err(held) => return Decision { outcome: held, reason: None, ..decision },
         }
         decision.write =
             task.row.as_ref().filter(|_| decision.advances).map(|row| match (&row.rest, &decision.expects) {
@@ -220,7 +230,9 @@ impl<'a> Plan<'a> {
             decision.advances && last.zip(task.version.as_ref()).is_none_or(|(last, own)| own.number > last.number);
         decision.is_old_news = is_snapshot && !is_newer && !decision.acts;
         if decision.acts || decision.write.is_some() {
-            decision.outcome = Outcome::Applied;
+            (decision.outcome, decision.reason) = (Outcome::Applied, None);
+        } else if decision.outcome == Outcome::Skipped {
+            decision.reason = task.once_key.as_deref().map(Reason::OnceKey);
         }
         decision
     }
@@ -241,6 +253,7 @@ impl<'a> Plan<'a> {
         if let (Some(last), None) = (last, &task.handler.machine) {
             decision.tied_with = order::is_tie(version, last, spec.tie_break.as_ref()).then_some(&last.event_id);
             if order::compare(version, last, spec.tie_break.as_ref()).is_le() {
+                decision.reason = Some(Reason::Newer(&last.event_id));
                 return Err(Outcome::Stale);
             }
         }
@@ -255,10 +268,14 @@ impl<'a> Plan<'a> {
         }
         if let Some(machine) = &task.handler.machine {
             let older = self.is_older(progress, decision.job);
-            decision.state = Some(machine.decide(&task.transitions, seen.unwrap_or(NO_STATE), older)?);
+            let (state, newer) = (seen.unwrap_or(NO_STATE), last.filter(|_| older));
+            let why_not = || newer.map_or_else(|| Reason::State(state.into()), |it| Reason::Newer(&it.event_id));
+            let next = machine.decide(&task.transitions, state, older);
+            decision.state = Some(next.inspect_err(|_| decision.reason = Some(why_not()))?);
         } else if last.is_none()
             && seen.and_then(|text| order::number(Value::Text(text))).is_some_and(|it| version.number <= it)
         {
+            decision.reason = Some(Reason::NewerRow);
             return Err(Outcome::Stale);
         }
         Ok(())

@@ -41,7 +41,7 @@ pub fn fetches_again(settled: &[Settled<'_>], now: Time) -> Vec<Event> {
 /// The final outcome of each job that was tried, counted.
 pub fn settle<'a>(plan: &Plan<'a>, decided: Decided<'a>, tallies: &mut BTreeMap<i32, Tally>) -> Vec<Settled<'a>> {
     let (overtakers, mut settled) = (overtakers(plan, &decided), Vec::with_capacity(plan.jobs.len()));
-    for (_, Decision { job: index, turn, mut outcome, tied_with, no_rows, acts, is_old_news, .. }) in
+    for (_, Decision { job: index, turn, mut outcome, reason, tied_with, no_rows, acts, is_old_news, .. }) in
         decided.into_iter().flatten()
     {
         let job = &plan.jobs[index];
@@ -70,7 +70,7 @@ pub fn settle<'a>(plan: &Plan<'a>, decided: Decided<'a>, tallies: &mut BTreeMap<
         tally.reconciled += i64::from(job.event.envelope.via != Via::Webhook && job.held.is_none() && !is_old_news);
         let overtaker = overtakers[index].map(|other| plan.jobs[other].event.envelope.id.as_str());
         let overtaken_by = job.held.and_then(|held| held.overtaken_by.as_deref()).or(overtaker);
-        settled.push(Settled { job, outcome, overtaken_by, tied_with, no_rows, has_acted: acts, retry_in });
+        settled.push(Settled { job, outcome, reason, overtaken_by, tied_with, no_rows, has_acted: acts, retry_in });
     }
     settled
 }

@@ -15,8 +15,8 @@ use crate::decide::plan::{Decided, Decision, Plan, Progress, Seen};
 use crate::decide::turns::Turn;
 use crate::error::{Fault, REHEARSED};
 use crate::model::job::{Job, Step, Task};
-use crate::model::outcome::Outcome;
 use crate::model::program::Program;
+use crate::model::reason::Reason;
 
 /// After a stop, at least this many decisions go into the next call.
 const WINDOW_MIN: usize = 32;
@@ -85,9 +85,8 @@ pub async fn run<'a>(
         let stop = stop.filter(|_| !answer.is_paused);
         if let Some((position, purpose)) = stop {
             let job = undone[0].job;
-            let instead = |outcome| Some(Decision::without_effect(job, outcome));
             decisions.extend(match (purpose, &answer.failure) {
-                (Purpose::SkipIf, None) => instead(Outcome::Skipped),
+                (Purpose::SkipIf, None) => Some(Decision::skipped(job, Reason::SkipIf)),
                 (_, None) => {
                     correction = plan.rows.of_job[job].zip(answer.seen.into_iter().next());
                     None
@@ -110,7 +109,10 @@ pub async fn run<'a>(
                             doubted.insert(job);
                             None
                         }
-                        (finding, _) => instead(classify::hold(failure, finding, &steps(&plan.jobs[job], purpose))),
+                        (finding, _) => {
+                            let hold = classify::hold(failure, finding, &steps(&plan.jobs[job], purpose));
+                            Some(Decision::without_effect(job, hold))
+                        }
                     }
                 }
             });

@@ -8,6 +8,7 @@ use hookonce_schemas::envelope::{Event, TRACEPARENT};
 use super::column::Argument;
 use super::outcome::Outcome;
 use super::program::{Handler, Statement};
+use super::reason::Reason;
 use super::redo::Before;
 use super::version::Version;
 
@@ -93,6 +94,7 @@ pub struct Waiter {
 pub struct Settled<'a> {
     pub job: &'a Job<'a>,
     pub outcome: Outcome,
+    pub reason: Option<Reason<'a>>,
     /// The ID of a later event of its entity that was applied first.
     pub overtaken_by: Option<&'a str>,
     /// The ID of an event with other values, from which only the IDs set it apart.

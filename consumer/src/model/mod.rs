@@ -8,6 +8,7 @@ pub mod machine;
 pub mod outcome;
 pub mod position;
 pub mod program;
+pub mod reason;
 pub mod redo;
 pub mod sql;
 pub mod version;

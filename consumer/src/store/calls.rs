@@ -26,6 +26,12 @@ pub struct DestinationStatus {
     /// Why it last said that it gets nowhere.
     #[serde(default)]
     pub trouble: Option<String>,
+    /// When the first call failed that is still being tried, if none has succeeded since.
+    #[serde(default)]
+    pub failing_since: Option<Time>,
+    /// Why such a call fails.
+    #[serde(default)]
+    pub failing_with: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema, FromRow)]
@@ -33,11 +39,16 @@ pub struct TracedCall {
     pub created_at: Time,
     pub consumer: String,
     pub handler: String,
+    #[serde(default)]
+    pub source: String,
     pub event_id: String,
     pub destination: String,
     pub key: String,
     /// `queued`, `waiting`, `dead`, `sent` or `discarded`.
     pub state: String,
+    /// It is being sent now, or is about to be replayed. Its status and error are those of an earlier attempt.
+    #[serde(default)]
+    pub is_under_way: bool,
     pub attempts: i32,
     /// Of the last reply.
     pub status: Option<i16>,
@@ -53,12 +64,16 @@ pub async fn destinations(
 ) -> sqlx::Result<Vec<DestinationStatus>> {
     let query = "
         SELECT name, sent, discarded, queued, waiting, dead, (SELECT created_at FROM hookonce.calls WHERE id = oldest) AS oldest_at,
-               -- By name, since a consumer that has not been upgraded lacks the column.
-               coalesce(to_jsonb(destinations) ->> 'trouble', unauthorized) AS trouble
+               coalesce(said, unauthorized) AS trouble, failing_since, failing_with
         FROM hookonce.destinations, LATERAL (
+            -- By name, since a consumer that has not been upgraded lacks the columns.
+            SELECT named ->> 'trouble' AS said, coalesce(named ->> 'sent_at', '-infinity')::timestamptz AS succeeded_at
+            FROM to_jsonb(destinations) named OFFSET 0) newer, LATERAL (
             SELECT count(*) FILTER (WHERE error IS NULL) AS queued, count(error) FILTER (WHERE NOT dead) AS waiting,
                    count(*) FILTER (WHERE dead) AS dead, min(id) FILTER (WHERE NOT dead) AS oldest,
-                   min(cause) FILTER (WHERE status = 401 AND NOT dead) AS unauthorized
+                   min(cause) FILTER (WHERE status = 401 AND NOT dead) AS unauthorized,
+                   min(first_error_at) FILTER (WHERE NOT dead AND NOT replaying AND first_error_at > succeeded_at) AS failing_since,
+                   min(cause) FILTER (WHERE NOT dead AND NOT replaying AND first_error_at > succeeded_at) AS failing_with
             FROM hookonce.outbox WHERE destination = destinations.id) counted
         WHERE consumer = $1 AND (name = ANY($2) OR queued + waiting + dead > 0) ORDER BY array_position($2, name), id";
     sqlx::query_as(query).bind(consumer).bind(names).fetch_all(db).await
@@ -68,12 +83,13 @@ pub async fn destinations(
 pub async fn traced(
     db: &mut PgConnection,
     consumer: &str,
-    id: &str,
+    id: Option<&str>,
     event_ids: &[&str],
 ) -> sqlx::Result<Vec<TracedCall>> {
     let query = "
         SELECT * FROM (
             SELECT calls.id, created_at, handlers.consumer, handlers.name AS handler, event_id, destinations.name AS destination,
+                   split_part(source, '/', 1) AS source, coalesce(replaying OR lease IS NOT NULL AND due_at > now(), false) AS is_under_way,
                    key, error, finished_at, coalesce(outbox.attempts, calls.attempts) AS attempts,
                    coalesce(outbox.status, calls.status) AS status,
                    CASE WHEN calls.status IS NOT NULL THEN 'sent' WHEN outbox.id IS NULL THEN 'discarded' WHEN dead THEN 'dead'
@@ -85,26 +101,29 @@ pub async fn traced(
     sqlx::query_as(query).bind(consumer).bind(id).bind(event_ids).fetch_all(db).await
 }
 
-/// Stops the dispatchers' turns until the transaction ends, and gives the calls that are still in the outbox.
-pub async fn lock(db: &mut PgConnection, consumer: &str, ids: &[i64]) -> sqlx::Result<Vec<LockedCall>> {
-    let lock = "SELECT FROM hookonce.destinations WHERE consumer = $1 ORDER BY id FOR UPDATE";
-    sqlx::query(lock).bind(consumer).execute(&mut *db).await?;
-    let query = "
-        SELECT id, event_id, dead AND coalesce(own.status NOT BETWEEN 200 AND 299, true) AND (
-            coalesce(key_expires_at <= now(), false) OR EXISTS (
-                SELECT FROM hookonce.calls later LEFT JOIN hookonce.outbox unfinished USING (id)
-                WHERE (later.entity, later.destination) = (own.entity, own.destination) AND later.id > own.id
-                    AND (later.status IS NOT NULL OR unfinished.key_expires_at IS NOT NULL))) AS is_risky
-        FROM hookonce.outbox own JOIN hookonce.calls USING (id) WHERE id = ANY($1) ORDER BY id";
-    sqlx::query_as(query).bind(ids).fetch_all(db).await
+/// Stops the dispatchers' turns until the transaction ends.
+pub async fn lock(db: &mut PgConnection, consumer: &str) -> sqlx::Result<()> {
+    let query = "SELECT FROM hookonce.destinations WHERE consumer = $1 ORDER BY id FOR UPDATE";
+    sqlx::query(query).bind(consumer).execute(db).await.map(drop)
 }
 
-#[derive(FromRow)]
-pub struct LockedCall {
-    pub id: i64,
-    pub event_id: String,
-    /// A later call of its entity has gone out, or the receiver may have forgotten its key.
-    pub is_risky: bool,
+/// Those of these calls that are dead, and that a later call of their entity has overtaken, or whose key the receiver
+/// may have forgotten.
+pub async fn risky_to_replay(db: &mut PgConnection, ids: &[i64]) -> sqlx::Result<Vec<i64>> {
+    let query = "
+        SELECT id FROM hookonce.outbox own WHERE id = ANY($1) AND dead AND coalesce(status NOT BETWEEN 200 AND 299, true) AND (
+            key_expires_at <= now() OR EXISTS (
+                SELECT FROM hookonce.calls later LEFT JOIN hookonce.outbox unfinished USING (id)
+                WHERE (later.entity, later.destination) = (own.entity, own.destination) AND later.id > own.id
+                    AND (later.status IS NOT NULL OR unfinished.key_expires_at IS NOT NULL)))";
+    sqlx::query_scalar(query).bind(ids).fetch_all(db).await
+}
+
+/// Those of these calls that were replayed, and whose reply is awaited.
+pub async fn being_replayed(db: &mut PgConnection, ids: &[i64]) -> sqlx::Result<Vec<i64>> {
+    let query =
+        "SELECT id FROM hookonce.outbox WHERE id = ANY($1) AND replaying AND lease IS NOT NULL AND due_at > now()";
+    sqlx::query_scalar(query).bind(ids).fetch_all(db).await
 }
 
 /// `force` gives each key a new lifetime. A call that is under way is left to its attempt.

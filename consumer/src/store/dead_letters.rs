@@ -5,11 +5,11 @@ use sqlx::PgConnection;
 
 use super::waiting;
 
-/// The ID and the event's ID of each that is still held. One that the consumer is trying now is waited for.
-pub async fn lock(db: &mut PgConnection, consumer: &str, ids: &[i64]) -> sqlx::Result<Vec<(i64, String)>> {
+/// One that the consumer is trying now is waited for.
+pub async fn lock(db: &mut PgConnection, consumer: &str, ids: &[i64]) -> sqlx::Result<()> {
     waiting::take_turn(db, consumer, true).await?;
-    let query = "SELECT id, event_id FROM hookonce.held WHERE id = ANY($1) ORDER BY id FOR UPDATE";
-    sqlx::query_as(query).bind(ids).fetch_all(db).await
+    let query = "SELECT FROM hookonce.held WHERE id = ANY($1) ORDER BY id FOR UPDATE";
+    sqlx::query(query).bind(ids).execute(db).await.map(drop)
 }
 
 pub async fn make_due(db: &mut PgConnection, ids: &[i64], rate: Option<f64>) -> sqlx::Result<()> {

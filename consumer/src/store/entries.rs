@@ -10,11 +10,12 @@ use sqlx::postgres::PgRow;
 use sqlx::types::Json;
 use sqlx::{FromRow, PgConnection, Row};
 
-use super::{Query, held};
+use super::{Query, held, migrations};
 use crate::model::filter::{Filter, State};
 
 /// An entity can have many held events, and each a body of megabytes.
-const DETAILS_MAX: i64 = 20;
+pub const DETAILS_MAX: usize = 20;
+pub const CAUSES_MAX: usize = 1000;
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema, FromRow)]
 pub struct Entry {
@@ -34,6 +35,9 @@ pub struct Entry {
     pub attempts: i32,
     pub held_at: Time,
     pub retry_at: Option<Time>,
+    /// It has been replayed and not yet tried, or it is a call that is being sent. Its error is an earlier attempt's.
+    #[serde(default)]
+    pub is_under_way: bool,
     /// Only for a call, whose event was applied.
     pub destination: Option<String>,
     #[sqlx(rename = "call_key")]
@@ -101,7 +105,9 @@ macro_rules! with_chosen {
                 SELECT * FROM (
                     SELECT entries.id, consumer, name AS handler, handler AS handler_id, split_part(source, '/', 1) AS source, event_id, event_type, entity, state,
                            cause, error, attempts, held_at, retry_at, key AS call_key,
-                           (SELECT name FROM hookonce.destinations WHERE id = destination) AS destination
+                           (SELECT name FROM hookonce.destinations WHERE id = destination) AS destination,
+                           coalesce((SELECT replaying FROM hookonce.held WHERE id = entries.id), (
+                               SELECT replaying OR lease IS NOT NULL AND due_at > now() FROM hookonce.outbox WHERE id = entries.id)) AS is_under_way
                     FROM hookonce.entries JOIN hookonce.handlers ON handlers.id = handler
                 ) entry, LATERAL (SELECT left(encode(sha256(convert_to(handler || ':' || cause, 'UTF8')), 'hex'), 8) AS cause_id) named
                 WHERE consumer = $1 AND (cardinality($2::text[]) = 0 OR event_id = ANY($2) OR entity = ANY($2) OR call_key = ANY($2))
@@ -117,13 +123,12 @@ macro_rules! with_chosen {
 
 /// More parameters can be bound after the filter's. It is planned afresh, for the parts that are given.
 fn filtered(sql: &'static str, consumer: &str, filter: &Filter) -> Query {
-    let like = |glob: &String| glob.replace('\\', "\\\\").replace('%', "\\%").replace('_', "\\_").replace('*', "%");
     sqlx::query(sql)
         .bind(consumer)
         .bind(Vec::from_iter(filter.ids.iter().map(|id| bounded(id))))
         .bind(&filter.handler)
         .bind(&filter.source)
-        .bind(filter.event_type.as_ref().map(like))
+        .bind(filter.event_type.as_deref().map(hookonce_database::like))
         .bind(filter.state.map(State::name))
         .bind(filter.cause.as_deref().map(str::to_ascii_lowercase))
         .bind(filter.since)
@@ -154,14 +159,14 @@ pub async fn page(
     Ok(entries)
 }
 
-/// The thousand largest groups.
+/// The largest groups.
 pub async fn causes(db: &mut PgConnection, consumer: &str, filter: &Filter) -> sqlx::Result<Vec<Cause>> {
     let query = with_chosen!(
         "SELECT min(cause_id) AS cause_id, consumer, handler, state, cause, count(*), min(held_at) AS first_at,
                     max(held_at) AS last_at, min(event_id) AS example_event_id
-            FROM chosen GROUP BY consumer, handler, state, cause ORDER BY count(*) DESC LIMIT 1000"
+            FROM chosen GROUP BY consumer, handler, state, cause ORDER BY count(*) DESC LIMIT $10"
     );
-    filtered(query, consumer, filter).try_map(|row| Cause::from_row(&row)).fetch_all(db).await
+    filtered(query, consumer, filter).bind(CAUSES_MAX as i64).try_map(|row| Cause::from_row(&row)).fetch_all(db).await
 }
 
 pub async fn details(db: &mut PgConnection, consumer: &str, filter: &Filter) -> sqlx::Result<Vec<Detail>> {
@@ -171,12 +176,47 @@ pub async fn details(db: &mut PgConnection, consumer: &str, filter: &Filter) -> 
             FROM (SELECT * FROM chosen ORDER BY id LIMIT $10) chosen LEFT JOIN hookonce.held USING (id)
                 LEFT JOIN hookonce.outbox USING (id) ORDER BY id"
     );
-    filtered(query, consumer, filter).bind(DETAILS_MAX).try_map(detail).fetch_all(db).await
+    filtered(query, consumer, filter).bind(DETAILS_MAX as i64).try_map(detail).fetch_all(db).await
 }
 
-/// The ID of each, and whether the live consumer still has its handler.
-pub async fn choose(db: &mut PgConnection, consumer: &str, filter: &Filter) -> sqlx::Result<Vec<(i64, bool)>> {
-    let query =
-        with_chosen!("SELECT id, handler_id IN (SELECT id FROM hookonce.current_handlers) FROM chosen ORDER BY id");
+#[derive(FromRow)]
+pub struct Chosen {
+    pub id: i64,
+    pub event_id: String,
+    pub is_call: bool,
+    /// The live consumer still has it.
+    pub has_handler: bool,
+}
+
+pub async fn choose(db: &mut PgConnection, consumer: &str, filter: &Filter) -> sqlx::Result<Vec<Chosen>> {
+    let query = with_chosen!(
+        "SELECT id, event_id, call_key IS NOT NULL AS is_call, handler_id IN (SELECT id FROM hookonce.current_handlers) AS has_handler
+            FROM chosen ORDER BY id"
+    );
     filtered(query, consumer, filter).try_map(|row| FromRow::from_row(&row)).fetch_all(db).await
+}
+
+/// Says which transactions have committed by now.
+pub async fn snapshot(db: &mut PgConnection) -> sqlx::Result<String> {
+    sqlx::query_scalar("SELECT pg_current_snapshot()::text").fetch_one(db).await
+}
+
+/// Those of these that are still there, with the state and the cause that they had at the snapshot.
+pub async fn unchanged_since(db: &mut PgConnection, ids: &[i64], snapshot: &str) -> sqlx::Result<Vec<i64>> {
+    if !migrations::tracks_changes(db).await? {
+        return sqlx::query_scalar("SELECT id FROM hookonce.entries WHERE id = ANY($1)").bind(ids).fetch_all(db).await;
+    }
+    // A row that was restored from another server may name a transaction that this one has yet to reach.
+    let query = "
+        SELECT id FROM (SELECT id, changed_in FROM hookonce.held UNION ALL SELECT id, changed_in FROM hookonce.outbox) entry
+        WHERE id = ANY($1) AND (changed_in IS NULL OR pg_visible_in_snapshot(changed_in, $2::text::pg_snapshot)
+            OR changed_in >= pg_snapshot_xmax(pg_current_snapshot()))";
+    sqlx::query_scalar(query).bind(ids).bind(snapshot).fetch_all(db).await
+}
+
+/// The five commonest.
+pub async fn causes_of(db: &mut PgConnection, ids: &[i64]) -> sqlx::Result<Vec<String>> {
+    let query =
+        "SELECT cause FROM hookonce.entries WHERE id = ANY($1) GROUP BY cause ORDER BY count(*) DESC, cause LIMIT 5";
+    sqlx::query_scalar(query).bind(ids).fetch_all(db).await
 }

@@ -2,15 +2,13 @@
 
 use std::collections::HashSet;
 
-use hookonce_schemas::time::Time;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use sqlx::postgres::PgRow;
 use sqlx::{PgConnection, Row};
 
 use super::{Query, column};
 use crate::model::job::{Job, Settled};
 use crate::model::outcome::Outcome;
+use crate::model::reason::Reason;
 
 type Key<'a> = (&'a str, i32, &'a str);
 
@@ -19,10 +17,10 @@ fn key<'j>(job: &'j Job<'_>) -> Key<'j> {
 }
 
 /// The keys that Postgres gave back.
-pub(crate) struct Returned(Vec<PgRow>);
+pub struct Returned(Vec<PgRow>);
 
 /// Gives the jobs that are new. If another transaction holds one of the rows, this waits for its outcome.
-pub(crate) fn insert<'d>(
+pub fn insert<'d>(
     db: &'d mut PgConnection,
     jobs: &[Job<'_>],
 ) -> impl Future<Output = sqlx::Result<Returned>> + use<'d> {
@@ -33,7 +31,7 @@ pub(crate) fn insert<'d>(
 }
 
 /// Keeps the jobs whose event the handler has already taken into account.
-pub(crate) async fn keep_handled(db: &mut PgConnection, jobs: &mut Vec<Job<'_>>) -> sqlx::Result<()> {
+pub async fn keep_handled(db: &mut PgConnection, jobs: &mut Vec<Job<'_>>) -> sqlx::Result<()> {
     let query = "
         SELECT event_id, handler, source FROM unnest($1::text[], $2::int[], $3::text[]) AS asked (event_id, handler, source)
         JOIN hookonce.ledger USING (event_id, handler, source) WHERE outcome IN ('applied', 'stale')";
@@ -74,7 +72,7 @@ fn read_key(row: &PgRow) -> sqlx::Result<Key<'_>> {
 }
 
 /// Takes back the rows of deliveries that the batch did not get to.
-pub(crate) async fn remove<'a>(db: &mut PgConnection, jobs: impl Iterator<Item = &'a Job<'a>>) -> sqlx::Result<()> {
+pub async fn remove<'a>(db: &mut PgConnection, jobs: impl Iterator<Item = &'a Job<'a>>) -> sqlx::Result<()> {
     let keys = Vec::from_iter(jobs.filter(|job| job.held.is_none()).map(key));
     if keys.is_empty() {
         return Ok(());
@@ -87,23 +85,26 @@ pub(crate) async fn remove<'a>(db: &mut PgConnection, jobs: impl Iterator<Item =
 }
 
 /// A new row says "applied". This writes down where it turned out otherwise, or has changed since.
-pub(crate) async fn correct(db: &mut PgConnection, settled: &[Settled<'_>]) -> sqlx::Result<()> {
+pub async fn correct(db: &mut PgConnection, settled: &[Settled<'_>]) -> sqlx::Result<()> {
     let stored = |job: &Job| job.held.map_or("applied", |held| if held.waits { "waiting" } else { "dead" });
-    let late = |it: &Settled| it.overtaken_by.filter(|_| it.outcome == Outcome::Applied).map(str::to_owned);
-    let is_notable = |it: &Settled| late(it).is_some() || it.no_rows || it.tied_with.is_some();
+    let reason = |it: &Settled| match it.outcome {
+        Outcome::Applied => it.overtaken_by.map(str::to_owned),
+        _ => it.reason.as_ref().map(Reason::stored),
+    };
+    let is_notable = |it: &Settled| reason(it).is_some() || it.no_rows || it.tied_with.is_some();
     let changed = Vec::from_iter(settled.iter().filter(|it| it.outcome.name() != stored(it.job) || is_notable(it)));
     if changed.is_empty() {
         return Ok(());
     }
     // As an upsert it goes by the index, whatever the planner believes about the table.
     let query = "
-        INSERT INTO hookonce.ledger (event_id, handler, source, outcome, overtaken_by, tied_with, no_rows)
+        INSERT INTO hookonce.ledger (event_id, handler, source, outcome, reason, tied_with, no_rows)
         SELECT * FROM unnest($1::text[], $2::int[], $3::text[], $4::text[]::hookonce.outcome[], $5::text[], $6::text[], $7::bool[])
         ON CONFLICT (event_id, handler, source) DO UPDATE
-        SET outcome = excluded.outcome, overtaken_by = excluded.overtaken_by, tied_with = excluded.tied_with,
+        SET outcome = excluded.outcome, reason = excluded.reason, tied_with = excluded.tied_with,
             no_rows = excluded.no_rows, decided_at = now()";
     let query = with_keys(query, &column(&changed, |it| key(it.job))).bind(column(&changed, |it| it.outcome.name()));
-    let query = query.bind(column(&changed, |it| late(it))).bind(column(&changed, |it| it.tied_with));
+    let query = query.bind(column(&changed, |it| reason(it))).bind(column(&changed, |it| it.tied_with));
     query.bind(column(&changed, |it| it.no_rows.then_some(true))).execute(&mut *db).await?;
     note_ties(db, &changed).await
 }
@@ -124,57 +125,4 @@ async fn note_ties(db: &mut PgConnection, settled: &[&Settled<'_>]) -> sqlx::Res
 
 fn with_keys(query: &'static str, keys: &[Key<'_>]) -> Query {
     sqlx::query(query).bind(column(keys, |it| it.0)).bind(column(keys, |it| it.1)).bind(column(keys, |it| it.2))
-}
-
-#[derive(Debug, Serialize, Deserialize, JsonSchema, sqlx::FromRow)]
-#[schemars(rename = "Outcome")]
-pub struct TracedOutcome {
-    pub decided_at: Time,
-    pub consumer: String,
-    pub handler: String,
-    pub source: String,
-    pub event_id: String,
-    pub outcome: String,
-    pub error: Option<String>,
-    /// A later event of its entity that was applied while this one waited.
-    #[serde(default)]
-    pub overtaken_by: Option<String>,
-    /// An event of the same version with other values, from which only their IDs set this one apart.
-    #[serde(default)]
-    pub tied_with: Option<String>,
-    /// It was applied, and each of its statements changed no row.
-    #[serde(default)]
-    pub no_rows: bool,
-}
-
-impl TracedOutcome {
-    pub fn why(&self) -> Option<String> {
-        let late = |later| format!("it waited, and was applied after the later event {later}");
-        let tie = |other| {
-            format!("a tie with {other}: same version, other values; the higher ID wins unless a fetch settles it")
-        };
-        let no_rows = self.no_rows.then(|| "it changed no row".to_owned());
-        let notes = [no_rows, self.overtaken_by.as_ref().map(late), self.tied_with.as_ref().map(tie)];
-        self.error.clone().or(notes.into_iter().flatten().reduce(|so_far, note| format!("{so_far}; {note}")))
-    }
-}
-
-/// Of these events, and of those that the database itself ties to the entity, which outlive the log.
-pub async fn traced(
-    db: &mut PgConnection,
-    consumer: &str,
-    entity: &str,
-    event_ids: &[&str],
-) -> sqlx::Result<Vec<TracedOutcome>> {
-    let query = "
-        SELECT decided_at, consumer, name AS handler, split_part(source, '/', 1) AS source, event_id, outcome::text, error,
-               -- By name, since a consumer that has not been upgraded lacks the columns.
-               to_jsonb(ledger) ->> 'overtaken_by' AS overtaken_by, to_jsonb(ledger) ->> 'tied_with' AS tied_with,
-               to_jsonb(ledger) ->> 'no_rows' IS NOT NULL AS no_rows
-        FROM hookonce.ledger LEFT JOIN hookonce.held USING (event_id, handler, source) JOIN hookonce.handlers ON handlers.id = handler
-        WHERE consumer = $1 AND event_id = ANY($3 || ARRAY(
-            (SELECT event_id COLLATE \"default\" FROM hookonce.held WHERE entity = $2 OR wakes_with = $2 LIMIT 1000)
-            UNION SELECT event_id FROM hookonce.guards WHERE entity = $2))
-        ORDER BY decided_at, event_id, handlers.id";
-    sqlx::query_as(query).bind(consumer).bind(entity).bind(event_ids).fetch_all(db).await
 }

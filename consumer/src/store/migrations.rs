@@ -2,7 +2,7 @@
 
 use sqlx::PgConnection;
 
-const OWN: [&str; 7] = [
+const OWN: [&str; 8] = [
     include_str!("../../migrations/001_engine.sql"),
     include_str!("../../migrations/002_calls.sql"),
     include_str!("../../migrations/003_hints.sql"),
@@ -10,10 +10,16 @@ const OWN: [&str; 7] = [
     include_str!("../../migrations/005_changes.sql"),
     include_str!("../../migrations/006_mending.sql"),
     include_str!("../../migrations/007_calls_anew.sql"),
+    include_str!("../../migrations/008_operating.sql"),
 ];
 
 pub async fn run_own(db: &mut PgConnection) -> sqlx::Result<()> {
     hookonce_database::migrate(db, "consumer", &OWN).await
+}
+
+/// An operator's commands do not migrate, so they may meet the schema of a consumer that has not been upgraded.
+pub async fn tracks_changes(db: &mut PgConnection) -> sqlx::Result<bool> {
+    hookonce_database::has_table(db, "action_entries").await
 }
 
 /// The consumer, the name and the checksum of each file that has run.

@@ -98,7 +98,7 @@ pub(crate) async fn finish(
     if !sent.is_empty() {
         let query = "
             WITH gone AS (DELETE FROM hookonce.outbox WHERE id = ANY($2)),
-            counted AS (UPDATE hookonce.destinations SET sent = sent + cardinality($2) WHERE id = $1)
+            counted AS (UPDATE hookonce.destinations SET sent = sent + cardinality($2), sent_at = now() WHERE id = $1)
             UPDATE hookonce.calls SET finished_at = now(), status = new.status, attempts = new.attempts, digest = new.digest
             FROM unnest($2::bigint[], $3::smallint[], $4::int[], $5::bigint[]) AS new (id, status, attempts, digest)
             WHERE calls.id = new.id";

@@ -161,7 +161,8 @@ pub async fn keep_books(db: &mut PgConnection, consumer: &str, run: i64, settled
             WHERE old.outcome IN ('waiting', 'dead', 'discarded')
                 OR new.outcome = 'applied' AND (old.outcome <> 'applied' OR old.no_rows AND new.no_rows IS NULL)),
         written AS (
-            UPDATE hookonce.ledger SET outcome = changed.outcome, no_rows = changed.no_rows, decided_at = now() FROM changed
+            UPDATE hookonce.ledger SET outcome = changed.outcome, no_rows = changed.no_rows, decided_at = now(),
+                reason = CASE WHEN was = changed.outcome THEN reason END FROM changed
             WHERE (ledger.event_id, ledger.handler, ledger.source) = (changed.event_id, changed.handler, changed.source)),
         gone AS (DELETE FROM hookonce.held WHERE (event_id, handler, source) IN (SELECT event_id, handler, source FROM changed))
         INSERT INTO hookonce.counts AS total (handler, shard, applied, stale, skipped, discarded, no_rows)

@@ -43,7 +43,7 @@ impl Browser {
         arguments.push(&folder);
         // Chromium has no sandbox for root, and refuses to start until that is acknowledged.
         arguments.extend((services::run(Command::new("id").arg("-u")).trim() == "0").then_some("--no-sandbox"));
-        let wanted = json!({ "capabilities": { "alwaysMatch": { "goog:chromeOptions": { "args": arguments } } } });
+        let wanted = json!({ "capabilities": { "alwaysMatch": { "acceptInsecureCerts": true, "goog:chromeOptions": { "args": arguments } } } });
         let session = ask(Method::POST, url.clone(), wanted).await.unwrap();
         Self {
             session: format!("{url}/{}", session["sessionId"].as_str().unwrap()),
@@ -80,6 +80,58 @@ impl Browser {
         self.act(&format!("//input[@name='{field}']"), "value", json!({ "text": format!("{text}\u{e007}") })).await;
     }
 
+    /// Presses keys on whatever has the focus.
+    pub async fn press(&self, keys: &str) {
+        let strokes =
+            keys.chars().flat_map(|key| ["keyDown", "keyUp"].map(|kind| json!({ "type": kind, "value": key })));
+        let keyboard = json!({ "type": "key", "id": "keyboard", "actions": Vec::from_iter(strokes) });
+        self.post("actions", json!({ "actions": [keyboard] })).await.unwrap();
+    }
+
+    /// Presses Tab until the link, button or field with this text or name has the focus.
+    pub async fn tab_to(&self, text: &str) {
+        for _ in 0..100 {
+            self.press("\u{e004}").await;
+            if self.evaluate("document.activeElement.name || document.activeElement.innerText").await.unwrap() == text {
+                return;
+            }
+        }
+        panic!("Tab never reaches \"{text}\" in: {}", self.shows(&[]).await);
+    }
+
+    pub async fn become_a_phone(&self) {
+        let screen = json!({ "width": 320, "height": 640, "deviceScaleFactor": 2, "mobile": false });
+        self.post("goog/cdp/execute", json!({ "cmd": "Emulation.setDeviceMetricsOverride", "params": screen }))
+            .await
+            .unwrap();
+    }
+
+    pub async fn cookie(&self) -> Value {
+        ask(Method::GET, format!("{}/cookie/hookonce", self.session), json!({})).await.unwrap()
+    }
+
+    pub async fn set_cookie(&self, cookie: &Value) {
+        self.post("cookie", json!({ "cookie": cookie })).await.unwrap();
+    }
+
+    pub async fn address(&self) -> String {
+        self.evaluate("location.href").await.unwrap().as_str().unwrap().to_owned()
+    }
+
+    /// Opens a page again and again, until it shows all of these.
+    pub async fn awaits(&self, url: &str, texts: &[&str]) -> String {
+        eventually(async || {
+            self.open(url).await;
+            let page = self.shows(&[]).await;
+            texts
+                .iter()
+                .all(|text| page.contains(text))
+                .then(|| page.clone())
+                .ok_or(format!("not all of {texts:?} in: {page}"))
+        })
+        .await
+    }
+
     pub async fn evaluate(&self, expression: &str) -> Result<Value, String> {
         self.post("execute/sync", json!({ "script": format!("return {expression}"), "args": [] })).await
     }
@@ -90,6 +142,10 @@ impl Browser {
             let page = self.evaluate("document.body.innerText").await?;
             let page = page.as_str().unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ");
             match texts.iter().find(|text| !page.contains(*text)) {
+                // A page waits 2 s for a database, which a machine that runs other tests may not make.
+                Some(_) if page.contains("no answer in time") => {
+                    self.post("refresh", json!({})).await.and(Err(format!("it stays too slow: {page}")))
+                }
                 Some(text) => Err(format!("no \"{text}\" in: {page}")),
                 None => Ok(page),
             }

@@ -30,6 +30,15 @@ pub fn free_port() -> u16 {
         .unwrap()
 }
 
+/// Gives the paths of a self-signed certificate for 127.0.0.1, and of its key.
+pub fn certificate(folder: &std::path::Path, name: &str) -> (String, String) {
+    let [certificate, key] =
+        ["crt", "key"].map(|kind| folder.join(format!("{name}.{kind}")).to_str().unwrap().to_owned());
+    let arguments = "req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=127.0.0.1 -addext subjectAltName=IP:127.0.0.1";
+    run(Command::new("openssl").args(arguments.split(' ')).args(["-out", &certificate, "-keyout", &key]));
+    (certificate, key)
+}
+
 fn value(printed: &str, name: &str) -> String {
     printed.lines().find_map(|line| line.strip_prefix(&format!("{name}="))).unwrap().to_owned()
 }

@@ -131,6 +131,7 @@ fn a_fetch_that_was_given_up_is_asked_for_again_once_its_dead_letter_is_gone() {
     let ends =
         jobs.iter().filter(|job| job.held.is_some()).zip([Outcome::Skipped, Outcome::dead(""), Outcome::Skipped]);
     let settled = Vec::from_iter(ends.map(|(job, outcome)| Settled {
+        reason: None,
         job,
         outcome,
         overtaken_by: None,

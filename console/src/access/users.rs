@@ -1,7 +1,8 @@
-//! Who is asking, and what they may do. A sign-in is a cookie that its token has signed, so nothing is stored,
-//! any console accepts it, and changing the token ends it.
+//! The tokens, and how a request shows one: as a bearer, or by a cookie that the token has signed. So changing a
+//! token ends its sessions.
 
-use std::time::Duration;
+use std::net::IpAddr;
+use std::time::Instant;
 
 use anyhow::Result;
 use axum::http::{HeaderMap, header};
@@ -9,24 +10,29 @@ use hmac::{Hmac, KeyInit, Mac};
 use hookonce_ingest::is_one_of;
 use hookonce_schemas::config::{Console, Mistakes};
 use hookonce_schemas::names::suggest;
-use hookonce_schemas::time;
 use sha2::Sha256;
 
+use super::guesses::Guesses;
 use crate::admin::{Admin, Caller, Operation};
 
 pub const COOKIE: &str = "hookonce";
-pub const SIGN_IN_LASTS: Duration = Duration::from_secs(12 * 3600);
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Forbidden(pub String);
+
+/// Why a token was not taken.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Denied {
+    Unknown,
+    TooMany,
+}
 
 pub struct User {
     pub name: String,
     pub read_only: bool,
     /// It knows only the consumers that the token may see.
     pub admin: Admin,
-    is_limited: bool,
     token: String,
 }
 
@@ -38,21 +44,21 @@ impl User {
         match operation
             .consumers()
             .iter()
-            .find(|name| self.is_limited && !self.admin.config().consumers.contains_key(*name))
+            .find(|name| self.admin.is_limited() && !self.admin.config().consumers.contains_key(*name))
         {
             Some(name) => Err(Forbidden(format!("the token {} is not for the consumer \"{name}\"", self.name))),
             None => Ok(()),
         }
     }
 
-    pub async fn run<O: Operation>(&self, operation: &O) -> Result<O::Output> {
+    /// `admin` is the user's own, perhaps with a deadline.
+    pub async fn run<O: Operation>(&self, admin: &Admin, operation: &O) -> Result<O::Output> {
         self.may(operation)?;
-        operation.run(&self.admin, Caller { actor: Some(&self.name), progress: &|_, _| () }).await
+        operation.run(admin, Caller { actor: Some(&self.name), progress: &|_, _| () }).await
     }
 
-    pub fn cookie(&self) -> String {
-        let until = (time::now() + SIGN_IN_LASTS).timestamp();
-        format!("{until}.{}", self.sign(&format!("cookie {until}")))
+    pub fn cookie(&self, session: &str) -> String {
+        format!("{session}.{}", self.sign(&format!("session {session}")))
     }
 
     /// What a form must carry, and another site cannot know.
@@ -70,7 +76,11 @@ impl User {
     }
 }
 
-pub struct Users(pub Vec<User>);
+#[derive(Default)]
+pub struct Users {
+    all: Vec<User>,
+    guesses: Guesses,
+}
 
 impl Users {
     pub fn new(settings: &Console, admin: &Admin) -> Result<Self, Mistakes> {
@@ -88,31 +98,39 @@ impl Users {
                 name: name.to_owned(),
                 read_only: grant.read_only,
                 admin: grant.consumers.as_ref().map_or_else(|| admin.clone(), |names| admin.only(names)),
-                is_limited: grant.consumers.is_some(),
                 token: token.to_owned(),
             });
         }
-        Ok(Self(users))
+        Ok(Self { all: users, guesses: Guesses::default() })
     }
 
-    pub fn by_token(&self, token: &str) -> Option<&User> {
-        self.0.iter().find(|user| is_one_of(token.trim(), [&user.token]))
+    pub fn is_empty(&self) -> bool {
+        self.all.is_empty()
     }
 
-    pub fn by_bearer(&self, headers: &HeaderMap) -> Option<&User> {
-        let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-        self.by_token(token).filter(|_| scheme.eq_ignore_ascii_case("bearer"))
+    pub fn by_token(&self, token: &str, sender: IpAddr) -> Result<&User, Denied> {
+        let token = Some(token.trim()).filter(|it| !it.is_empty()).ok_or(Denied::Unknown)?;
+        let user = self.all.iter().find(|user| is_one_of(token, [&user.token]));
+        if !self.guesses.admit(sender, Some(token).filter(|_| user.is_none()), Instant::now()) {
+            return Err(Denied::TooMany);
+        }
+        user.ok_or(Denied::Unknown)
     }
 
-    pub fn by_cookie(&self, headers: &HeaderMap) -> Option<&User> {
+    pub fn by_bearer(&self, headers: &HeaderMap, sender: IpAddr) -> Result<&User, Denied> {
+        let given = headers.get(header::AUTHORIZATION).and_then(|it| it.to_str().ok()?.split_once(' '));
+        self.by_token(given.filter(|it| it.0.eq_ignore_ascii_case("bearer")).map_or("", |it| it.1), sender)
+    }
+
+    /// With the session that the cookie names, which may have ended.
+    pub fn by_cookie<'h>(&self, headers: &'h HeaderMap) -> Option<(&User, &'h str)> {
         let lines = headers.get_all(header::COOKIE).into_iter().filter_map(|line| line.to_str().ok());
         let (_, value) = lines
             .flat_map(|line| line.split(';'))
             .filter_map(|it| it.trim().split_once('='))
             .find(|it| it.0 == COOKIE)?;
-        let (until, signature) = value.split_once('.')?;
-        until.parse::<i64>().ok().filter(|until| *until > time::now().timestamp())?;
-        self.0.iter().find(|user| is_one_of(signature, [&user.sign(&format!("cookie {until}"))]))
+        let (session, _) = value.split_once('.')?;
+        Some((self.all.iter().find(|user| is_one_of(value, [&user.cookie(session)]))?, session))
     }
 }
 

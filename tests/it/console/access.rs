@@ -12,19 +12,29 @@ others = { token = "others token", consumers = "other" }
 "#;
 
 /// Each asks about the consumer `team`. The API's routes are checked against its description.
-const READING: [&str; 12] = [
+const READING: [&str; 14] = [
     "/api/status?consumer=team",
     "/api/trace?consumer=team&id=e-1",
     "/api/held?consumer=team",
     "/api/held/causes?consumer=team",
     "/api/held/details?consumer=team",
     "/api/history?consumer=team",
+    "/api/history/result?consumer=team&record=1",
+    "/result?record=team:1",
     "/?consumer=team",
     "/search?consumer=team&id=e-1",
     "/held?consumer=team",
     "/held/list?consumer=team",
     "/held/show?consumer=team",
     "/history?consumer=team",
+];
+/// Each asks about the source `shop`, which only `team` reads.
+const OF_SOURCE: [&str; 5] = [
+    "/api/events?source=shop",
+    "/api/events/tail?source=shop&after=",
+    "/api/trace?source=shop&id=e-1&payload=1",
+    "/events?source=shop",
+    "/event?source=shop&id=e-1",
 ];
 const CONFIRM: &str = "/change?action=discard&all=true&consumer=team";
 const CHANGING: [(&str, &str); 2] = [
@@ -62,7 +72,7 @@ async fn sign_in(console: &str, token: &str) -> (String, String) {
 async fn every_route_refuses_no_token_a_wrong_one_another_teams_and_another_site() {
     let (rig, run, console) = two_teams().await;
     let ingest = run.url("ingest").await;
-    let reading = READING.into_iter().chain([CONFIRM]).map(|path| (Method::GET, path, ""));
+    let reading = READING.into_iter().chain(OF_SOURCE).chain([CONFIRM]).map(|path| (Method::GET, path, ""));
     let routes: Vec<_> = reading.chain(CHANGING.map(|(path, body)| (Method::POST, path, body))).collect();
     let (_, described) = answer(http().get(format!("{console}/api/openapi.json")).bearer_auth("viewer token")).await;
     for path in serde_json::from_str::<Value>(&described).unwrap()["paths"].as_object().unwrap().keys() {
@@ -76,28 +86,40 @@ async fn every_route_refuses_no_token_a_wrong_one_another_teams_and_another_site
     for (method, path, body) in &routes {
         let to = |base: &str| http().request(method.clone(), format!("{base}{path}")).body(*body);
         let (is_api, changes) = (path.starts_with("/api"), method == Method::POST || *path == CONFIRM);
+        // To another team the source does not exist.
+        let refused = if OF_SOURCE.contains(path) { 400 } else { 403 };
         for (who, request, expected) in [
             ("nobody", to(&console), 401),
             ("an empty token", to(&console).bearer_auth(""), 401),
             ("a wrong token", to(&console).bearer_auth("admin toke"), 401),
             ("a changed cookie", to(&console).header("cookie", &prolonged), 401),
-            ("another team", to(&console).bearer_auth("others token"), 403),
-            ("its cookie", to(&console).header("cookie", &others.0), if is_api { 401 } else { 403 }),
+            ("another team", to(&console).bearer_auth("others token"), refused),
+            ("its cookie", to(&console).header("cookie", &others.0), if is_api { 401 } else { refused }),
             ("admin's cookie", to(&console).header("cookie", &admin.0), if is_api { 401 } else { 200 }),
             ("a viewer", to(&console).bearer_auth("viewer token"), if changes { 403 } else { 200 }),
             ("ingest's port", to(&ingest).bearer_auth("admin token"), 404),
         ] {
             let (status, text) = answer(request).await;
-            assert_eq!(status, expected, "{who} at {path}: {text}");
+            assert!(status == expected || who == "a wrong token" && status == 429, "{who} at {path}: {status} {text}");
             assert!(status == 200 || !text.contains("check constraint"), "{who} at {path}: {text}");
         }
     }
     assert_eq!(answer(http().get(format!("{ingest}/metrics"))).await.0, 404);
 
     // Where no consumer is named, a team's token gets its own and nothing else.
-    for path in READING.map(|path| path.replace("consumer=team", "")) {
+    http().post(format!("{ingest}/in/shop")).send().await.unwrap();
+    http().post(format!("{ingest}/in/shops")).send().await.unwrap();
+    eventually(async || rig.cli("status --json").await.json()["refusals"].get(1).map(drop).ok_or("no refusals".into()))
+        .await;
+    super::stage::indexed(&rig, 2).await;
+    let unnamed = READING.iter().filter(|path| !path.contains("result")).map(|path| path.replace("consumer=team", ""));
+    let sourceless = OF_SOURCE.map(|path| path.replace("source=shop", "").replace("after=", "after=shop/0:0"));
+    for path in unnamed.chain(sourceless) {
         let (status, text) = answer(http().get(format!("{console}{path}")).bearer_auth("others token")).await;
-        let leaked = ["check constraint", "shop", "thing-1", "thing.happened"].into_iter().find(|it| text.contains(it));
+        let text = text.to_lowercase();
+        let leaked = ["check constraint", "shop", "thing-1", "thing.happened", "(unknown)", "ingest refused"]
+            .into_iter()
+            .find(|it| text.contains(it));
         assert_eq!((status, leaked), (200, None), "{path}: {text}");
     }
     let all = json!({ "action": "discard", "all": true }).to_string();
@@ -135,8 +157,14 @@ async fn the_commands_say_the_same_through_the_console_and_need_no_config() {
     rig.set("HOOKONCE_TOKEN", "wrong");
     rig.cli(&remote("status")).await.expect(1, &["knows no such token"]);
     rig.set("HOOKONCE_TOKEN", "viewer token");
-    for line in ["status --wait --json", "trace thing-1 --json", "dlq list --json", "dlq causes --json", "dlq show e-1"]
-    {
+    for line in [
+        "status --wait --json",
+        "trace thing-1 --json",
+        "dlq list --json",
+        "dlq causes --json",
+        "dlq show e-1",
+        "events --json",
+    ] {
         assert_eq!(rig.cli(&remote(line)).await.expect(0, &["append"]).out, rig.cli(line).await.out, "{line}");
     }
     rig.cli(&remote("dlq replay --all")).await.expect(1, &["viewer is read-only"]);

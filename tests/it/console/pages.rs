@@ -1,8 +1,9 @@
-//! The console's pages, in a real browser.
+//! The main paths through the console's pages.
 
 use axum::response::Html;
 use serde_json::json;
 
+use super::stage::*;
 use crate::rig::browser::Browser;
 use crate::rig::*;
 
@@ -13,15 +14,6 @@ const BOOK: &str = r#"
     sql = "UPDATE stock SET on_hand = on_hand - 1 WHERE sku = :sku"
     call.to = "courier"
 "#;
-const SCRIPT: &str = "<script>document.title='ran'</script><img src=x>";
-
-async fn signed_in(url: &str) -> Browser {
-    let browser = Browser::start().await;
-    browser.open(url).await;
-    browser.enter("token", "admin token").await;
-    browser.shows(&["Sign out"]).await;
-    browser
-}
 
 #[tokio::test]
 async fn on_call_finds_a_dead_letter_by_its_order_replays_it_and_sees_it_applied() {
@@ -89,8 +81,6 @@ async fn a_group_is_discarded_as_it_was_counted_and_never_by_another_site() {
     browser.click("Win").await;
     browser.shows(&["this form is not from the console"]).await;
 
-    browser.open(&format!("{console}/search?id=thing-1&records=10")).await;
-    browser.shows(&["Searched the newest 10 of the log's 60 records", "dead in team"]).await;
     browser.click("Held").await;
     browser.shows(&["60 dead in team", "violates check constraint"]).await;
     browser.click("List").await;
@@ -101,7 +91,7 @@ async fn a_group_is_discarded_as_it_was_counted_and_never_by_another_site() {
     deliver(&ingest, &numbered([-61]), 1).await;
     rig.settle().await;
     browser.click("Discard 60").await;
-    browser.shows(&["Held, by cause", "1 dead in team"]).await;
+    browser.shows(&["60 discarded", "1 held event left alone", "1 dead in team"]).await;
     assert_eq!(rig.held().await, ["e-61|append|dead"]);
 }
 
@@ -119,14 +109,14 @@ async fn one_teams_database_being_down_spoils_no_other_row() {
     let browser = signed_in(&run.url("console").await).await;
     browser.shows(&["other database away", "team running", "Applied 2", "The database of other cannot be asked"]).await;
     browser.click("Held").await;
-    browser.shows(&["the database of other", "1 dead in team"]).await;
+    browser.shows(&["The database of other", "1 dead in team"]).await;
     browser.click("Discard").await;
     browser.click("Discard 1").await;
-    browser.shows(&["Held, by cause"]).await;
+    browser.shows(&["1 discarded", "The database of other cannot be asked"]).await;
     browser.click("History").await;
-    browser.shows(&["the database of other", "discard"]).await;
+    browser.shows(&["The database of other", "discard"]).await;
     browser.enter("id", "e1").await;
-    browser.shows(&["the database of other", "applied in team"]).await;
+    browser.shows(&["The database of other", "applied in team"]).await;
 }
 
 also_on_the_built_in_log!(

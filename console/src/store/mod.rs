@@ -1,0 +1,31 @@
+//! The only SQL on the console's own tables, in the top-level database. Every user of it works without it too.
+
+pub mod index;
+pub mod index_writes;
+pub mod leases;
+pub mod sessions;
+
+use hookonce_database::{Link, parse_url};
+use hookonce_schemas::config::{Config, Mistakes};
+use sqlx::PgConnection;
+
+const MIGRATIONS: [&str; 1] = [include_str!("../../migrations/001_console.sql")];
+
+/// `None` if this process was given no top-level database.
+pub fn link(config: &Config) -> Result<Option<Link>, Mistakes> {
+    let options = config.database.as_ref().map(|url| parse_url(url.expose())).transpose();
+    Ok(options.map_err(|why| Mistakes::one(&config.database_place, why))?.map(Link::new))
+}
+
+/// Makes the tables on each new connection, since the database may have been restored meanwhile.
+pub async fn prepare(link: &mut Link) -> sqlx::Result<()> {
+    if link.is_open() {
+        return Ok(());
+    }
+    let is_current = async |db: &mut PgConnection| hookonce_database::is_migrated(db, "console", &MIGRATIONS).await;
+    // Migrating takes a lock that a starting consumer may hold for long.
+    if !link.ask(is_current).await? {
+        link.transact("", async |db| hookonce_database::migrate(db, "console", &MIGRATIONS).await).await?;
+    }
+    Ok(())
+}
