@@ -103,7 +103,7 @@ async fn main() {
             Suite::Takeover => stress::after_a_kill().await,
             Suite::Held => held::beside_none().await,
             Suite::Calls => calls::to_a_quick_and_a_slow_receiver().await,
-            Suite::Console => console::on_a_large_database().await,
+            Suite::Console => console::on_a_large_log().await,
             Suite::Versus => drain::beside_another_build(&ARGUMENTS.other.canonicalize().unwrap()).await,
             Suite::Drill => drill::beside_applying().await,
         };

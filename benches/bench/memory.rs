@@ -3,7 +3,8 @@
 use crate::rig::{CONSOLE, Receiver, Rig, http};
 use crate::work::{self, UPSERT};
 
-/// The reconciler's, once it has read the whole log for a poll; and the console's, once it has searched all of it.
+/// The reconciler's, once it has read the whole log for a poll; and the console's, once it has searched all of it
+/// while it was indexing it.
 pub async fn of_reconciler_and_console(rig: &mut Rig) -> [f64; 2] {
     let api = Receiver::start(|_| async { r#"{"data":[],"has_more":false}"# }).await;
     work::configure(rig, &format!("api = {{ url = '{}', token = 'sk_bench' }}\n{UPSERT}{CONSOLE}", api.url));
