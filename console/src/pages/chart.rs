@@ -1,5 +1,6 @@
 //! A small chart over time, as SVG.
 
+use chrono::TimeDelta;
 use hookonce_schemas::names::grouped;
 use hookonce_schemas::time::Time;
 use maud::{Markup, html};
@@ -42,7 +43,11 @@ fn draw(name: &str, unit: &str, values: &[(Time, f64)]) -> Markup {
             HEIGHT - 1.0 - value / peak.max(1.0) * (HEIGHT - 3.0)
         )
     };
-    let line: String = values.iter().map(place).collect();
+    let mut line: String = values.iter().map(place).collect();
+    // One figure is a level, and no fall to zero.
+    if values.len() == 1 {
+        line += &place(&(*start + TimeDelta::seconds(1), *last));
+    }
     let about = format!("peak {}{unit} in the last {} min", figure(peak), (seconds / 60.0).ceil());
     html! {
         figure.chart {
