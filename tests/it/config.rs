@@ -93,6 +93,15 @@ async fn a_kafka_property_that_a_guarantee_rests_on_is_refused() {
 }
 
 /// `UPDATE=1 cargo test` writes them anew.
+/// An editor would mark a config that loads as wrong.
+#[test]
+fn the_schema_requires_only_keys_that_have_no_default() {
+    let schema: serde_json::Value = serde_json::from_str(&config::Config::json_schema()).unwrap();
+    let required = |name: &str| schema["$defs"][name]["required"].to_string();
+    let expected = [r#"["provider"]"#, r#"["source"]"#, r#"["to"]"#, "null", r#"["on","from","to"]"#, "null"];
+    assert_eq!(["Source", "Handler", "Call", "Destination", "Transition", "Ingest"].map(required), expected);
+}
+
 #[test]
 fn the_json_schemas_are_fresh() {
     for (name, schema) in [

@@ -27,7 +27,7 @@ async fn an_unknown_sku_changes_no_stock_and_two_replays_book_it_once() {
     let (one, other) = tokio::join!(rig.cli("dlq replay e1"), rig.cli("dlq replay --all"));
     assert_eq!((one.status, other.status), (0, 0));
     rig.settle().await;
-    rig.cli("dlq replay --all").await.expect(0, &["marked 0"]);
+    rig.cli("dlq replay --all").await.expect(0, &["Nothing that is held matches"]);
     assert_eq!(rig.db.rows("SELECT * FROM stock ORDER BY 1").await, ["mug|8", "pot|8", "tea|8"]);
     assert!(rig.held().await.is_empty());
 }

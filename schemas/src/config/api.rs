@@ -28,7 +28,6 @@ pub struct Api {
     pub types: Option<OneOrMany<String>>,
     /// Stripe: connected accounts to poll too.
     #[serde(default)]
-    #[schemars(!default)]
     pub accounts: OneOrMany<String>,
     /// Stripe: polls thin events too.
     pub thin: bool,

@@ -18,7 +18,7 @@ pub struct Call {
     pub method: Method,
     /// Added to the destination's URL. It may end in a query.
     #[serde(default)]
-    #[schemars(!default)]
+    #[schemars(extend("default" = ""))]
     pub path: Template,
     /// The idempotency key. Default: a UUID made from the `once_per` values, or else from the event's identity.
     pub key: Option<Template>,
@@ -76,11 +76,9 @@ pub struct Destination {
     pub url: Option<Secret>,
     /// Sent with every call.
     #[serde(default)]
-    #[schemars(!default)]
     pub headers: IndexMap<String, Secret>,
     /// Signs calls as Standard Webhooks says: whsec_ and base64. Give several during a rotation.
     #[serde(default)]
-    #[schemars(!default)]
     pub secret: OneOrMany<Secret>,
     /// For one attempt, from connecting to the end of the reply.
     #[serde(default = "Destination::default_timeout")]

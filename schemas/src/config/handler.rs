@@ -25,7 +25,7 @@ pub struct Handler {
     pub types: Option<OneOrMany<String>>,
     /// Selectors that must equal a value, be one of a list, or be { present = true }.
     #[serde(default)]
-    #[schemars(!default)]
+    #[schemars(extend("default" = {}))]
     pub when: Conditions,
     /// Named values: the columns of `upsert`, the :parameters of `sql`, and the {names} and body of `call`.
     #[serde(default)]
@@ -244,6 +244,6 @@ pub struct Transition {
     pub from: OneOrMany<String>,
     pub to: String,
     #[serde(default)]
-    #[schemars(!default)]
+    #[schemars(extend("default" = {}))]
     pub when: Conditions,
 }

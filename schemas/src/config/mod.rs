@@ -131,7 +131,6 @@ pub struct Ingest {
     pub max_in_flight: Size,
     /// Proxies whose X-Forwarded-For is believed.
     #[serde(default)]
-    #[schemars(!default)]
     pub trusted_proxies: OneOrMany<Network>,
     /// Where providers reach ingest, such as "https://hooks.example.com".
     pub public_url: Option<String>,

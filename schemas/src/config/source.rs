@@ -15,7 +15,6 @@ pub struct Source {
     pub provider: String,
     /// Any one of them verifies a request. For a provider that signs nothing, each is a token in the path.
     #[serde(default)]
-    #[schemars(!default)]
     pub secrets: OneOrMany<Secret>,
     /// How a custom source signs.
     pub signature: Option<Signature>,
@@ -25,7 +24,6 @@ pub struct Source {
     pub basic_auth: Option<BasicAuth>,
     /// Addresses or networks that requests must come from.
     #[serde(default)]
-    #[schemars(!default)]
     pub allow: OneOrMany<Network>,
     /// The URL that the provider was given, for schemes that sign it. Default: from `ingest.public_url`.
     pub public_url: Option<String>,
@@ -71,7 +69,6 @@ pub struct Source {
 
     /// Values that `trace` and the console's search find an event by, beside its ID and its entity.
     #[serde(default)]
-    #[schemars(!default)]
     pub search_by: OneOrMany<Selector>,
     /// The provider's API, to ask for what never arrived.
     pub api: Option<Api>,
