@@ -8,16 +8,15 @@ use anyhow::Result;
 use hookonce_broker::{Extent, Log, Partition, Reader};
 use hookonce_database::Link;
 use hookonce_schemas::config::Config;
-use hookonce_schemas::names::sha256_hex;
 use sqlx::PgConnection;
 use tokio_util::sync::CancellationToken;
 
 use crate::delivery::{Delivery, SearchBy};
 use crate::store::index::{self, Topic};
-use crate::store::leases::{LEASE, Lease};
+use crate::store::leases::{Holder, LEASE};
 use crate::store::{self, index_writes};
 
-/// How often the lease is renewed, and the index compared with the log.
+/// How often the leases are renewed, and the index compared with the log.
 const ALIGN_EVERY: Duration = Duration::from_secs(LEASE.as_secs() / 3);
 const BATCH_MAX: usize = 5000;
 const READ_AT_ONCE: usize = 1000;
@@ -30,7 +29,7 @@ pub struct Indexer {
     config: Arc<Config>,
     log: Log,
     link: Link,
-    lease: Lease,
+    holder: Holder,
     /// Of each transaction.
     settings: String,
     search_by: HashMap<String, SearchBy>,
@@ -38,8 +37,9 @@ pub struct Indexer {
     complaint: Option<String>,
 }
 
-/// What a console knows while it has the lease.
+/// What a console knows while it has the leases of some sources.
 struct Reading {
+    sources: Vec<String>,
     reader: Reader,
     /// By source.
     topics: HashMap<Arc<str>, Topic>,
@@ -49,9 +49,8 @@ struct Reading {
 
 impl Indexer {
     pub fn new(config: Arc<Config>, log: Log, link: Link) -> Self {
-        let topics = Vec::from_iter(config.sources.keys().map(|it| log.topic(it)));
         Self {
-            lease: Lease::new(format!("index {}", sha256_hex(topics.join(" ")))),
+            holder: Holder::random(),
             settings: format!("{}; SET LOCAL synchronous_commit = off", index::SETTINGS),
             search_by: config.sources.keys().map(|it| (it.clone(), SearchBy::of(&config, it))).collect(),
             config,
@@ -73,24 +72,35 @@ impl Indexer {
             }
         };
         stop.run_until_cancelled(keeping).await;
-        let _ = tokio::time::timeout(RETRY_AFTER, self.link.ask(async |db| self.lease.release(db).await)).await;
+        let _ = tokio::time::timeout(RETRY_AFTER, self.link.ask(async |db| self.holder.release_all(db).await)).await;
     }
 
-    /// For as long as this console has the lease.
+    /// The sources that this console is to index. Each has a lease of its own, since consoles may differ in theirs.
+    async fn own_sources(&mut self) -> Result<Vec<String>> {
+        let name = |source: &String| format!("index {}", self.log.topic(source));
+        let names = Vec::from_iter(self.config.sources.keys().map(name));
+        let held = self.link.ask(async |db| self.holder.hold(db, &names).await).await?;
+        Ok(self.config.sources.keys().filter(|source| held.contains(&name(source))).cloned().collect())
+    }
+
+    /// For as long as this console has any lease.
     async fn keep(&mut self) -> Result<()> {
         store::prepare(&mut self.link).await?;
-        let mut reading = None;
-        while self.link.ask(async |db| self.lease.hold(db).await).await? {
-            let reading = match &mut reading {
+        let mut kept: Option<Reading> = None;
+        while let sources = self.own_sources().await?
+            && !sources.is_empty()
+        {
+            kept.take_if(|it| it.sources != sources);
+            let reading = match &mut kept {
                 Some(reading) => reading,
                 none => none.insert(Reading {
+                    sources: sources.clone(),
                     reader: self.log.reader("scan")?,
                     topics: HashMap::new(),
                     expired: BTreeMap::new(),
                 }),
             };
-            let (began, sources) = (Instant::now(), Vec::from_iter(self.config.sources.keys().cloned()));
-            let extents = self.log.extents(&sources).await?;
+            let (began, extents) = (Instant::now(), self.log.extents(&sources).await?);
             self.align(reading, &extents).await?;
             self.complaint = None;
             // A topic that is missing is about to be made.

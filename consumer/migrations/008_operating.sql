@@ -4,8 +4,8 @@
 -- a colon any value. They share a column because a ninth would add eight bytes to every row.
 ALTER TABLE hookonce.ledger RENAME overtaken_by TO reason;
 
--- When a call last succeeded. A failure since then may be the destination's own.
-ALTER TABLE hookonce.destinations ADD sent_at timestamptz;
+-- The attempts that have failed, and will be repeated, since a call last succeeded: how many, since when, and why.
+ALTER TABLE hookonce.destinations ADD failures int NOT NULL DEFAULT 0, ADD failing_since timestamptz, ADD failing_with text;
 
 -- The transaction that last changed what an operator sees of the row. A time would not do: a transaction may
 -- begin before a count is taken, and commit after it.
@@ -20,8 +20,9 @@ BEGIN
 END $$;
 CREATE TRIGGER changed BEFORE UPDATE OF state, cause ON hookonce.held FOR EACH ROW
 WHEN ((OLD.state, OLD.cause) IS DISTINCT FROM (NEW.state, NEW.cause)) EXECUTE FUNCTION hookonce.note_change();
-CREATE TRIGGER changed BEFORE UPDATE OF dead, cause ON hookonce.outbox FOR EACH ROW
-WHEN ((OLD.dead, OLD.cause) IS DISTINCT FROM (NEW.dead, NEW.cause)) EXECUTE FUNCTION hookonce.note_change();
+CREATE TRIGGER changed BEFORE UPDATE OF dead, cause, replaying ON hookonce.outbox FOR EACH ROW
+WHEN ((OLD.dead, OLD.cause) IS DISTINCT FROM (NEW.dead, NEW.cause) OR OLD.replaying AND NOT NEW.replaying)
+EXECUTE FUNCTION hookonce.note_change();
 
 -- The first few, in words.
 ALTER TABLE hookonce.actions ADD causes text[] NOT NULL DEFAULT '{}';

@@ -148,9 +148,13 @@ impl Team<'_> {
         let unchanged = HashSet::<_>::from_iter(entries::unchanged_since(db, &ids(&chosen), &snapshot).await?);
         changed.arrived += leave_out(&mut chosen, |it| !unchanged.contains(&it.id));
         self.spare(db, change, &mut chosen, &mut changed).await?;
+        // What was spared at the count may no longer be, as when a handler has come back. Nothing tells which it is.
+        let is_more = confirmed.is_some_and(|it| chosen.len() > it.count);
+        changed.arrived += leave_out(&mut chosen, |_| is_more);
 
         changed.count = chosen.len();
-        changed.departed = confirmed.map_or(0, |it| it.count.saturating_sub(changed.count + changed.under_way));
+        changed.departed =
+            confirmed.filter(|_| !is_more).map_or(0, |it| it.count.saturating_sub(changed.count + changed.under_way));
         changed.causes = entries::causes_of(db, &ids(&chosen)).await?;
         changed.handlers_differ = registry::handlers_differ(db, self.name, self.settings).await?;
         if change.dry_run {

@@ -62,6 +62,9 @@ impl Admin {
 
     pub(super) async fn result(&self, asked: &GetResult) -> Result<BTreeMap<String, i64>> {
         let team = self.teams(std::slice::from_ref(&asked.consumer))?[0];
-        team.ask(async |db| actions::result(db, team.name, asked.record).await).await
+        let result = team.ask(async |db| actions::result(db, team.name, asked.record).await).await?;
+        Ok(result.ok_or_else(|| {
+            WrongCall(format!("the history of {} has no change with the ID {}", team.name, asked.record))
+        })?)
     }
 }

@@ -10,6 +10,7 @@ mod operation;
 mod outcomes;
 mod refusals;
 mod replay;
+mod reports;
 mod status;
 mod trace;
 mod wait;
@@ -74,7 +75,7 @@ pub struct Admin {
     /// It does not know all consumers, and may not learn of the others.
     is_limited: bool,
     deadline: Deadline,
-    reports: Arc<refusals::Reports>,
+    reports: Arc<reports::Reports>,
 }
 
 /// When questions are given up. Without one, each has its own time.

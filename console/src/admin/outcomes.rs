@@ -9,8 +9,6 @@ use hookonce_consumer::store::outcomes::{self, TracedOutcome};
 use hookonce_consumer::store::positions;
 use hookonce_schemas::config::Handler;
 use hookonce_schemas::envelope::{Event, OTHER_MODE_TYPE};
-use hookonce_schemas::extract::Extractor;
-use hookonce_schemas::selector::{Scope, Selector};
 use hookonce_schemas::time::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -134,13 +132,9 @@ fn why_idle(handler: &Handler, event: &Delivery, record: Option<&Event>) -> Stri
     if event.event_type.ends_with("snapshot") && event.via != "webhook" && !handler.sees_snapshots() {
         return "a snapshot reaches only handlers with an upsert or a once_per".to_owned();
     }
-    let extractor = Extractor::new(handler.when.selectors().flat_map(Selector::body_paths));
-    match record.and_then(|it| Some((it, extractor.walk(&it.body).ok()?))) {
+    match record {
         _ if handler.when.is_empty() => ADDED.to_owned(),
-        Some((record, found)) => match handler.when.why_not(Scope::of(record, &found)) {
-            Some(clause) => format!("its `when` does not hold: {clause}"),
-            None => ADDED.to_owned(),
-        },
+        Some(record) => handler.when.why_not(record).unwrap_or(ADDED.to_owned()),
         None => "its `when` does not hold, or the handler was added later".to_owned(),
     }
 }

@@ -26,7 +26,7 @@ use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::{Extension, Router};
 
-use crate::access::{Denied, Forbidden, is_cross_site};
+use crate::access::{Denied, is_cross_site};
 use crate::shared::{Shared, status_of};
 use layout::Page;
 use visit::{Visit, field};
@@ -48,8 +48,10 @@ async fn answer(
     if method == Method::POST && uri.path() == "/sign-in" {
         return sign_in::accept(&shared, peer.ip(), &headers, &body).await;
     }
+    let is_sign_out = method == Method::POST && uri.path() == "/sign-out";
     let (user, session) = match shared.users.by_cookie(&headers) {
-        Some((user, session)) if shared.sessions.is_live(session).await => (Ok(user), Some(session)),
+        // A session must end even while it cannot be looked up.
+        Some((user, session)) if is_sign_out || shared.sessions.is_live(session).await => (Ok(user), Some(session)),
         _ => (shared.users.by_bearer(&headers, peer.ip()), None),
     };
     let user = match user {
@@ -65,9 +67,10 @@ async fn answer(
     let is_own_form = !is_cross_site(&headers) && field(&body, "key").is_some_and(|key| user.is_form_key(&key));
     let shown = |page: Result<Page>| page.map(|page| page.send(Some(user)));
     let answered = match (method, uri.path()) {
-        (Method::POST, _) if !is_own_form => {
-            Err(Forbidden("this form is not from the console; load its page again".to_owned()).into())
-        }
+        // Without the menu, whose form has the key: the session may have ended.
+        (Method::POST, _) if !is_own_form => Ok(visit
+            .problem(StatusCode::FORBIDDEN, "this form is not from the console; load its page again")
+            .send(None)),
         (Method::POST, "/change") => change::make(visit).await,
         (Method::POST, "/sign-out") => Ok(sign_in::end(&shared, session).await),
         (Method::GET, "/sign-in" | "/sign-out") => Ok(Redirect::to("/").into_response()),

@@ -1,6 +1,6 @@
 //! Which troubles have been told. Each is told once it has lasted, and once more when it is over. Pure.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use hookonce_schemas::time::Time;
@@ -33,11 +33,13 @@ pub struct Teller {
     entries: BTreeMap<Key, Entry>,
     after: Duration,
     console_url: Option<String>,
+    /// The names of the sources and the consumers.
+    watched: BTreeSet<String>,
 }
 
 impl Teller {
-    pub fn new(after: Duration, console_url: Option<String>) -> Self {
-        Self { entries: BTreeMap::new(), after, console_url }
+    pub fn new(after: Duration, console_url: Option<String>, watched: BTreeSet<String>) -> Self {
+        Self { entries: BTreeMap::new(), after, console_url, watched }
     }
 
     /// What `resume` goes on from.
@@ -48,7 +50,9 @@ impl Teller {
     /// What a later release has stored and this one cannot read is told anew.
     pub fn resume(&mut self, state: &str) {
         let entries: Vec<Entry> = serde_json::from_str(state).unwrap_or_default();
-        self.entries = entries.into_iter().map(|it| (key(&it.trouble), it)).collect();
+        // It must not call a trouble resolved that it cannot see. A subject in brackets is no name.
+        let is_watched = |it: &Entry| it.trouble.subject.starts_with('(') || self.watched.contains(&it.trouble.subject);
+        self.entries = entries.into_iter().filter(is_watched).map(|it| (key(&it.trouble), it)).collect();
     }
 
     /// One message, in Slack's markup, with all that is due.
@@ -101,7 +105,8 @@ mod tests {
 
     #[test]
     fn a_trouble_is_told_once_it_lasts_again_if_it_grows_and_when_it_is_known_to_be_over() {
-        let (mut teller, start) = (Teller::new(Duration::from_secs(10), None), Time::UNIX_EPOCH);
+        let (mut teller, start) =
+            (Teller::new(Duration::from_secs(10), None, ["a".to_owned()].into()), Time::UNIX_EPOCH);
         let mut look = |second: u64, size: i64, is_known: bool| {
             let trouble =
                 Trouble { kind: Kind::Dead, subject: "a".into(), part: String::new(), text: format!("<{size}>"), size };

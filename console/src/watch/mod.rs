@@ -5,12 +5,13 @@ mod history;
 pub mod troubles;
 mod turn;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use hookonce_schemas::config::{Alerts, Mistakes};
-use hookonce_schemas::names::{root_cause, sha256_hex};
+use hookonce_schemas::names::root_cause;
 use hookonce_schemas::time;
 use hookonce_schemas::web::http_url;
 use hookonce_telemetry::metrics::{HELD, LAG, POLL_AGE, TROUBLES};
@@ -54,13 +55,11 @@ impl Watch {
         });
         let (receiver, every) = (receiver.transpose()?, LOOK_EVERY.min(after / 2));
         let config = admin.config();
-        // Consoles that watch other things, or post elsewhere, must not silence each other.
-        let watched =
-            config.sources.keys().chain(config.consumers.keys()).chain(config.kafka.iter().map(|it| &it.topic_prefix));
-        let name = |url: &Url| format!("alerts {}", sha256_hex(format!("{url} {:?}", Vec::from_iter(watched))));
-        let turn =
-            crate::store::link(config)?.zip(receiver.as_ref()).map(|(link, (_, url))| Turn::new(link, name(url)));
-        Ok(Self { admin, history, teller: Teller::new(after, console_url), every, receiver, turn })
+        let watched = BTreeSet::from_iter(config.sources.keys().chain(config.consumers.keys()).cloned());
+        let prefix = config.kafka.as_ref().map_or("", |it| &it.topic_prefix);
+        let turn = |(link, (_, url)): (_, &(_, Url))| Turn::new(link, &format!("{url} {prefix}"), &watched);
+        let turn = crate::store::link(config)?.zip(receiver.as_ref()).map(turn);
+        Ok(Self { admin, history, teller: Teller::new(after, console_url, watched), every, receiver, turn })
     }
 
     pub async fn run(mut self, stop: &CancellationToken) {

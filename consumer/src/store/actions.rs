@@ -101,10 +101,13 @@ pub async fn newest(
     query.bind(count_max as i64).fetch_all(db).await
 }
 
-/// How many of the entries that an action touched stand how by now. Empty if they were not noted.
-pub async fn result(db: &mut PgConnection, consumer: &str, action: i64) -> sqlx::Result<BTreeMap<String, i64>> {
-    if !migrations::tracks_changes(db).await? {
-        return Ok(BTreeMap::new());
+/// How many of the entries that an action touched stand how by now. Empty if they were not noted, and `None` if
+/// there is no such action.
+pub async fn result(db: &mut PgConnection, consumer: &str, action: i64) -> sqlx::Result<Option<BTreeMap<String, i64>>> {
+    let exists = sqlx::query_scalar("SELECT EXISTS (SELECT FROM hookonce.actions WHERE (consumer, id) = ($1, $2))");
+    let exists: bool = exists.bind(consumer).bind(action).fetch_one(&mut *db).await?;
+    if !exists || !migrations::tracks_changes(db).await? {
+        return Ok(exists.then(BTreeMap::new));
     }
     let query = "
         SELECT coalesce(
@@ -113,7 +116,6 @@ pub async fn result(db: &mut PgConnection, consumer: &str, action: i64) -> sqlx:
             (SELECT CASE WHEN status IS NULL THEN 'discarded' ELSE 'sent' END FROM hookonce.calls WHERE is_call AND id = entry),
             (SELECT outcome::text FROM hookonce.ledger WHERE (event_id, handler, source) = (touched.event_id, touched.handler, touched.source)),
             'unknown'), count(*)
-        FROM hookonce.action_entries touched WHERE action = (SELECT id FROM hookonce.actions WHERE (id, consumer) = ($2, $1))
-        GROUP BY 1";
-    Ok(sqlx::query_as(query).bind(consumer).bind(action).fetch_all(db).await?.into_iter().collect())
+        FROM hookonce.action_entries touched WHERE action = $1 GROUP BY 1";
+    Ok(Some(sqlx::query_as(query).bind(action).fetch_all(db).await?.into_iter().collect()))
 }

@@ -26,10 +26,10 @@ pub struct DestinationStatus {
     /// Why it last said that it gets nowhere.
     #[serde(default)]
     pub trouble: Option<String>,
-    /// When the first call failed that is still being tried, if none has succeeded since.
+    /// Since when every attempt has failed, if that is three or more and calls are still being tried.
     #[serde(default)]
     pub failing_since: Option<Time>,
-    /// Why such a call fails.
+    /// Why the last of those failed.
     #[serde(default)]
     pub failing_with: Option<String>,
 }
@@ -64,16 +64,15 @@ pub async fn destinations(
 ) -> sqlx::Result<Vec<DestinationStatus>> {
     let query = "
         SELECT name, sent, discarded, queued, waiting, dead, (SELECT created_at FROM hookonce.calls WHERE id = oldest) AS oldest_at,
-               coalesce(said, unauthorized) AS trouble, failing_since, failing_with
-        FROM hookonce.destinations, LATERAL (
-            -- By name, since a consumer that has not been upgraded lacks the columns.
-            SELECT named ->> 'trouble' AS said, coalesce(named ->> 'sent_at', '-infinity')::timestamptz AS succeeded_at
-            FROM to_jsonb(destinations) named OFFSET 0) newer, LATERAL (
+               coalesce(named ->> 'trouble', unauthorized) AS trouble,
+               -- One call that keeps failing among good ones is not the destination's fault.
+               CASE WHEN waiting > 0 AND (named ->> 'failures')::int >= 3 THEN (named ->> 'failing_since')::timestamptz END AS failing_since,
+               CASE WHEN waiting > 0 AND (named ->> 'failures')::int >= 3 THEN named ->> 'failing_with' END AS failing_with
+        -- By name, since a consumer that has not been upgraded lacks the columns.
+        FROM hookonce.destinations, to_jsonb(destinations) named, LATERAL (
             SELECT count(*) FILTER (WHERE error IS NULL) AS queued, count(error) FILTER (WHERE NOT dead) AS waiting,
                    count(*) FILTER (WHERE dead) AS dead, min(id) FILTER (WHERE NOT dead) AS oldest,
-                   min(cause) FILTER (WHERE status = 401 AND NOT dead) AS unauthorized,
-                   min(first_error_at) FILTER (WHERE NOT dead AND NOT replaying AND first_error_at > succeeded_at) AS failing_since,
-                   min(cause) FILTER (WHERE NOT dead AND NOT replaying AND first_error_at > succeeded_at) AS failing_with
+                   min(cause) FILTER (WHERE status = 401 AND NOT dead) AS unauthorized
             FROM hookonce.outbox WHERE destination = destinations.id) counted
         WHERE consumer = $1 AND (name = ANY($2) OR queued + waiting + dead > 0) ORDER BY array_position($2, name), id";
     sqlx::query_as(query).bind(consumer).bind(names).fetch_all(db).await

@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use hookonce_schemas::config::Destination;
+use hookonce_schemas::envelope::Envelope;
 use hookonce_schemas::names::printable;
 use sqlx::postgres::PgRow;
 use sqlx::{AssertSqlSafe, PgConnection, Row};
@@ -98,7 +99,7 @@ pub(crate) async fn finish(
     if !sent.is_empty() {
         let query = "
             WITH gone AS (DELETE FROM hookonce.outbox WHERE id = ANY($2)),
-            counted AS (UPDATE hookonce.destinations SET sent = sent + cardinality($2), sent_at = now() WHERE id = $1)
+            counted AS (UPDATE hookonce.destinations SET sent = sent + cardinality($2), failures = 0, failing_since = NULL WHERE id = $1)
             UPDATE hookonce.calls SET finished_at = now(), status = new.status, attempts = new.attempts, digest = new.digest
             FROM unnest($2::bigint[], $3::smallint[], $4::int[], $5::bigint[]) AS new (id, status, attempts, digest)
             WHERE calls.id = new.id";
@@ -113,6 +114,10 @@ pub(crate) async fn finish(
     }
     if !failed.is_empty() {
         let query = "
+            WITH counted AS (
+                UPDATE hookonce.destinations SET failures = least(failures + count, 1000), failing_since = coalesce(failing_since, now()), failing_with = why
+                FROM (SELECT count(*), min(cause) AS why FROM unnest($2::float8[], $5::text[]) AS it (wait, cause) WHERE wait IS NOT NULL) retried
+                WHERE id = $10 AND count > 0)
             UPDATE hookonce.outbox SET lease = NULL, replaying = false, dead = new.wait IS NULL,
                 due_at = clock_timestamp() + new.wait * interval '1s', first_error_at = coalesce(first_error_at, now()),
                 status = new.status, response = new.response, cause = new.cause, error = new.error,
@@ -132,6 +137,7 @@ pub(crate) async fn finish(
             .bind(column(&failed, |it| it.0.is_first && it.1.is_void))
             .bind(column(&failed, |it| it.1.ending == Ending::Failed))
             .bind(column(&failed, |it| it.1.is_expired))
+            .bind(destination)
             .execute(&mut *db)
             .await?;
     }
@@ -259,6 +265,24 @@ pub async fn all(db: &mut PgConnection, consumer: &str) -> sqlx::Result<Vec<(Str
         FROM hookonce.outbox JOIN hookonce.calls USING (id) JOIN hookonce.destinations ON destinations.id = calls.destination
         WHERE consumer = $1 ORDER BY calls.id";
     sqlx::query_as(query).bind(consumer).fetch_all(db).await
+}
+
+/// A call as it would be sent, less its headers.
+#[derive(Debug, serde::Serialize, sqlx::FromRow)]
+pub struct Enqueued {
+    pub destination: String,
+    pub method: String,
+    pub path: String,
+    pub key: String,
+    pub body: String,
+}
+
+pub(crate) async fn of_event(db: &mut PgConnection, handler: i32, event: &Envelope) -> sqlx::Result<Vec<Enqueued>> {
+    let query = "
+        SELECT name AS destination, method, path, key, body
+        FROM hookonce.outbox JOIN hookonce.calls USING (id) JOIN hookonce.destinations ON destinations.id = calls.destination
+        WHERE (event_id, handler, source) = ($1, $2, $3) AND created_at = now() ORDER BY calls.id";
+    sqlx::query_as(query).bind(&event.id).bind(handler).bind(&event.source).fetch_all(db).await
 }
 
 /// Leaves word for `status` of why a dispatcher gets nowhere, or takes it back.

@@ -72,6 +72,8 @@ async fn sign_in(console: &str, token: &str) -> (String, String) {
 async fn every_route_refuses_no_token_a_wrong_one_another_teams_and_another_site() {
     let (rig, run, console) = two_teams().await;
     let ingest = run.url("ingest").await;
+    rig.cli("dlq replay e-1").await.expect(0, &[]);
+    rig.settle().await;
     let reading = READING.into_iter().chain(OF_SOURCE).chain([CONFIRM]).map(|path| (Method::GET, path, ""));
     let routes: Vec<_> = reading.chain(CHANGING.map(|(path, body)| (Method::POST, path, body))).collect();
     let (_, described) = answer(http().get(format!("{console}/api/openapi.json")).bearer_auth("viewer token")).await;

@@ -88,13 +88,15 @@ async fn assert_told_once(rig: &Rig, url: &str, chat: &Receiver, line: &str) {
 }
 
 #[tokio::test]
-async fn a_restart_repeats_no_alert_and_tells_of_its_end() {
+async fn a_restart_with_another_source_repeats_no_alert_and_tells_of_its_end() {
     let chat = Receiver::accepting().await;
     let rig = alerting(&chat, "").await;
     let (run, url) = rig.serve("run").await;
     deliver(&url, &numbered([-1]), 1).await;
     told(&chat, "team has 1 dead letter").await;
     run.stop().await;
+    let added = SHOP.replace("sources.shop", "sources.added");
+    rig.configure(&format!("{CONSOLE}{}{added}{SHOP}{}", alerts_to(&chat), lab::handler_sections("team", APPEND)));
     let (_run, url) = rig.serve("run").await;
     assert_told_once(&rig, &url, &chat, "team has 1 dead letter").await;
 }
@@ -134,7 +136,7 @@ async fn the_outage_of_the_consoles_own_database_is_told_once_and_so_is_its_end(
 }
 
 also_on_the_built_in_log!(
-    a_restart_repeats_no_alert_and_tells_of_its_end,
+    a_restart_with_another_source_repeats_no_alert_and_tells_of_its_end,
     ten_thousand_dead_letters_make_one_alert_and_one_message_when_they_are_gone,
     a_source_that_falls_silent_makes_an_alert,
 );

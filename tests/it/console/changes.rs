@@ -65,6 +65,31 @@ async fn a_change_that_commits_after_the_count_was_not_counted() {
 }
 
 #[tokio::test]
+async fn a_call_that_the_count_spared_is_spared_after_its_replay_has_failed_too() {
+    let (release, released) = tokio::sync::watch::channel(false);
+    let busy = Receiver::start(move |seen| {
+        let mut released = released.clone();
+        async move {
+            let _ = released.wait_for(|it| *it || seen.attempt == 1).await;
+            (StatusCode::SERVICE_UNAVAILABLE, [("retry-after", "3600")])
+        }
+    })
+    .await;
+    let stage =
+        Stage::new("", &format!("[notify]\ncall.to = 'busy'\n{}timeout = '5m'", busy.destination("busy"))).await;
+    stage.receive(&numbered([1, 2])).await;
+    stage.rig.db.until("SELECT count(error) FROM hookonce.outbox", &["2"]).await;
+    stage.rig.cli("dlq replay e1").await.expect(0, &[]);
+    busy.wait_for(3).await;
+    let counted = stage.change(json!({ "action": "discard", "all": true, "dry_run": true })).await;
+    assert_eq!([&counted["count"], &counted["under_way"]], [1, 1]);
+    release.send_replace(true);
+    stage.rig.db.until("SELECT count(*) FROM hookonce.outbox WHERE replaying", &["0"]).await;
+    stage.change(json!({ "action": "discard", "all": true, "confirmed": [counted["confirmation"]] })).await;
+    assert_eq!(stage.rig.held().await, ["e1|notify|waiting"]);
+}
+
+#[tokio::test]
 async fn a_replay_shows_its_result_and_an_old_link_the_new_cause() {
     let stage = Stage::new(RULES, APPEND).await;
     stage.receive(&numbered([-1, -2, -3])).await;
@@ -92,6 +117,8 @@ async fn a_replay_shows_its_result_and_an_old_link_the_new_cause() {
     browser.shows(&["replay 3 events in team", "constraint \"sign\""]).await;
     browser.click("Result").await;
     browser.shows(&["2 applied", "1 failed again"]).await;
+    browser.open(&stage.at("/result?record=team:99")).await;
+    browser.shows(&["team has no change with the ID 99"]).await;
 }
 
 #[tokio::test]

@@ -81,8 +81,14 @@ async fn of_two_consoles_one_keeps_it_and_the_other_goes_on_after_a_kill() {
     let stage = Stage::new(EFFECTS, APPEND).await;
     stage.receive(&numbered([1])).await;
     indexed(&stage.rig, 1).await;
+    // As in a rolling deploy that adds a source and a search_by.
+    let added = SHOP.replace("sources.shop", "sources.added");
+    stage.rig.configure(&format!("{CONSOLE}{added}{SHOP}search_by = '$.n'"));
     let _second = stage.rig.start("console").await;
+    stage.rig.db.until("SELECT count(DISTINCT holder) FROM hookonce.console_leases", &["2"]).await;
     deliver(&stage.ingest, &numbered(2..=500), 16).await;
+    indexed(&stage.rig, 500).await;
+    assert_eq!(stage.rig.db.rows("SELECT DISTINCT topic FROM hookonce.event_deliveries").await, ["1"]);
     drop(stage.run);
     let (_ingest, url) = stage.rig.serve("ingest").await;
     deliver(&url, &numbered(400..=600), 16).await;

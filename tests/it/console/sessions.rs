@@ -68,7 +68,17 @@ async fn consoles_share_sessions_and_let_one_in_while_their_database_is_away() {
     };
     becomes(200).await;
 
+    let third = stage.rig.start("console").await;
     own.down();
+    // This one has never seen the session, and cannot look it up.
+    let key = browser.evaluate("document.querySelector('[name=key]').value").await.unwrap();
+    let sign_out = http().post(third.url("console").await + "/sign-out").body(format!("key={}", key.as_str().unwrap()));
+    let answer =
+        sign_out.header("cookie", format!("hookonce={}", cookie["value"].as_str().unwrap())).send().await.unwrap();
+    assert!(
+        answer.headers().contains_key("set-cookie") && answer.text().await.unwrap().contains("a copy of your cookie")
+    );
+    drop(third);
     browser.awaits(&stage.console, &["The database of team cannot be asked"]).await;
     browser.click("Sign out").await;
     browser.shows(&["signed out on this console", "a copy of your cookie may work on another"]).await;
@@ -143,7 +153,7 @@ async fn guessing_is_slowed_on_every_way_in_and_sessions_go_on() {
     for way in 0..3 {
         assert!(statuses.iter().skip(way).step_by(3).any(|it| *it == 429), "{statuses:?}");
     }
-    let with_guess = async || [try_token(1, "again").await, try_token(1, "admin token").await];
+    let with_guess = async || [try_token(1, &unique("guess")).await, try_token(1, "admin token").await];
     eventually(async || {
         (with_guess().await == [429, 429]).then_some(()).ok_or("a right token gives itself away".into())
     })

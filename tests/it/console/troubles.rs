@@ -82,6 +82,11 @@ async fn a_flood_of_refusals_costs_a_record_a_second_and_each_process_counts() {
     );
     drop(processes);
     assert_eq!(count().await, 3000, "they outlast the processes");
+
+    let config = hookonce_schemas::config::load(&rig.dir.path().join("hookonce.toml"), &Default::default()).unwrap();
+    let of_another = hookonce_schemas::refusals::report("another", &[], hookonce_schemas::time::now());
+    hookonce_broker::Log::open(&config).unwrap().publisher().unwrap().publish(&vec![of_another; 5000]).await.unwrap();
+    assert_eq!(count().await, 3000, "and any number of later reports");
 }
 
 #[tokio::test]
@@ -121,6 +126,13 @@ async fn a_destination_that_keeps_failing_is_a_trouble_and_an_alert() {
     stage.receive(&numbered([3])).await;
     told(&chat, "Resolved: The calls of team to courier are not failing any more").await;
     browser.awaits(&stage.console, &["Nothing is stuck"]).await;
+
+    // The same calls, which first failed before that success.
+    is_down.store(true, Ordering::SeqCst);
+    stage.rig.db.run("UPDATE hookonce.outbox SET due_at = now(), attempts = 0").await;
+    let is_failing =
+        async || stage.rig.cli("status").await.out.contains(texts[1]).then_some(()).ok_or("not failing".into());
+    eventually(is_failing).await;
 }
 
 /// `team` and `other` each hold e-1. Gives the database of `other`.
