@@ -3,7 +3,7 @@
 //! Most handlers are a few lines of config. For one that needs code, write a `main` that adds it to the
 //! [`App`]. That program has every command of `hookonce`.
 //!
-//! Implement [`Handler`], add it with [`App::handler`], and test it with [`App::trial`]. `docs/rust.md` is the
+//! Implement [`Handler`], add it with [`App::handler`], and test it with [`App::trial`]. `docs/guides/rust.md` is the
 //! guide, and `examples/refunds` a whole program.
 
 #![warn(missing_docs)]
@@ -25,5 +25,5 @@ pub use sqlx;
 pub use trial::{Enqueued, Outcome, Trial};
 
 #[cfg(doctest)]
-#[doc = include_str!("../docs/rust.md")]
+#[doc = include_str!("../docs/guides/rust.md")]
 struct Guide;

@@ -3,7 +3,8 @@
 
 use std::time::Duration;
 
-use hookonce_schemas::envelope::Event;
+use hookonce_schemas::envelope::{Envelope, Event};
+use hookonce_schemas::time;
 
 use crate::built_in::{ID_PREFIX, Table};
 use crate::kafka::{Cluster, InOrder};
@@ -11,6 +12,9 @@ use crate::{Delivery, Error, Extent};
 
 /// `<the built-in log's ID>/<the offset there>`. No request can bring a header of this name.
 const MOVED_HEADER: &str = "hookonce-moved";
+/// The log of the moves that have ended, for the consumers in other processes. It goes by a source's name, which no
+/// config can give it.
+pub(crate) const MOVES: &str = "log.moves";
 const RECORDS_AT_ONCE: usize = 1000;
 
 /// One source of a built-in log, all of whose records are in Kafka now.
@@ -19,6 +23,17 @@ pub struct Former {
     pub topic_id: String,
     /// What lay before this had been deleted.
     pub first_moved: i64,
+}
+
+impl Former {
+    pub(crate) fn to_record(&self) -> Event {
+        let envelope = Envelope::new(MOVES, self.topic_id.clone(), "hookonce.moved".to_owned(), time::now());
+        Event::new(envelope, [], self.first_moved.to_string().into())
+    }
+
+    pub(crate) fn of_record(record: Event) -> Option<Self> {
+        Some(Self { first_moved: str::from_utf8(&record.body).ok()?.parse().ok()?, topic_id: record.envelope.id })
+    }
 }
 
 pub fn was_built_in(topic_id: &str) -> bool {

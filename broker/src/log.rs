@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use hookonce_schemas::config::{Config, Mistakes, Source};
+use hookonce_schemas::config::{Config, Mistakes, Source, Span};
 use hookonce_schemas::envelope::Event;
 use hookonce_schemas::health::Health;
 use hookonce_schemas::refusals::{self, REFUSALS};
@@ -14,11 +14,12 @@ use indexmap::IndexMap;
 use tokio_util::sync::CancellationToken;
 
 use crate::built_in::{self, Table};
-use crate::handover::{self, Former};
+use crate::handover::{self, Former, MOVES};
 use crate::kafka::{self, Cluster};
 use crate::{Delivery, Error, Extent, Partition, Shown};
 use Either::{BuiltIn, Kafka};
 
+const MOVES_PATIENCE: Duration = Duration::from_secs(5);
 const MOVE_AGAIN_AFTER: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
@@ -41,14 +42,16 @@ impl Log {
         let with_hints =
             |(name, source): (&String, &Source)| [name.clone(), hints_of(name)].map(|name| (name, source.clone()));
         let mut sources: IndexMap<_, _> = config.sources.iter().flat_map(with_hints).collect();
-        if let Some(mut settings) = sources.values().next().cloned() {
-            settings.retention.0 = refusals::KEPT;
-            sources.insert(REFUSALS.to_owned(), settings);
+        if let Some(settings) = sources.values().next().cloned() {
+            sources.insert(REFUSALS.to_owned(), settings.kept_for(refusals::KEPT));
         }
         let table = config.database.as_ref().map(|url| Table::open(url.expose(), sources.clone()));
         let table = table.transpose().map_err(|why| Mistakes::one(&config.database_place, why))?;
         let (store, earlier) = match &config.kafka {
             Some(kafka) => {
+                if let Some(settings) = sources.values().next().cloned() {
+                    sources.insert(MOVES.to_owned(), settings.kept_for(Span::MAX));
+                }
                 (Kafka(Cluster::open(kafka, sources).map_err(|why| Mistakes::one(&kafka.place, why))?), table)
             }
             None => (BuiltIn(table.expect("a config that is not offline has [kafka] or a database")), None),
@@ -86,14 +89,48 @@ impl Log {
 
     async fn move_earlier(&self, cluster: &Cluster) -> Result<(), Error> {
         if let Some(table) = self.earlier.as_ref().filter(|_| self.formers.get().is_none()) {
-            let _ = self.formers.set(handover::move_all(table, cluster).await?);
+            let formers = handover::move_all(table, cluster).await?;
+            // This process does not need it, so a missing right must not stop it.
+            if let Err(error) = self.announce(&formers).await {
+                tracing::warn!(%error, "could not note the move to Kafka; only this process's consumers can go on");
+            }
+            let _ = self.formers.set(formers);
         }
         Ok(())
     }
 
-    /// The log of this ID, if this process has seen all of it moved here.
-    pub fn former(&self, topic_id: &str) -> Option<&Former> {
-        self.formers.get()?.iter().find(|former| former.topic_id == topic_id)
+    async fn announce(&self, formers: &[Former]) -> Result<(), Error> {
+        if formers.is_empty() {
+            return Ok(());
+        }
+        self.ensure_topics(&[MOVES.to_owned()]).await?;
+        let known = self.announced("scan").await?;
+        let new = formers.iter().filter(|it| known.iter().all(|known| known.topic_id != it.topic_id));
+        self.publisher()?.publish(&Vec::from_iter(new.map(Former::to_record))).await
+    }
+
+    /// `group` is the one that Kafka's ACLs see.
+    async fn announced(&self, group: &str) -> Result<Vec<Former>, Error> {
+        let extents = self.extents(&[MOVES.to_owned()]).await?;
+        let (mut reader, mut formers) = (self.reader(group)?, Vec::new());
+        for Extent { partition, mut oldest, end, .. } in extents {
+            reader.start(&partition, oldest)?;
+            while oldest < end {
+                let records = reader.read(usize::MAX, MOVES_PATIENCE).await?;
+                oldest = records.last().ok_or(Error::Silent(MOVES_PATIENCE))?.offset + 1;
+                formers.extend(records.into_iter().filter_map(|it| Former::of_record(it.event)));
+            }
+        }
+        Ok(formers)
+    }
+
+    /// The built-in log of this ID, if all of it has been moved here, by this process or by another.
+    pub async fn former(&self, consumer: &str, topic_id: &str) -> Result<Option<Former>, Error> {
+        let find = |formers: &[Former]| formers.iter().find(|it| it.topic_id == topic_id).cloned();
+        match self.formers.get().and_then(|own| find(own)) {
+            None => Ok(find(&self.announced(consumer).await?)),
+            found => Ok(found),
+        }
     }
 
     /// Where a source's events are, for people.

@@ -21,9 +21,10 @@ pub mod store;
 mod worker;
 
 pub use decide::advice::advice;
+pub use effects::changes::TableChange;
 pub use effects::rust;
-pub use engine::{Checked, Committed, Engine, Forcing, Role};
+pub use engine::{Checked, Committed, Engine, Forcing, Role, Tried};
 pub use error::Fault;
 pub use model::outcome::Tally;
 pub use outbound::Sender;
-pub use worker::Worker;
+pub use worker::{Worker, check_log_move};

@@ -3,6 +3,7 @@
 use hookonce_schemas::config::{self, Mistakes, Mode};
 use hookonce_schemas::envelope::{Envelope, Event, Headers, SENDER_HEADER, TRACEPARENT, Via, is_kept_header};
 use hookonce_schemas::names::glob_matches;
+use hookonce_schemas::path::{Path, Step};
 use hookonce_schemas::time::Time;
 use hookonce_schemas::value::Value;
 
@@ -170,13 +171,36 @@ impl Source {
     }
 
     /// Makes the request that the provider would send for this event.
-    pub fn sign(&self, mut request: Request, now: Time) -> Result<Request, String> {
-        sending::add_headers(&self.preset, &mut request, now)?;
-        self.quirks.shape(&mut request)?;
+    pub fn sign(&self, request: Request, now: Time) -> Result<Request, String> {
+        let mut request = self.shape(request, now)?;
         self.scheme.iter().try_for_each(|scheme| scheme.sign(&mut request, now))?;
         self.guard.satisfy(&mut request);
         request.default_header("content-type", "application/json".to_owned());
         Ok(request)
+    }
+
+    /// The same, less all that needs a secret.
+    pub fn shape(&self, mut request: Request, now: Time) -> Result<Request, String> {
+        sending::add_headers(&self.preset, &mut request, now)?;
+        self.quirks.shape(&mut request)?;
+        Ok(request)
+    }
+
+    /// Whether this array is one request of the provider's: a batch, or an event of a custom source.
+    pub fn takes_array(&self, json: &str) -> bool {
+        let reads_items = |path: &Path| !matches!(path.steps.first(), Some(Step::Name(_)));
+        let mut paths = self.settings.selectors().flat_map(|(_, it)| it.body_paths()).peekable();
+        match &self.settings.batch {
+            Some(_) => self.batch(&Headers::default(), &json.to_owned().into()).is_some(),
+            None => {
+                self.settings.provider == config::Source::CUSTOM && (paths.peek().is_none() || paths.any(reads_items))
+            }
+        }
+    }
+
+    /// Its notifications only name an object. The events come from fetching that.
+    pub fn only_hints(&self) -> bool {
+        self.preset.only_hints
     }
 
     /// A made-up event, new each time.

@@ -6,10 +6,12 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use hookonce_broker::Log;
 use hookonce_console::Console;
-use hookonce_consumer::{Checked, Engine, Fault, Role, Sender, advice};
+use hookonce_console::admin::WrongCall;
+use hookonce_consumer::{Checked, Engine, Fault, Role, Sender, advice, check_log_move};
 use hookonce_ingest::Source;
 use hookonce_reconcile::Reconciler;
 use hookonce_schemas::config::{Config, Consumer, Needs, Secret, Which};
+use hookonce_schemas::snapshot::hints_of;
 
 use super::context::{Context, Reported};
 use crate::{print, private_postgres};
@@ -26,12 +28,15 @@ pub struct Arguments {
 
 impl Arguments {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let needs = if self.consumers.is_empty() {
-            Needs::everything()
-        } else {
-            Needs { consumes: true, ..Needs::consumers(Which::Named(self.consumers)) }
-        };
-        let mut config = context.read(&needs)?;
+        let of_teams = Needs { consumes: true, ..Needs::consumers(Which::named_or_all(self.consumers.clone())) };
+        let whole = Needs { fits_a_teams_config: true, ..Needs::everything() };
+        let mut config = context.read(if self.consumers.is_empty() { &whole } else { &of_teams })?;
+        let needs = if self.consumers.is_empty() && !config.only_consumes { whole } else { of_teams };
+        if config.sources.is_empty() && config.consumers.is_empty() {
+            let why =
+                "nothing is configured: it has no source and no consumer; `hookonce init` writes one to start from";
+            return Err(WrongCall(format!("{}: {why}", context.config.display())).into());
+        }
         let found = config.private_postgres.as_deref().map(private_postgres::find);
         let is_down = matches!(found, Some(Err(_)));
         if let Some(url) = found {
@@ -40,7 +45,7 @@ impl Arguments {
         }
         let log = Log::open(&config)?;
         let mut sources = BTreeMap::new();
-        for (name, settings) in &config.sources {
+        for (name, settings) in config.sources.iter().filter(|(_, it)| !it.is_elsewhere) {
             let build = if needs.secrets.has(name) { Source::guarded } else { Source::new };
             sources.insert(name, build(name, settings)?);
         }
@@ -54,6 +59,9 @@ impl Arguments {
             print::count(config.sources.len(), "source"),
             print::count(config.consumers.len(), "consumer")
         ))?;
+        if config.only_consumes {
+            print::line("skipped  ingest: no source has secrets here, so this config is for `hookonce consume`")?;
+        }
         for (consumer, settings) in &config.consumers {
             if let Some(file) = settings.migrations.as_deref().and_then(nested_migration) {
                 print::line(format!(
@@ -65,7 +73,7 @@ impl Arguments {
             for (name, handler) in &settings.handlers {
                 let of_source = |source: &String| {
                     let of_api = hookonce_reconcile::advice(source, &config.sources[source], handler);
-                    sources[source].advice(handler).into_iter().chain(of_api)
+                    sources.get(source).into_iter().flat_map(|it| it.advice(handler)).chain(of_api)
                 };
                 for warning in advice(name, settings).into_iter().chain(handler.source.iter().flat_map(of_source)) {
                     print::line(format!("warning  {}: {consumer}.{name}: {warning}", handler.place))?;
@@ -83,7 +91,9 @@ impl Arguments {
         }
         let mut status = check_log(&config, &log).await?;
         for (name, settings) in &config.consumers {
-            status = status.max(check_consumer(name, settings).await?);
+            // `run` would move the log itself.
+            let apart_on = Some(&log).filter(|_| config.kafka.is_some() && !needs.is_whole);
+            status = status.max(check_consumer(name, settings, apart_on).await?);
         }
         if status == 0 { Ok(()) } else { Err(Reported(status).into()) }
     }
@@ -95,8 +105,17 @@ fn nested_migration(folder: &Path) -> Option<PathBuf> {
 }
 
 async fn check_log(config: &Config, log: &Log) -> Result<u8> {
-    for source in config.sources.keys() {
+    for (source, settings) in &config.sources {
+        let may_miss_ties = config.only_consumes && settings.api.is_none();
+        if may_miss_ties && log.extents(&[hints_of(source)]).await.is_ok_and(|it| !it.is_empty()) {
+            let fix = format!("add [sources.{source}] with its provider and api = {{}}, or ties are not fetched");
+            print::line(format!("warning  the source {source} has an api where it is received; {fix}"))?;
+        }
         match log.risks(source).await {
+            Ok(None) if config.only_consumes => print::line(format!(
+                "warning  topic {} does not exist; is the source's name right, and has its ingest started?",
+                log.topic(source)
+            ))?,
             Ok(None) => print::line(format!("ok       topic {} will be created at start", log.topic(source)))?,
             Ok(Some(risks)) if risks.is_empty() => print::line(format!("ok       topic {}", log.topic(source)))?,
             Ok(Some(risks)) => risks.iter().try_for_each(|risk| print::line(format!("warning  {risk}")))?,
@@ -109,8 +128,16 @@ async fn check_log(config: &Config, log: &Log) -> Result<u8> {
     Ok(0)
 }
 
-async fn check_consumer(name: &str, settings: &Consumer) -> Result<u8> {
-    match Engine::new(name, settings, Role::Guest)?.check().await {
+async fn check_consumer(name: &str, settings: &Consumer, apart_on: Option<&Log>) -> Result<u8> {
+    let engine = Engine::new(name, settings, Role::Guest)?;
+    let checked = async {
+        let checked = engine.check().await?;
+        if let Some(log) = apart_on {
+            check_log_move(log, name, settings).await?;
+        }
+        Ok::<_, Fault>(checked)
+    };
+    match checked.await {
         Ok(Checked { pending, warnings }) => {
             for ((handler, spec), warnings) in settings.handlers.iter().zip(warnings) {
                 warnings

@@ -77,6 +77,7 @@ enum Command {
         /// Go on after this record's cursor
         #[arg(long, value_name = "CURSOR")]
         after: Option<String>,
+        /// Print JSON
         #[arg(long)]
         json: bool,
     },
@@ -86,15 +87,19 @@ enum Command {
 struct Selection {
     /// IDs of events or of entities, or keys of calls
     ids: Vec<String>,
+    /// Only this consumer
     #[arg(long = "consumer", value_name = "NAME")]
     consumers: Vec<String>,
+    /// Only this handler
     #[arg(long, value_name = "NAME")]
     handler: Option<String>,
+    /// Only this source
     #[arg(long, value_name = "NAME")]
     source: Option<String>,
     /// An event type; * stands for anything
     #[arg(long = "type", value_name = "TYPE")]
     event_type: Option<String>,
+    /// Only those in this state
     #[arg(long, ignore_case = true)]
     state: Option<StateName>,
     /// A cause's ID, from `dlq causes`
@@ -103,6 +108,7 @@ struct Selection {
     /// Held since: an age (24h), a day or a time
     #[arg(long, value_name = "T", value_parser = moment)]
     since: Option<Time>,
+    /// Print JSON
     #[arg(long)]
     json: bool,
 }

@@ -53,6 +53,7 @@ pub struct Arguments {
     /// Leave a table or a column out of the comparison
     #[arg(long = "ignore", value_name = "TABLE[.COLUMN]")]
     ignored: Vec<String>,
+    /// Print JSON
     #[arg(long)]
     json: bool,
 }

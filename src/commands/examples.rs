@@ -9,7 +9,7 @@ First steps:
   hookonce send --times 3 --wait
   hookonce sql 'SELECT * FROM charges'";
 
-const EXAMPLES: [(&str, &[&str]); 18] = [
+const EXAMPLES: [(&str, &[&str]); 19] = [
     ("init", &["init", "init shop --provider shopify"]),
     ("run", &["run", "run --config deploy/hookonce.toml --ops-listen 127.0.0.1:9090"]),
     ("ingest", &["ingest"]),
@@ -17,6 +17,7 @@ const EXAMPLES: [(&str, &[&str]); 18] = [
     ("reconcile", &["reconcile", "reconcile stripe --once --since 3d"]),
     ("console", &["console"]),
     ("check", &["check", "check --consumer billing", "check --offline"]),
+    ("try", &["try", "try event.json --source stripe --consumer billing"]),
     ("send", &["send --times 3", "send stripe events.jsonl", "send github issue.json -H X-GitHub-Event:issues"]),
     ("status", &["status", "status --wait --timeout 2m --json"]),
     ("events", &["events", "events --source stripe --type 'invoice.*'", "events --since 1h --json", "events --follow"]),

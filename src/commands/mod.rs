@@ -5,6 +5,7 @@ mod check;
 mod context;
 mod dlq;
 mod drill;
+mod event_file;
 mod events;
 mod examples;
 mod export;
@@ -17,6 +18,7 @@ mod serve;
 mod sql;
 mod status;
 mod trace;
+mod try_out;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -62,6 +64,8 @@ enum Command {
     Console(serve::Arguments),
     /// Validate the config, the broker, the databases and every statement; changes nothing
     Check(check::Arguments),
+    /// Show what each handler would do with an event, and roll it back
+    Try(try_out::Arguments),
     /// Sign and deliver events as the provider would
     Send(send::Arguments),
     /// Show each consumer's lag and outcomes
@@ -83,7 +87,10 @@ enum Command {
     /// Print the JSON Schema of the config, for editors
     Schema,
     /// Print a script that completes commands in a shell
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 impl Cli {
@@ -120,6 +127,7 @@ impl Cli {
                     .await
             }
             Command::Check(it) => it.run(context).await,
+            Command::Try(it) => it.run(context).await,
             Command::Send(it) => it.run(context).await,
             Command::Status(it) => it.run(context).await,
             Command::Events(it) => it.run(context).await,

@@ -22,6 +22,7 @@ pub struct Arguments {
     /// Poll from here and not from the cursor: an age (24h), a day or a time with a zone
     #[arg(long, value_name = "T", value_parser = moment, requires = "once")]
     since: Option<Time>,
+    /// Print JSON
     #[arg(long, requires = "once")]
     json: bool,
     #[command(flatten)]

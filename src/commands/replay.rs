@@ -12,6 +12,7 @@ use crate::{confirm, print};
 
 #[derive(clap::Args)]
 pub struct Arguments {
+    /// The consumer that is given the events
     #[arg(long, value_name = "NAME")]
     consumer: String,
     /// Events received since: an age (24h), a day (2026-01-31), a time with a zone, or "start"
@@ -47,6 +48,7 @@ pub struct Arguments {
     /// Count the events, and change nothing
     #[arg(long)]
     dry_run: bool,
+    /// Print JSON
     #[arg(long)]
     json: bool,
     #[command(flatten)]

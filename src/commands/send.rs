@@ -1,21 +1,20 @@
 //! `send`: plays the provider, for trying things out.
 
-use std::io::Read;
 use std::net::Ipv4Addr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, bail};
 use hookonce_console::admin::WrongCall;
-use hookonce_ingest::{Request, Source};
-use hookonce_schemas::config::{Needs, Which, read_text, to_text};
+use hookonce_ingest::Source;
+use hookonce_schemas::config::{Needs, Which};
 use hookonce_schemas::names::excerpt;
 use hookonce_schemas::time;
 use reqwest::{Method, RequestBuilder, Response, Url};
-use serde_json::value::RawValue;
 
 use super::arguments::only;
 use super::context::Context;
+use super::event_file::{self, Headers};
 use super::status;
 use crate::print;
 
@@ -29,7 +28,7 @@ const TRY_EVERY: Duration = Duration::from_millis(100);
 pub struct Arguments {
     /// Default: the config's only source
     source: Option<String>,
-    /// One JSON event, or one on each line; - is standard input. Default: a made-up sample
+    /// One JSON event, an array of them, or one on each line; - is standard input. Default: a made-up sample
     file: Option<PathBuf>,
     /// Deliver each event this many times
     #[arg(long, default_value_t = 1, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
@@ -40,14 +39,8 @@ pub struct Arguments {
     /// Where ingest is. Default: the config's ingest.listen
     #[arg(long, env = "HOOKONCE_INGEST_URL")]
     url: Option<Url>,
-    /// A header to add, such as X-GitHub-Event:issues
-    #[arg(long = "header", short = 'H', value_name = "NAME:VALUE", value_parser = header)]
-    headers: Vec<(String, String)>,
-}
-
-fn header(text: &str) -> Result<(String, String), &'static str> {
-    let (name, value) = text.split_once(':').ok_or("write it as Name:value")?;
-    Ok((name.trim().to_ascii_lowercase(), value.trim().to_owned()))
+    #[command(flatten)]
+    headers: Headers,
 }
 
 impl Arguments {
@@ -59,14 +52,7 @@ impl Arguments {
         };
         let config = context.read(&Needs { secrets: Which::Named(vec![name.clone()]), ..offline })?;
         let source = Source::guarded(&name, &config.sources[&name])?;
-        let events = match &self.file {
-            Some(file) => read(file)?,
-            None => vec![
-                source
-                    .sample(time::now())
-                    .ok_or_else(|| WrongCall("a custom source has no sample; name a file".to_owned()))?,
-            ],
-        };
+        let events = self.headers.added_to(event_file::requests(&source, event_file::read(self.file.as_deref())?)?);
         let mut address = config.ingest.listen;
         if address.ip().is_unspecified() {
             address.set_ip(Ipv4Addr::LOCALHOST.into());
@@ -77,8 +63,7 @@ impl Arguments {
         let client = if self.url.is_none() { client.no_proxy() } else { client }.build()?;
 
         let (count, progress) = (events.len() as u64, print::progress("sending"));
-        for (number, mut event) in (1..).zip(events) {
-            self.headers.iter().for_each(|(name, value)| event.headers.push(name, value));
+        for (number, event) in (1..).zip(events) {
             for round in 0..self.times {
                 let signed = source
                     .sign(event.clone(), time::now())
@@ -126,22 +111,4 @@ async fn deliver(request: RequestBuilder) -> reqwest::Result<Response> {
         }
         tokio::time::sleep(TRY_EVERY).await;
     }
-}
-
-/// The whole file is read first, so that a mistake in it sends nothing.
-fn read(file: &Path) -> Result<Vec<Request>, WrongCall> {
-    let wrong = |why: String| WrongCall(format!("{}: {why}", file.display()));
-    let mut piped = Vec::new();
-    let text = if file == "-" {
-        std::io::stdin().read_to_end(&mut piped).and_then(|_| to_text(piped))
-    } else {
-        read_text(file)
-    };
-    let text = text.map_err(|error| wrong(format!("cannot read it: {error}")))?;
-    let documents = serde_json::Deserializer::from_str(&text).into_iter::<&RawValue>();
-    let events = documents.map(|json| Ok(Request::of(json?.get().to_owned())));
-    let events: Vec<_> = events
-        .collect::<serde_json::Result<_>>()
-        .map_err(|error| wrong(format!("it is not JSON or JSON Lines: {error}")))?;
-    if events.is_empty() { Err(wrong("it holds no event".to_owned())) } else { Ok(events) }
 }

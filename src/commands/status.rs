@@ -1,12 +1,18 @@
 //! `status`: lag and outcomes. It fails only if something could not be asked, or `--wait` ran out.
 
+use std::collections::HashSet;
+use std::convert::Infallible;
+use std::time::Duration;
+
 use anyhow::Result;
 use hookonce_console::admin::{ConsumerStatus, GetStatus, Status};
 use hookonce_schemas::config::{Needs, Span};
 
 use super::context::{Context, Reported};
-use super::operator::Remote;
+use super::operator::{Operator, Remote};
 use crate::print;
+
+const SAY_WHY_EVERY: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -19,6 +25,7 @@ pub struct Arguments {
     /// How long to wait
     #[arg(long, default_value = "10m", requires = "wait", value_parser = |text: &str| Span::try_from(text.to_owned()))]
     timeout: Span,
+    /// Print JSON
     #[arg(long)]
     json: bool,
     #[command(flatten)]
@@ -38,7 +45,11 @@ impl Arguments {
             Needs { cursors: self.consumers.is_empty(), ..Needs::default() },
         )?;
         let wait = self.wait.then(|| self.timeout.0.as_secs_f64().ceil() as u32);
-        let status = operator.run(&GetStatus { consumers: self.consumers, wait }).await?;
+        let asked = GetStatus { consumers: self.consumers.clone(), wait };
+        let status = tokio::select! {
+            status = operator.run(&asked) => status?,
+            never = say_what_holds_it_up(&operator, self.consumers), if self.wait => match never {},
+        };
         if self.json { print::json(&status) } else { show(&status) }?;
 
         for it in status.consumers.iter().filter(|it| self.wait && !self.json && it.dead() + it.waiting() > 0) {
@@ -56,6 +67,24 @@ impl Arguments {
         });
         let errors = unreachable.chain(late).inspect(|error| print::note(format!("error: {error}")));
         if errors.count() == 0 { Ok(()) } else { Err(Reported(1).into()) }
+    }
+}
+
+/// A consumer that is just starting is given a moment.
+async fn say_what_holds_it_up(operator: &Operator, consumers: Vec<String>) -> Infallible {
+    let (asked, mut said) = (GetStatus { consumers, wait: None }, HashSet::new());
+    loop {
+        tokio::time::sleep(SAY_WHY_EVERY).await;
+        let Ok(status) = operator.run(&asked).await else { continue };
+        let why = |it: &ConsumerStatus| match (&it.error, &it.trouble) {
+            (Some(error), _) => Some(error.clone()),
+            _ if !it.is_running => {
+                Some(format!("{0} is not running; start `hookonce run` or, on Kafka, `hookonce consume {0}`", it.name))
+            }
+            (_, trouble) => Some(format!("{} is holding its position: {}", it.name, trouble.as_ref()?)),
+        };
+        let all = status.error.iter().cloned().chain(status.consumers.iter().filter_map(why));
+        all.filter(|why| said.insert(why.clone())).for_each(|why| print::note(format!("waiting: {why}")));
     }
 }
 

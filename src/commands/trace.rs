@@ -21,6 +21,7 @@ pub struct Arguments {
     /// Print only the event's body, from the log
     #[arg(long, conflicts_with = "json")]
     body: bool,
+    /// Print JSON
     #[arg(long)]
     json: bool,
     #[command(flatten)]

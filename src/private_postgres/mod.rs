@@ -1,5 +1,5 @@
 //! The Postgres of a config that names no database: in `.hookonce/`, on loopback, behind a password, and up for
-//! just as long as `hookonce run` is.
+//! just as long as `hookonce run` is, or a `try` without it.
 
 mod programs;
 
@@ -106,6 +106,10 @@ impl PrivatePostgres {
             }
         };
         stop.run_until_cancelled(watch).await;
+        self.stop().await;
+    }
+
+    pub async fn stop(mut self) {
         self.server.iter_mut().for_each(|server| drop(server.stdin.take()));
         let _ = tokio::time::timeout(STOP_TIMEOUT, self.ended()).await;
     }

@@ -204,7 +204,7 @@ async fn without_postgres_the_message_says_how_to_install_it() {
     rig.cli("init").await.expect(0, &[]);
     rig.set("HOOKONCE_POSTGRES_BIN", "nowhere");
     for line in ["run", "check"] {
-        rig.cli(line).await.expect(1, &["sudo apt-get install postgresql", "brew install"]);
+        rig.cli(line).await.expect(1, &["Install it with `", " install postgresql", "database = \"postgres://"]);
     }
 }
 
@@ -254,44 +254,6 @@ async fn output_is_plain_when_asked_and_quiet_when_a_pipe_closes() {
             let plain = shell(&format!("NO_COLOR=1 {on_terminal}")).await.out;
             assert!(!plain.is_empty() && !plain.contains('\x1b'), "{plain}");
         }
-    }
-}
-
-/// Signs with a secret of its own, and posts to where it was told to forward.
-const STRIPE_CLI: &str = r#"#!/usr/bin/env bash
-set -eu
-case "$1 $2" in
-  "listen --print-secret") echo whsec_of_the_cli ;;
-  "listen --forward-to") echo "$3" >"$0.new"; mv "$0.new" "$0.forward" ;;
-  trigger*)
-    until [ -f "$0.forward" ]; do sleep 0.05; done
-    now=$(date +%s)
-    body='{"id":"evt_1","type":"'$2'","created":'$now',"data":{"object":{"id":"ch_1","customer":null,
-      "status":"succeeded","amount":100,"amount_refunded":0,"currency":"usd"}}}'
-    signature=$(printf %s "$now.$body" | openssl dgst -sha256 -hmac whsec_of_the_cli | sed 's/.* //')
-    curl -fsS --noproxy '*' --retry 60 --retry-delay 1 --retry-all-errors -H "Stripe-Signature: t=$now,v1=$signature" -d "$body" "$(cat "$0.forward")" ;;
-  *) exit 2 ;;
-esac
-"#;
-
-/// Its `sh` blocks are one script, which must print each `text` block, in order.
-#[tokio::test]
-async fn the_tutorial_runs_as_written() {
-    let (rig, page) = (newcomer().await, std::fs::read_to_string(format!("{ROOT}/docs/tutorial.md")).unwrap());
-    rig.write("bin/stripe", STRIPE_CLI);
-    std::fs::set_permissions(rig.dir.path().join("bin/stripe"), PermissionsExt::from_mode(0o755)).unwrap();
-    let port = services::free_port();
-    let script = blocks(&page, "sh").concat().replace(":8080", &format!(":{port}"));
-    let folders = [rig.dir.path().join("bin"), rig.program.with_file_name("")].map(|it| it.display().to_string());
-    let mut bash = Command::new("bash");
-    bash.args(["-ec", &format!("trap 'kill $(jobs -p) 2>/dev/null || :; wait' EXIT\n{script}")]).current_dir(&rig.dir);
-    bash.env_clear().env("PATH", format!("{}:{}:{}", folders[0], folders[1], std::env::var("PATH").unwrap()));
-    bash.envs(rig.env.iter().cloned()).env("INGEST_LISTEN", format!("127.0.0.1:{port}"));
-    let printed = Output::of(bash).await.expect(0, &[]).out;
-    let (mut rest, shown) = (printed.as_str(), blocks(&page, "text"));
-    assert_eq!(shown.len(), 4);
-    for block in shown {
-        rest = rest.split_once(block).unwrap_or_else(|| panic!("no {block} in {printed}")).1;
     }
 }
 

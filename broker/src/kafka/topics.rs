@@ -178,7 +178,7 @@ impl Cluster {
         };
         let (retention_ms, bytes_max) =
             (wanted.retention.0.as_millis().to_string(), record_bytes_max(wanted).to_string());
-        // Only the logs of hints and of refusals have a dot in their names, and each is read as one sequence.
+        // Only hookonce's own logs have a dot in their names, and each is read as one sequence.
         let partitions = if source.contains('.') { 1 } else { kafka.partitions.get().into() };
         let new = NewTopic::new(&topic, partitions, TopicReplication::Fixed(copies))
             .set("cleanup.policy", "delete")

@@ -8,6 +8,7 @@
 pub mod advice;
 pub mod classify;
 pub mod convert;
+pub mod explain;
 pub mod items;
 pub mod order;
 pub mod outgoing;

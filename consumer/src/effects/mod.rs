@@ -4,6 +4,7 @@
 pub mod ask;
 mod call;
 pub mod catalog;
+pub mod changes;
 mod compose;
 pub mod follow_up;
 mod function;

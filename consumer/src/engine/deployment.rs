@@ -64,18 +64,16 @@ impl Deployment {
         Ok(program)
     }
 
-    pub async fn check(&self, link: &mut Link) -> Result<Checked, Fault> {
-        let start = async |db: &mut PgConnection| {
-            migrations::run_own(db).await?;
-            let mut pending = Vec::new();
-            while let Some(name) = migrate::next_of_team(db, &self.consumer, &self.migrations).await? {
-                pending.push(name.to_owned());
-            }
-            let registration = registry::identify(db, &self.consumer, &self.settings).await?;
-            let program = prepare::program(db, &self.settings, &registration).await?;
-            Ok(Checked { pending, warnings: program.handlers.into_iter().map(|it| it.warnings).collect() })
-        };
-        link.try_out(SHORT_LOCKS, start).await
+    /// Does all that a start does, in the open transaction, and gives the migrations that it ran. It takes nothing over.
+    pub async fn rehearse(&self, db: &mut PgConnection) -> Result<(Program, Vec<String>), Fault> {
+        execute(db, SHORT_LOCKS).await?;
+        migrations::run_own(db).await?;
+        let mut pending = Vec::new();
+        while let Some(name) = migrate::next_of_team(db, &self.consumer, &self.migrations).await? {
+            pending.push(name.to_owned());
+        }
+        let registration = registry::identify(db, &self.consumer, &self.settings).await?;
+        Ok((prepare::program(db, &self.settings, &registration).await?, pending))
     }
 
     /// Runs work in a transaction of its own, unless a deployment with other handlers has started since.

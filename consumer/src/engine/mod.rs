@@ -8,6 +8,7 @@ mod lines;
 mod redo;
 mod report;
 mod retry;
+mod try_out;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -20,6 +21,7 @@ use sqlx::PgConnection;
 pub use deployment::{Checked, Role};
 pub use redo::Forcing;
 pub use report::Committed;
+pub use try_out::Tried;
 
 use crate::decide::pace::Pace;
 use crate::error::Fault;
@@ -97,7 +99,19 @@ impl Engine {
 
     /// Does all that a start does, and rolls it back.
     pub async fn check(&self) -> Result<Checked, Fault> {
-        self.deployment.check(&mut self.link.another()).await
+        let (program, pending) = self.link.another().try_out("", async |db| self.deployment.rehearse(db).await).await?;
+        Ok(Checked { pending, warnings: program.handlers.into_iter().map(|it| it.warnings).collect() })
+    }
+
+    /// The same, and before it rolls back, it gives these events to each handler.
+    pub async fn try_out(&self, events: &[Event]) -> Result<Vec<Vec<Tried>>, Fault> {
+        let Deployment { settings, role, .. } = &self.deployment;
+        let work = async |db: &mut PgConnection| {
+            let (program, _) = self.deployment.rehearse(db).await?;
+            hookonce_database::execute(db, store::settings(settings.statement_timeout.0, false)).await?;
+            try_out::run(db, Context { program: &program, role: *role, keeps_conflicting: false }, events).await
+        };
+        self.link.another().try_out("", work).await
     }
 
     /// One batch of live events. It may get only to some of them.

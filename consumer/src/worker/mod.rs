@@ -19,6 +19,8 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+pub use log_move::check_log_move;
+
 use crate::engine::{Engine, Role};
 use crate::error::Fault;
 use crate::outbound::{Dispatcher, FetchRequester, Permit};

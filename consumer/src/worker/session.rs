@@ -172,7 +172,7 @@ impl Session<'_> {
             let name = self.name;
             let stored = self.engine.ask(async |db| positions::read(db, name).await).await?;
             let extents = self.log.extents(self.sources).await?;
-            if let Some((source, former)) = log_move::pending(self.log, &stored, &extents)? {
+            if let Some((source, former)) = log_move::pending(self.log, name, &stored, &extents).await? {
                 self.engine.ask(async |db| positions::set_aside(db, name, &source, &former).await).await?;
                 continue;
             }

@@ -8,46 +8,48 @@ use super::{Moment, OneOrMany, Secret, Span};
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Api {
-    /// Default: the provider's live API. Credentials go to no other host.
+    /// The API's address, for a sandbox or a proxy. Credentials go to no other host. Default: the provider's live API.
     pub url: Option<String>,
-    /// For Stripe, GitHub, Shopify, Paystack and Mollie.
+    /// The API key, for Stripe, GitHub, Shopify, Paystack and Mollie.
     pub token: Option<Secret>,
-    /// For GoPay, and M-Pesa's consumer key.
+    /// GoPay's client ID, or M-Pesa's consumer key.
     pub client_id: Option<Secret>,
-    /// For GoPay, and M-Pesa's consumer secret.
+    /// GoPay's client secret, or M-Pesa's consumer secret.
     pub client_secret: Option<Secret>,
-    /// Default: 10m; for Stripe, that times the number of lists that it reads.
+    /// How often the provider is asked. Default: 10m. For Stripe, that is multiplied by the number of lists that are
+    /// read.
     pub poll_every: Option<Span>,
     /// How far each poll reaches back into the one before. Default: 10m.
     pub overlap: Option<Span>,
     /// Nothing older is asked for. Default: the first start.
     pub since: Option<Moment>,
-    /// The most requests a second. Default: well within the provider's limit.
+    /// The most requests a second. Default: 10 for Stripe, GitHub and Mollie, 8 for Paystack, 4 for M-Pesa, 1 for
+    /// Shopify, 20 for GoPay.
     pub rate: Option<f64>,
-    /// Only polled events of these types are published; * stands for anything.
+    /// Only polled events of these types are kept. A `*` stands for anything. Default: all.
     pub types: Option<OneOrMany<String>>,
-    /// Stripe: connected accounts to poll too.
+    /// For Stripe: the connected accounts to poll too.
     #[serde(default)]
     pub accounts: OneOrMany<String>,
-    /// Stripe: polls thin events too.
+    /// For Stripe: whether to poll thin events too.
     pub thin: bool,
-    /// GitHub: the hook's path, such as "repos/owner/name/hooks/12" or "orgs/name/hooks/12".
+    /// For GitHub: the hook's path, such as `repos/owner/name/hooks/12` or `orgs/name/hooks/12`.
     pub hook: Option<String>,
-    /// Shopify: such as "name.myshopify.com".
+    /// For Shopify: the shop, such as `name.myshopify.com`.
     pub shop: Option<String>,
-    /// Shopify: what to poll. Default: "orders".
+    /// For Shopify: what to poll. Default: orders.
     pub objects: Option<OneOrMany<String>>,
-    /// Shopify's, which should be that of the webhooks; or Stripe's, for what is fetched.
+    /// The API version. Shopify's should be that of the webhooks. Stripe's is used for what is fetched.
     pub version: Option<String>,
-    /// GoPay: payments to any other are dropped.
+    /// For GoPay: your GoID. Payments to any other are dropped.
     pub goid: Option<Identifier>,
-    /// M-Pesa: the paybill or till.
+    /// For M-Pesa: the paybill or till.
     pub shortcode: Option<Identifier>,
-    /// M-Pesa: for asking about STK pushes.
+    /// For M-Pesa: the passkey, to ask about STK pushes.
     pub passkey: Option<Secret>,
-    /// M-Pesa: whether to poll C2B payments, for which the shortcode must be registered. Default: true.
+    /// For M-Pesa: whether to poll C2B payments. The shortcode must be registered for that. Default: true.
     pub pull: Option<bool>,
-    /// M-Pesa: a pulled time that ends in Z is UTC. Default: it is Nairobi's time.
+    /// For M-Pesa: whether a pulled time that ends in Z is in UTC. Otherwise it is Nairobi's time.
     pub pull_in_utc: bool,
 }
 
@@ -68,8 +70,9 @@ impl TryFrom<serde_json::Value> for Identifier {
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Ask {
-    /// A SELECT of one column: the provider's IDs of payments that are still open.
+    /// A `SELECT` of one column. It gives the provider's IDs of the payments that are still open.
     pub sql: String,
+    /// How often the query runs.
     #[serde(default = "Ask::default_every")]
     pub every: Span,
 }

@@ -12,25 +12,29 @@ use crate::template::Template;
 #[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Call {
-    /// One of the consumer's destinations.
+    /// The name of one of the consumer's destinations.
     pub to: String,
+    /// The HTTP method.
     #[serde(default)]
     pub method: Method,
-    /// Added to the destination's URL. It may end in a query.
+    /// What is added to the destination's URL. It may end in a query, and `{name}` stands for a field.
     #[serde(default)]
     #[schemars(extend("default" = ""))]
     pub path: Template,
-    /// The idempotency key. Default: a UUID made from the `once_per` values, or else from the event's identity.
+    /// The idempotency key, of up to 255 bytes. `{name}` stands for a field. Default: a UUID made from the consumer,
+    /// the handler, and the `once_per` values or else the event's identity.
     pub key: Option<Template>,
     /// The fields that the body holds. Default: all.
     pub body: Option<Vec<String>>,
-    /// How the body is written. Default: json, or original for a handler without fields.
+    /// How the body is written. `original` is the event's own body. Default: json, or original for a handler without
+    /// fields.
     pub format: Option<Format>,
+    /// More headers, in which `{name}` stands for a field. They are written at each attempt, and never stored.
     #[serde(default)]
     pub headers: IndexMap<String, Template>,
-    /// SQL with :status, :response and the fields, committed when the call has succeeded.
+    /// SQL that runs when the call has succeeded. It may use `:status`, `:response` and the fields.
     pub on_success: Option<String>,
-    /// The same, for when the call is given up.
+    /// SQL that runs when the call is given up. It has the same parameters.
     pub on_failure: Option<String>,
 }
 
@@ -74,13 +78,14 @@ pub enum Format {
 pub struct Destination {
     /// Where calls go. No event can change its host.
     pub url: Option<Secret>,
-    /// Sent with every call.
+    /// Headers that are sent with every call.
     #[serde(default)]
     pub headers: IndexMap<String, Secret>,
-    /// Signs calls as Standard Webhooks says: whsec_ and base64. Give several during a rotation.
+    /// Signs calls as Standard Webhooks does. It is `whsec_` and base64. Give several during a rotation. Default: calls
+    /// are not signed.
     #[serde(default)]
     pub secret: OneOrMany<Secret>,
-    /// For one attempt, from connecting to the end of the reply.
+    /// How long one attempt may take, from connecting to the end of the reply. Connecting may take half of it.
     #[serde(default = "Destination::default_timeout")]
     pub timeout: Span,
     /// The most calls under way at once, over all processes.
@@ -88,10 +93,11 @@ pub struct Destination {
     pub concurrency: NonZeroU16,
     /// The most attempts a second, over all processes. Default: no limit.
     pub rate: Option<f64>,
-    /// How long the receiver remembers a key. Retries stop before that.
+    /// How long the receiver remembers a key. Retries stop before that. It is a day for Stripe, and 6 hours for
+    /// PayPal's orders.
     #[serde(default = "Destination::default_key_lifetime")]
     pub key_lifetime: Span,
-    /// The header that carries the key.
+    /// The header that carries the key, such as `PayPal-Request-Id`.
     #[serde(default = "Destination::default_key_header")]
     pub key_header: String,
     #[serde(skip)]

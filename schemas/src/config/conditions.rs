@@ -6,6 +6,8 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::units::scalar_text;
 use crate::decimal::Decimal;
+use crate::envelope::Event;
+use crate::extract::Extractor;
 use crate::names::excerpt;
 use crate::selector::{Scope, Selector};
 use crate::value::Value;
@@ -46,11 +48,14 @@ impl Conditions {
     }
 
     /// The first that does not hold, as a clause for people.
-    pub fn why_not<'a>(&'a self, scope: Scope<'_, 'a>) -> Option<String> {
+    pub fn why_not(&self, event: &Event) -> Option<String> {
+        let extractor = Extractor::new(self.selectors().flat_map(Selector::body_paths));
+        let body = extractor.walk(&event.body).ok()?;
         self.0.iter().find_map(|(selector, condition)| {
-            let value = selector.select(scope).unwrap_or(Value::Null);
+            let value = selector.select(Scope::of(event, &body)).unwrap_or(Value::Null);
             let found = if value == Value::Null { "absent".to_owned() } else { excerpt(&value.json()) };
-            (!condition.holds(value)).then(|| format!("{selector} is {found}, and must be {condition}"))
+            (!condition.holds(value))
+                .then(|| format!("its `when` does not hold: {selector} is {found}, and must be {condition}"))
         })
     }
 }

@@ -11,14 +11,14 @@ use super::{OneOrMany, Place, Secret, Span};
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Console {
-    /// Of the pages and the API. Keep it private, and put TLS in front.
+    /// The address of the pages and the API. Keep it private, and put TLS in front of it.
     #[serde(default = "Console::default_listen")]
     pub listen: SocketAddr,
-    /// Where people reach it, for the links in alerts. Default: from `listen`.
+    /// Where people reach the console. Alerts link to it, and `https` marks the cookie Secure. Default: from `listen`.
     pub public_url: Option<String>,
-    /// A token named "admin", which can do everything. An empty one counts as none.
+    /// A token that can do everything, under the name `admin`. An empty one counts as none.
     pub token: Option<Secret>,
-    /// More tokens, each under the name that goes on record for what it does.
+    /// More tokens. Each one's name goes on record for the changes that it makes.
     #[serde(default)]
     pub tokens: IndexMap<String, Grant>,
     #[serde(skip)]
@@ -41,20 +41,21 @@ impl Console {
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Grant {
+    /// The token itself.
     pub token: Secret,
-    /// It cannot replay or discard.
+    /// The token cannot replay or discard.
     #[serde(default)]
     pub read_only: bool,
-    /// It sees only these, and their sources. Default: all.
+    /// The token sees only these consumers and their sources. Default: all.
     pub consumers: Option<OneOrMany<String>>,
 }
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Alerts {
-    /// It is sent {"text": …}, which Slack's incoming webhooks take. An empty one counts as none.
+    /// It is sent `{"text": …}`, as Slack's incoming webhooks take it. An empty URL counts as none.
     pub url: Secret,
-    /// How long a trouble must last, or be over, before it is told.
+    /// How long a trouble must last, or be over, before it is posted.
     #[serde(default = "Alerts::default_after")]
     pub after: Span,
     #[serde(skip)]

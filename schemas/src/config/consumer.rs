@@ -12,11 +12,12 @@ use super::{Ask, Destination, Handler, Place, Secret, Span};
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Consumer {
-    /// A Postgres URL. Default: the top-level `database`.
+    /// A Postgres URL. Consumers may share one. Default: the top-level `database`.
     pub database: Option<Secret>,
-    /// A folder of .sql files with the team's own tables. Each runs once, in order, at start.
+    /// A folder of `.sql` files that make your tables. Each runs once, at a start, in the order of their numbers. Each
+    /// is one transaction, so it cannot hold `CREATE INDEX CONCURRENTLY`.
     pub migrations: Option<PathBuf>,
-    /// Where a consumer with no position begins.
+    /// Where the consumer begins in the log the very first time. Default: oldest.
     #[serde(default)]
     pub start: Start,
     /// The most events in one transaction.
@@ -28,10 +29,10 @@ pub struct Consumer {
     /// Where its handlers' calls go.
     #[serde(default)]
     pub destinations: IndexMap<String, Destination>,
-    /// For a source that cannot list its payments: a query for those that are open, which are then fetched.
+    /// For a source that cannot list its payments: a query for those that are open. They are then fetched.
     #[serde(default)]
     pub ask: IndexMap<String, Ask>,
-    /// Each event goes through them in the order written.
+    /// What is done with events. Each event goes through the handlers in the order written.
     #[serde(default)]
     pub handlers: IndexMap<String, Handler>,
     #[serde(skip)]

@@ -19,56 +19,58 @@ pub const NO_STATE: &str = "none";
 #[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Handler {
-    /// A source, or a list of them.
+    /// The source whose events it takes, or a list of them.
     pub source: OneOrMany<String>,
-    /// Event types; * stands for anything, and a leading ! leaves a type out. Default: all, or with `states` those that have a transition.
+    /// The event types that it takes. A `*` stands for anything, and a leading `!` leaves a type out. Default: all, or
+    /// with `states` those that have a transition.
     pub types: Option<OneOrMany<String>>,
-    /// Selectors that must equal a value, be one of a list, or be { present = true }.
+    /// Conditions on the event. Each selector must equal a value, be one of a list, or be `{ present = true }`.
     #[serde(default)]
     #[schemars(extend("default" = {}))]
     pub when: Conditions,
-    /// Named values: the columns of `upsert`, the :parameters of `sql`, and the {names} and body of `call`.
+    /// Named values of the event. They are the columns of `upsert`, the `:parameters` of `sql`, and the `{names}` and
+    /// the body of `call`.
     #[serde(default)]
     pub fields: IndexMap<String, Selector>,
-    /// Keeps a row at the newest event's values.
+    /// Keeps a row at its newest event's values.
     pub upsert: Option<Upsert>,
-    /// Statements written for one event, with :field parameters.
+    /// One or more statements, written for one event. All take effect, or none.
     pub sql: Option<String>,
     /// The same as `sql`, from a file.
     #[serde(skip_serializing)]
     pub sql_file: Option<PathBuf>,
-    /// Runs `sql`, or an `upsert` that has a `parent`, for each item of this list, such as "$.order.lines[*]".
-    /// A filter at its end takes the items that fit. All or nothing for the event.
+    /// A list in the event, such as `$.order.lines[*]`. `sql`, or an `upsert` that has a `parent`, runs for each item.
     pub for_each: Option<ForEach>,
-    /// What it means when a statement changes nothing. Default: dead for UPDATE, ok for the rest.
+    /// What becomes of the event when a statement changes nothing. Default: dead for `UPDATE`, and ok for the rest.
     pub on_no_rows: Option<OnNoRows>,
-    /// An outbound request, sent after the commit with an idempotency key.
+    /// An HTTP request that is sent after the commit, with an idempotency key.
     pub call: Option<Call>,
-    /// The name under which the program has added a handler in Rust.
+    /// The name under which your program has added a handler in Rust.
     pub rust: Option<String>,
-    /// Whether `sql`, `call` and `rust` run for every distinct event or only for the latest.
+    /// Whether `sql`, `call` and `rust` run for every distinct event, or only for the latest of its entity. Beside an
+    /// `upsert`, give this or `once_per`. Default: every.
     pub apply: Option<Apply>,
-    /// What is ordered. Default: the upsert's key, else @entity.
+    /// The thing whose events are ordered. Default: the upsert's key, or else `@entity`.
     pub entity: Option<OneOrMany<Selector>>,
-    /// What it is ordered by: a number or a time. Default: @time.
+    /// The number or the time that events are ordered by. Default: `@time`.
     pub version: Option<Selector>,
-    /// Orders events of one version by a field.
+    /// Orders the events of one version by a field.
     pub tie_break: Option<TieBreak>,
-    /// `sql`, `call` and `rust` run once for these fields' values, however many events announce them.
+    /// Names of fields. `sql`, `call` and `rust` run once for their values, however many events announce them.
     pub once_per: Option<OneOrMany<String>>,
-    /// Handlers that name one scope share their `once_per` keys. Default: the handler's first name.
+    /// Handlers that name one scope share their once keys. Default: the handler's first name.
     pub once_scope: Option<String>,
-    /// A query; if it gives a row, the event is skipped.
+    /// A `SELECT`. If it gives a row, the event is skipped.
     pub skip_if: Option<String>,
     /// A state machine on a column of the upsert's table.
     pub states: Option<States>,
     /// How long an event may wait before it is a dead letter.
     #[serde(default = "Handler::default_wait_for")]
     pub wait_for: Span,
-    /// The handler's former name, whose ledger it keeps.
+    /// The handler's former name. It keeps that handler's record of events.
     #[serde(skip_serializing)]
     pub renamed_from: Option<String>,
-    /// Accepts a change of `once_per`, `once_scope`, `entity` or `version`. The refused start gives the text.
+    /// Accepts a change of `once_per`, `once_scope`, `entity` or `version`. The start that was refused gives the text.
     #[serde(default, skip_serializing)]
     pub changed_from: OneOrMany<String>,
     #[serde(skip)]
@@ -161,22 +163,23 @@ pub struct Upsert {
     pub table: String,
     /// The fields that identify a row. The table needs a unique index on them.
     pub key: OneOrMany<String>,
-    /// Event types that delete the row.
+    /// The event types that delete the row. A table with this may have no other upsert.
     #[serde(default)]
     pub delete_on: OneOrMany<String>,
-    /// What happens when there is no row yet.
+    /// What happens when there is no row yet. With `wait`, your application makes the row, and the event waits for it.
     #[serde(default)]
     pub missing: Missing,
     /// A column that gives the version of rows that are older than hookonce.
     pub adopt_version: Option<String>,
     // Keys that came after version 1 stay out of the handlers' fingerprint until they are used.
-    /// Columns, each with an SQL expression over the :fields. It replaces a field of its name.
+    /// Columns, each with an SQL expression over the `:fields`. It replaces a field of its name.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub set: IndexMap<String, String>,
     /// The same as `set`, for a new row only.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub on_insert: IndexMap<String, String>,
-    /// With `for_each`: the fields of `key` that the items' rows share. The parent's newest event replaces its rows.
+    /// With `for_each`: the fields of `key` that all the items' rows share. The parent's newest event replaces its
+    /// rows.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parent: Option<OneOrMany<String>>,
 }
@@ -219,7 +222,7 @@ pub enum Apply {
 #[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TieBreak {
-    /// One of `fields`.
+    /// The name of one of `fields`.
     pub field: String,
     /// Its values from earliest to latest. Any other value comes before them all.
     pub order: Vec<String>,
@@ -228,8 +231,9 @@ pub struct TieBreak {
 #[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct States {
-    /// The column that holds the state. No row, or NULL, is the state "none".
+    /// The column that holds the state. No row, or NULL, is the state `none`.
     pub column: String,
+    /// The moves that events may make.
     pub transitions: Vec<Transition>,
     /// Applies an early event at once, where it would wait for the ones before it.
     #[serde(default)]
@@ -239,10 +243,13 @@ pub struct States {
 #[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Transition {
-    /// Event types; * stands for anything.
+    /// The event types that make this move. A `*` stands for anything.
     pub on: OneOrMany<String>,
+    /// The states that it may move from.
     pub from: OneOrMany<String>,
+    /// The state that it moves to.
     pub to: String,
+    /// Conditions on the event, written like the handler's `when`.
     #[serde(default)]
     #[schemars(extend("default" = {}))]
     pub when: Conditions,

@@ -8,6 +8,7 @@ use toml::de::DeValue;
 
 use super::document::{Document, Node, Table};
 use super::needs::{Needs, Which};
+use super::validate::is_name;
 use super::{Config, Consumer, Handler, Mistakes, Place, Secret, Source, read_text, validate};
 use crate::names::suggest;
 
@@ -36,6 +37,8 @@ pub fn load(path: &Path, needs: &Needs) -> Result<Config, Mistakes> {
     }
 
     let mut root = std::mem::take(&mut document.root);
+    let (only_consumes, of_team) = (only_consumes(&root), Needs { consumes: true, ..Needs::consumers(Which::All) });
+    let needs = if only_consumes && needs.fits_a_teams_config { &of_team } else { needs };
     let consumer_names = Vec::from_iter(entries(&root, "consumers").map(|(name, _)| name.to_owned()));
     let may_index = needs.index && root.get("database").is_some_and(|url| document.can_substitute(url));
     let needs_database = prune(&mut root, needs, may_index);
@@ -60,7 +63,12 @@ pub fn load(path: &Path, needs: &Needs) -> Result<Config, Mistakes> {
         // One that is no longer needed may still hold a log to move.
         None => config.private_postgres = (needs_database || needs.is_whole && folder.exists()).then_some(folder),
     }
-    config.is_offline = needs.offline;
+    (config.is_offline, config.only_consumes) = (needs.offline, only_consumes);
+    if only_consumes && matches!(needs.secrets, Which::None) {
+        for name in config.consumers.values().flat_map(Consumer::sources).filter(|name| is_name(name)) {
+            config.sources.entry(name).or_insert_with(Source::elsewhere);
+        }
+    }
     config.consumers.values_mut().for_each(|consumer| consumer.neighbours.clone_from(&consumer_names));
     complete(&mut config, &mut document);
     validate::config(&config, needs, &mut document);
@@ -70,6 +78,17 @@ pub fn load(path: &Path, needs: &Needs) -> Result<Config, Mistakes> {
 fn entries<'t>(table: &'t Table, name: &str) -> impl Iterator<Item = (&'t str, &'t Node)> {
     let inner = table.get(name).and_then(|node| node.get_ref().as_table());
     inner.into_iter().flatten().map(|(key, node)| (key.get_ref().as_ref(), node))
+}
+
+fn only_consumes(root: &Table) -> bool {
+    let receives = |(_, source): (&str, &Node)| {
+        let has = |key: &str| {
+            source.get_ref().get(key).is_some_and(|it| it.get_ref().as_table().is_none_or(|it| !it.is_empty()))
+        };
+        ["secrets", "basic_auth", "allow", "api"].into_iter().any(has)
+    };
+    let has = |key: &str| root.contains_key(key);
+    has("kafka") && has("consumers") && !has("ingest") && !entries(root, "sources").any(receives)
 }
 
 fn table_mut(node: &mut Node) -> Option<&mut Table> {

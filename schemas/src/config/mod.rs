@@ -42,24 +42,28 @@ pub use units::{Moment, Network, OneOrMany, Secret, Size, Span, Zone};
 #[serde(deny_unknown_fields)]
 #[schemars(title = "hookonce.toml")]
 pub struct Config {
-    /// More files to read, as globs relative to this one.
+    /// More config files to read. Each is a glob, relative to this file.
     #[serde(default)]
     pub include: Vec<String>,
-    /// A file of NAME=value lines, for the variables that the environment lacks. It need not exist.
+    /// A file of `NAME=value` lines, for the variables that the environment lacks. It need not exist.
     pub env_file: Option<PathBuf>,
-    /// A Postgres URL: the default for consumers, and the home of the built-in log, the reconciler's cursors and the console's index.
-    /// Default: a private Postgres in .hookonce/, beside this file.
+    /// A Postgres URL. Consumers use it unless they have their own. It also holds the built-in log, the reconciler's
+    /// cursors and the console's index. Default: a private Postgres in `.hookonce/`, beside this file.
     pub database: Option<Secret>,
-    /// Without it, `hookonce run` keeps the log in `database`.
+    /// The Kafka cluster that holds the log. Without it, `hookonce run` keeps the log in `database`.
     pub kafka: Option<Kafka>,
+    /// The HTTP server that receives webhooks.
     #[serde(default)]
     pub ingest: Ingest,
+    /// The web pages and the API for operators.
     pub console: Option<Console>,
+    /// Where the console posts troubles.
     pub alerts: Option<Alerts>,
-    /// Who sends webhooks. Each is received at /in/<name>.
+    /// Who sends webhooks. Each source is received at `/in/<name>`.
     #[serde(default)]
     pub sources: IndexMap<String, Source>,
-    /// One for each team: a Kafka group, a database and its handlers.
+    /// Who applies the events. Each consumer has one database and its own handlers, and gets every event of their
+    /// sources.
     #[serde(default)]
     pub consumers: IndexMap<String, Consumer>,
     #[serde(skip)]
@@ -70,6 +74,9 @@ pub struct Config {
     /// It was loaded without what the log needs.
     #[serde(skip)]
     pub is_offline: bool,
+    /// It is a team's own: it has Kafka and consumers, and nothing with which to verify or fetch an event.
+    #[serde(skip)]
+    pub only_consumes: bool,
 }
 
 impl Config {
@@ -90,17 +97,17 @@ impl Config {
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Kafka {
-    /// host:port, several with commas.
+    /// The brokers, each as `host:port`. Several may also be joined with commas.
     pub brokers: OneOrMany<String>,
-    /// Topics are named <prefix>.<source>, and groups <prefix>.<consumer>.
+    /// Topics are named `<prefix>.<source>`, and groups `<prefix>.<consumer>`.
     #[serde(default = "Kafka::default_topic_prefix")]
     pub topic_prefix: String,
-    /// For topics that hookonce creates. It bounds the processes of one consumer.
+    /// The partitions of a topic that hookonce creates. One consumer can use at most so many processes.
     #[serde(default = "Kafka::default_partitions")]
     pub partitions: std::num::NonZeroU16,
-    /// Copies, for topics that hookonce creates. Default: three, or as many brokers as there are.
+    /// The copies of a topic that hookonce creates. Default: three, or as many as there are brokers.
     pub replication: Option<std::num::NonZeroU8>,
-    /// librdkafka settings, such as "security.protocol".
+    /// Settings of librdkafka, such as `"security.protocol"`. Those that a guarantee rests on are refused.
     #[serde(default, deserialize_with = "units::properties")]
     #[schemars(with = "IndexMap<String, serde_json::Value>")]
     pub properties: IndexMap<String, Secret>,
@@ -121,18 +128,18 @@ impl Kafka {
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Ingest {
-    /// The public address. It serves /in/<source>, /healthz and /readyz.
+    /// The public address. It serves `/in/<source>`, `/healthz` and `/readyz`. Put TLS in front of it.
     pub listen: SocketAddr,
     /// How long a connection may take to send a request's headers, or stay idle.
     pub header_timeout: Span,
     /// How long a request may take to send its body.
     pub body_timeout: Span,
-    /// Bytes of all bodies held at once. Past it, requests get 503.
+    /// How many bytes of bodies are held at once. Beyond that, requests get 503. Default: 64MiB.
     pub max_in_flight: Size,
-    /// Proxies whose X-Forwarded-For is believed.
+    /// The proxies whose `X-Forwarded-For` is believed.
     #[serde(default)]
     pub trusted_proxies: OneOrMany<Network>,
-    /// Where providers reach ingest, such as "https://hooks.example.com".
+    /// Where providers reach ingest, such as `https://hooks.example.com`. Some providers sign that URL.
     pub public_url: Option<String>,
 }
 

@@ -37,6 +37,8 @@ pub struct Needs {
     pub cursors: bool,
     /// It uses the console's tables in the top-level database, if it is given that, and does without otherwise.
     pub index: bool,
+    /// With a config that is only a team's own, it needs no more than that team's consumers do.
+    pub fits_a_teams_config: bool,
     /// It runs the console.
     pub console: bool,
     pub consumers: Which,

@@ -1,6 +1,8 @@
 //! `[sources.<name>]`: who sends webhooks, and how they are verified and identified. A provider's preset is
 //! written in the same keys, and fills in those that the source leaves out.
 
+use std::time::Duration;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -11,78 +13,85 @@ use crate::template::Template;
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Source {
-    /// A preset's name, such as "stripe", or "custom".
+    /// The name of a preset, such as `stripe`, or `custom`. Any other key here overrides the preset.
     pub provider: String,
-    /// Any one of them verifies a request. For a provider that signs nothing, each is a token in the path.
+    /// Any one of these verifies a request. For a provider that signs nothing, each is a token in the path:
+    /// `/in/<source>/<token>`.
     #[serde(default)]
     pub secrets: OneOrMany<Secret>,
-    /// How a custom source signs.
+    /// How a custom source signs its requests.
     pub signature: Option<Signature>,
     /// For a custom source that sends the secret itself in a header.
     pub token: Option<Token>,
-    /// Required of every request, beside any signature.
+    /// A user and a password that every request must have, beside any signature.
     pub basic_auth: Option<BasicAuth>,
-    /// Addresses or networks that requests must come from.
+    /// The addresses or networks that requests must come from. Default: any.
     #[serde(default)]
     pub allow: OneOrMany<Network>,
-    /// The URL that the provider was given, for schemes that sign it. Default: from `ingest.public_url`.
+    /// The URL that the provider was given, if it signs that. Default: `ingest.public_url` and `/in/<source>`.
     pub public_url: Option<String>,
-    /// How old a signed timestamp may be.
+    /// How far a signed timestamp may be from now, in either direction.
     #[serde(default = "Source::default_tolerance")]
     pub tolerance: Span,
-    /// The endpoint ID that Standard Webhooks' v2a signatures cover.
+    /// The endpoint ID that Standard Webhooks' `v2a` signatures cover.
     pub endpoint_id: Option<String>,
     /// What Meta must present when it subscribes.
     pub verify_token: Option<Secret>,
 
-    /// Handlers are given only events of this mode.
+    /// Handlers get only events of this mode. One of the other mode gets its 200, and is stored with the type
+    /// `hookonce.other_mode`. Default: both.
     pub mode: Option<Mode>,
-    /// What marks a request as a test, for `mode`.
+    /// What marks a request as a test, for `mode`. It is written like a handler's `when`.
     pub test_when: Option<Conditions>,
-    /// Reads a form: as the JSON in its field `payload`, or else as an object of its fields.
+    /// Reads a form as the JSON in its field `payload`, or else as an object of its fields. Default: false.
     pub form: Option<bool>,
-    /// The list in a request of which each item is an event, such as "$[*]".
+    /// The list in a request whose items are each an event, such as `$[*]`.
     pub batch: Option<ListPath>,
-    /// The body of a 200.
+    /// The body that a 200 is sent with.
     pub reply: Option<String>,
 
-    /// The event's identity. A list is joined.
+    /// What stays the same when an event is sent again. A list is joined with colons. It may use `@sha256`, the hash of
+    /// the body's bytes, or `@json_sha256`, that of its content.
     pub id: Option<OneOrMany<Selector>>,
     /// The event's type. A list is joined with dots.
     #[serde(rename = "type")]
     pub event_type: Option<OneOrMany<Selector>>,
-    /// The thing that the event is about: the record's key. A list is joined.
+    /// The ID of the thing that the event is about, such as an order. A list is joined with colons.
     pub entity: Option<OneOrMany<Selector>>,
-    /// The account or shop, where one source serves several. An ID need only be unique within it.
+    /// The account or shop, where one source serves several. An event's ID need only be unique within it.
     pub account: Option<Selector>,
-    /// When the event happened: unix seconds, or a date and time with a zone.
+    /// When the event happened, as unix seconds or as a date and time with a zone. Default: the time of receipt.
     pub time: Option<Selector>,
-    /// What a time that is a number counts.
+    /// What a `time` that is a number counts. Default: seconds.
     pub time_unit: Option<TimeUnit>,
-    /// The zone of a time that names none, such as "+03:00".
+    /// The zone of a `time` that names none, such as `+03:00`.
     pub time_zone: Option<Zone>,
     /// A number or a time that orders events of one version.
     pub sequence: Option<Selector>,
-    /// For events whose bodies differ by type. The first that fits counts.
+    /// Other selectors for the events whose bodies differ by type. The first entry that fits counts.
     #[serde(default)]
     pub by_type: Vec<ByType>,
 
-    /// Values that `trace` and the console's search find an event by, beside its ID and its entity.
+    /// Paths or headers whose values find an event in `trace` and in the console's search.
     #[serde(default)]
     pub search_by: OneOrMany<Selector>,
-    /// The provider's API, to ask for what never arrived.
+    /// The provider's API. With it, hookonce asks for the events that never arrived.
     pub api: Option<Api>,
     /// The console alerts when the source has received nothing for this long.
     pub expect_every: Option<Span>,
     /// The largest body. Default: 5MiB, and 25MiB for GitHub.
     max_body: Option<Size>,
-    /// How long the log keeps events, for a topic that hookonce creates.
+    /// How long the log keeps events. In Kafka, it counts only when hookonce creates the topic.
     #[serde(default = "Source::default_retention")]
+    #[schemars(extend("default" = "35d"))]
     pub retention: Span,
     #[serde(skip)]
     pub place: Place,
     #[serde(skip)]
     pub provider_place: Place,
+    /// Another config says how its events are verified and identified. This one knows only its name.
+    #[serde(skip)]
+    pub is_elsewhere: bool,
 }
 
 impl Source {
@@ -91,6 +100,17 @@ impl Source {
 
     pub fn max_body(&self) -> Size {
         self.max_body.unwrap_or(Size::mebibytes(if self.provider == "github" { 25 } else { 5 }))
+    }
+
+    /// For a log of hookonce's own, beside this source's.
+    pub fn kept_for(self, retention: Duration) -> Self {
+        Self { retention: Span(retention), ..self }
+    }
+
+    /// Stands for a source that a team's own config only names.
+    pub(super) fn elsewhere() -> Self {
+        let source = serde_json::from_value(serde_json::json!({ "provider": Self::CUSTOM }));
+        Self { is_elsewhere: true, ..source.expect("only the provider has no default") }
     }
 
     /// Each with the key that it stands under.
@@ -120,11 +140,15 @@ impl Source {
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ByType {
-    /// Event types; * stands for anything.
+    /// The event types that this entry is for. A `*` stands for anything.
     pub types: OneOrMany<String>,
+    /// Replaces the source's `id`.
     pub id: Option<OneOrMany<Selector>>,
+    /// Replaces the source's `entity`.
     pub entity: Option<OneOrMany<Selector>>,
+    /// Replaces the source's `account`.
     pub account: Option<Selector>,
+    /// Replaces the source's `time`.
     pub time: Option<Selector>,
 }
 
@@ -145,8 +169,9 @@ pub enum TimeUnit {
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Token {
+    /// The header that carries the secret.
     pub header: String,
-    /// Text before the secret, such as "Bearer ".
+    /// Text before the secret, such as `Bearer` and a space.
     #[serde(default)]
     pub prefix: String,
 }
@@ -154,33 +179,38 @@ pub struct Token {
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct BasicAuth {
+    /// The name that the provider was given.
     pub user: String,
+    /// Its password.
     pub password: Secret,
 }
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Signature {
-    /// The header that carries the signature, or several of which any may.
+    /// The header that carries the signature. With a list, any of them may.
     pub header: OneOrMany<String>,
+    /// How the signature is made. Default: hmac-sha256.
     #[serde(default)]
     pub algorithm: Algorithm,
+    /// How the signature is written. Default: hex.
     #[serde(default)]
     pub encoding: Encoding,
-    /// How the secret is written.
+    /// How the secret is written. `html` is text with entities. Default: text.
     #[serde(default)]
     pub key: KeyEncoding,
-    /// What is signed: text with {body} and any {timestamp}, {url} and {header:Name}. Default: "{body}".
+    /// What is signed. It is text with `{body}` and any of `{timestamp}`, `{url}` and `{header:Name}`. Default:
+    /// `{body}`.
     pub signed: Option<Template>,
-    /// Text before the signature, such as "sha256=".
+    /// Text before the signature, such as `sha256=`.
     #[serde(default)]
     pub prefix: String,
     /// What stands between the entries of the header.
     #[serde(default = "Signature::default_separator")]
     pub separator: char,
-    /// The header that carries {timestamp}, in unix seconds. It must be within the source's `tolerance`.
+    /// The header that carries `{timestamp}`, in unix seconds. It must be within the source's `tolerance`.
     pub timestamp_header: Option<String>,
-    /// Or the text before it, such as "t=", in an entry beside the signature.
+    /// The text before `{timestamp}`, such as `t=`, where that stands in the signature's own header.
     pub timestamp_prefix: Option<String>,
 }
 

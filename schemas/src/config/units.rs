@@ -46,7 +46,7 @@ pub struct Span(pub Duration);
 
 impl Span {
     /// A century: far enough, and safe to add to any clock.
-    const MAX: Duration = Duration::from_secs(100 * 366 * 86_400);
+    pub const MAX: Duration = Duration::from_secs(100 * 366 * 86_400);
 
     pub const fn seconds(seconds: u64) -> Self {
         Self(Duration::from_secs(seconds))

@@ -7,6 +7,7 @@ mod advice;
 mod calls;
 mod classify;
 mod convert;
+mod explain;
 mod order;
 mod pace;
 mod plan;

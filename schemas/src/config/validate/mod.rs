@@ -5,6 +5,7 @@ mod section;
 mod source;
 mod upsert;
 
+pub(super) use section::is_name;
 use section::{Section, whole_event_field};
 
 use super::document::Document;
@@ -23,7 +24,7 @@ pub(super) fn config(config: &Config, needs: &Needs, document: &mut Document) {
         let message = "topic_prefix must be 1 to 128 letters, digits, dots, _ or -";
         at.require(plain && (1..=128).contains(&prefix.len()), "topic_prefix", message);
     }
-    for (name, it) in &config.sources {
+    for (name, it) in config.sources.iter().filter(|(_, it)| !it.is_elsewhere) {
         let mut at = Section { document, keys: vec!["sources", name] };
         at.check_name(name);
         source::source(name, it, config, needs, &mut at);
@@ -75,7 +76,11 @@ fn consumer(consumer: &Consumer, at: &mut Section) {
 
 fn handler(handler: &Handler, config: &Config, at: &mut Section) {
     for name in handler.source.iter().filter(|name| !config.sources.contains_key(*name)) {
-        at.complain("source", format!("there is no source \"{name}\"; {}", suggest(name, config.sources.keys())));
+        let advice = match config.only_consumes && is_name(name) {
+            true => "a config that only names its sources is for `hookonce consume`".to_owned(),
+            false => suggest(name, config.sources.keys()),
+        };
+        at.complain("source", format!("there is no source \"{name}\"; {advice}"));
     }
     at.require(
         handler.upsert.is_some() || handler.acts(),

@@ -25,12 +25,16 @@ impl Section<'_> {
         }
     }
 
-    /// Names end up in topics, groups and URLs.
     pub fn check_name(&mut self, name: &str) {
-        let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-');
         let message = format!("the name \"{name}\" must be 1 to {NAME_BYTES_MAX} letters, digits, _ or -");
-        self.require(plain && (1..=NAME_BYTES_MAX).contains(&name.len()), "", &message);
+        self.require(is_name(name), "", &message);
     }
+}
+
+/// Names end up in topics, groups and URLs.
+pub fn is_name(name: &str) -> bool {
+    let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-');
+    is_plain && (1..=NAME_BYTES_MAX).contains(&name.len())
 }
 
 pub fn whole_event_field(key: &str, name: &str, handler: &Handler, at: &mut Section) {
