@@ -180,11 +180,13 @@ fn configuration(input: &[u8]) -> bool {
 /// The examples in the docs.
 fn configs() -> Vec<Vec<u8>> {
     let pages = [
-        include_str!("../docs/configuration.md"),
-        include_str!("../docs/handlers.md"),
-        include_str!("../docs/calls.md"),
-        include_str!("../docs/providers.md"),
-        include_str!("../docs/console.md"),
+        include_str!("../docs/guides/custom-source.md"),
+        include_str!("../docs/guides/count-once.md"),
+        include_str!("../docs/guides/state-machine.md"),
+        include_str!("../docs/operate/kafka.md"),
+        include_str!("../docs/guides/call-an-api.md"),
+        include_str!("../docs/reference/providers.md"),
+        include_str!("../docs/operate/console.md"),
     ];
     let blocks =
         pages.into_iter().flat_map(|page| page.split("```toml\n").skip(1)).filter_map(|rest| rest.split("```").next());

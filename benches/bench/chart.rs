@@ -1,4 +1,4 @@
-//! The chart of docs/performance.md.
+//! The chart of docs/internals/performance.md.
 
 use serde_json::{Map, Value};
 

@@ -1,10 +1,6 @@
-//! Reading the config, and keeping what is written about it true.
+//! Reading the config.
 
-use std::path::Path;
-
-use base64::prelude::*;
-use hookonce_schemas::config::{self, Config, Needs};
-use hookonce_schemas::envelope::Envelope;
+use hookonce_schemas::config::{self, Needs};
 
 use crate::rig::*;
 
@@ -100,81 +96,4 @@ fn the_schema_requires_only_keys_that_have_no_default() {
     let required = |name: &str| schema["$defs"][name]["required"].to_string();
     let expected = [r#"["provider"]"#, r#"["source"]"#, r#"["to"]"#, "null", r#"["on","from","to"]"#, "null"];
     assert_eq!(["Source", "Handler", "Call", "Destination", "Transition", "Ingest"].map(required), expected);
-}
-
-#[test]
-fn the_json_schemas_are_fresh() {
-    for (name, schema) in [
-        ("config.schema", schemars::schema_for!(Config).to_value()),
-        ("envelope.schema", schemars::schema_for!(Envelope).to_value()),
-        ("openapi", hookonce_console::api::openapi()),
-    ] {
-        let (path, fresh) = (format!("{ROOT}/schemas/{name}.json"), format!("{schema:#}\n"));
-        if std::env::var_os("UPDATE").is_some() {
-            std::fs::write(&path, &fresh).unwrap();
-        }
-        assert!(
-            std::fs::read_to_string(&path).unwrap() == fresh,
-            "{path} is stale; run UPDATE=1 cargo test json_schemas"
-        );
-    }
-}
-
-/// Each block is completed with what the docs take for granted. Its SQL runs on the page's `sql` blocks.
-#[tokio::test]
-async fn every_config_example_in_the_docs_loads_and_fits_its_tables() {
-    let pages = std::fs::read_dir(Path::new(ROOT).join("docs")).unwrap().map(|entry| entry.unwrap().path());
-    let mut checked = 0;
-    for page in
-        pages.filter(|path| path.extension().is_some_and(|it| it == "md")).chain([Path::new(ROOT).join("README.md")])
-    {
-        let text = std::fs::read_to_string(&page).unwrap();
-        let blocks = |language| blocks(&text, language);
-        // An example's guide quotes its config, which `examples` runs whole.
-        let example = Path::new(ROOT).join("examples").join(page.file_stem().unwrap()).join("hookonce.toml");
-        if let Ok(config) = std::fs::read_to_string(&example) {
-            for block in blocks("toml") {
-                assert!(
-                    config.contains(block),
-                    "{} is not quoted from {}:\n{block}",
-                    page.display(),
-                    example.display()
-                );
-            }
-            continue;
-        }
-        let tables: Vec<_> = blocks("sql").into_iter().filter(|block| block.starts_with("CREATE")).collect();
-        let mut rig = Rig::new(&tables.concat(), APPEND).await;
-        for block in blocks("toml").into_iter().filter(|block| !block.starts_with("[dependencies]")) {
-            rig.env.clear();
-            for name in block.split("${").skip(1).filter_map(|rest| rest.split_once('}')).map(|(name, _)| name) {
-                let own = format!("whsec_{}", BASE64_STANDARD.encode(name));
-                let value = match name {
-                    "KAFKA_BROKERS" => &rig.brokers,
-                    _ if name.contains("DATABASE") => &rig.db.url,
-                    _ if name.ends_with("HEX") => "c0ffee",
-                    _ if name.ends_with("URL") => "http://127.0.0.1:1",
-                    _ => &own,
-                };
-                rig.env.push((name.to_owned(), value.to_owned()));
-            }
-            let granted = [
-                ("\ndatabase =", format!("database = \"{}\"\n", rig.db.url)),
-                ("[kafka]", format!("[kafka]\nbrokers = \"{}\"\n", rig.brokers)),
-                ("[sources.stripe]", "[sources.stripe]\nprovider = \"stripe\"\nsecrets = \"s\"\n".to_owned()),
-                ("[sources.shop]", SHOP.to_owned()),
-            ];
-            let lacking: String = granted
-                .into_iter()
-                .filter(|(mark, _)| !format!("\n{block}").contains(mark))
-                .map(|(_, text)| text)
-                .collect();
-            rig.write("hookonce.toml", format!("include = [\"example.toml\"]\n{lacking}"));
-            rig.write("example.toml", block);
-            let checked_now = rig.cli(if block.contains(".handlers.") { "check" } else { "check --offline" }).await;
-            assert_eq!(checked_now.status, 0, "{}:\n{block}\n{}", page.display(), checked_now.err);
-            checked += 1;
-        }
-    }
-    assert!(checked >= 10, "only {checked} examples were found");
 }

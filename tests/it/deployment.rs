@@ -216,7 +216,7 @@ async fn pgbouncer_in_transaction_mode_passes_everything_through() {
 #[tokio::test]
 async fn a_role_needs_no_more_rights_than_the_docs_grant() {
     let (mut rig, role) = (Rig::new(EFFECTS, "").await, unique("role"));
-    let page = std::fs::read_to_string(format!("{ROOT}/docs/operations.md")).unwrap();
+    let page = std::fs::read_to_string(format!("{ROOT}/docs/operate/postgres.md")).unwrap();
     let grants = blocks(&page, "postgresql").concat().replace("hookonce_billing", &role);
     let name = &rig.db.name;
     rig.db.run(&format!("REVOKE ALL ON DATABASE {name} FROM PUBLIC; REVOKE ALL ON SCHEMA public FROM PUBLIC")).await;

@@ -87,8 +87,8 @@ async fn an_unclear_line_of_variables_is_named_and_not_shown() {
 async fn slips_of_the_hand_are_named() {
     let (rig, files) = project(HARMLESS[0]).await;
     let (_run, url) = rig.serve("run").await;
-    rig.write("list.json", format!("[{}]", numbered([1])[0]));
-    rig.cli(&format!("send shop list.json --url {url}")).await.expect(0, &["will be a dead letter", "no ID"]);
+    rig.write("bare.json", "{}");
+    rig.cli(&format!("send shop bare.json --url {url}")).await.expect(0, &["will be a dead letter", "no ID"]);
     rig.write("sql/2.sql.txt", "");
     rig.cli("check").await.expect(2, &["2.sql.txt", "never run"]);
     let last = "[consumers.team.handlers.other.fields]\ndatabase = 'postgres://me:hunter2@db'";

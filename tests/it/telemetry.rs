@@ -78,7 +78,7 @@ fn deployed_queries() -> Vec<String> {
     let read = |name: &str| std::fs::read_to_string(format!("{ROOT}/deploy/{name}")).unwrap();
     let rules = YamlLoader::load_from_str(&read("alerts.yml")).unwrap().remove(0);
     let rules = rules["groups"][0]["rules"].as_vec().unwrap();
-    let manual = read("../docs/operations.md");
+    let manual = read("../docs/operate/monitoring.md");
     assert!(rules.iter().all(|rule| manual.contains(rule["alert"].as_str().unwrap())), "an alert is not in the manual");
     let dashboard: Value = serde_json::from_str(&read("grafana/dashboards/hookonce.json")).unwrap();
     let panels = items(&dashboard["panels"]).flat_map(|it| items(&it["targets"])).map(|it| it["expr"].as_str());
