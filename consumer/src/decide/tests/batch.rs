@@ -54,6 +54,8 @@ pub struct Ran {
     /// Those that are dead, and still wake with their entity.
     pub overdue: String,
     pub overtaken: String,
+    /// Of those that are stale or skipped, as they are stored.
+    pub reasons: String,
     pub passers: String,
     /// Lines, as `entity in handler`.
     pub woken: String,
@@ -180,6 +182,9 @@ impl<'a> Batch<'a> {
             outcomes: listed(settled.iter().map(|it| format!("{} {}", id(it.job), told(&it.outcome)))),
             overdue: listed(overdue.map(|it| id(it.job))),
             overtaken: listed(settled.iter().filter_map(|it| Some(format!("{} by {}", id(it.job), it.overtaken_by?)))),
+            reasons: listed(
+                settled.iter().filter_map(|it| Some(format!("{} {}", id(it.job), it.reason.as_ref()?.stored()))),
+            ),
             passers: listed(passers.iter().map(|((entity, _), job)| format!("{} in {entity}", id(job)))),
             woken: listed(
                 woken.iter().map(|(entity, it)| format!("{entity} in {}", program.handler(*it).unwrap().name)),

@@ -78,6 +78,20 @@ fn once_per_counts_only_a_success_whatever_announces_it() {
 }
 
 #[test]
+fn an_event_without_effect_has_its_reason() {
+    for (program, row, log, reasons) in [
+        (upsert("", ""), None, "x done @2, a @1, b @3, c @2", "a newer:x, c newer:b"),
+        (upsert("", "sql = 'SELECT 1'\napply = 'every'"), None, "a @2, b @1", ""),
+        (upsert("adopt_version = 'at'", ""), Some("5"), "a @4", "a row"),
+        (upsert("", "sql = 'SELECT 1'\nonce_per = 'id'"), None, "a @2, b @1", "b newer:a"),
+        (program("[h]\nfields = { id = '@entity' }\nonce_per = 'id'\nsql = 'SELECT 1'"), None, "a, b", "b once:k"),
+        (program("[h]\ntypes = 'paid'\nsql = 'SELECT 1'"), None, "a replayed", "a untaken"),
+    ] {
+        assert_eq!(Batch::of(&program).on_row(row).run(log).reasons, reasons, "{log}");
+    }
+}
+
+#[test]
 fn a_redo_runs_only_the_upsert_of_events_that_are_not_below_their_entitys_version() {
     for (keys, log, turns, latest) in [
         ("", "b done @2, a @1, b @2", "a is stale, b writes", "b"),

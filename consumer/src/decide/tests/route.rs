@@ -3,7 +3,7 @@
 use hookonce_schemas::envelope::{Envelope, Event};
 
 use super::rig::{UNREADABLE_ID, at, event, held, jobs, listed, program, told};
-use crate::decide::route::{complete, deliveries, retries};
+use crate::decide::route::{complete, cut_unrouted, deliveries, retries};
 use crate::model::job::Job;
 
 const HANDLERS: &str = "[all]
@@ -123,5 +123,7 @@ fn the_first_event_is_routed_whatever_the_weight_and_any_other_in_all_its_handle
         let mut jobs = deliveries(&program, &events, None).0;
         complete(&program, &mut jobs, &mut weight);
         assert_eq!(jobs.iter().take_while(|job| job.is_routed).count(), routed);
+        let (cut, count) = cut_unrouted(&mut jobs, 3);
+        assert_eq!((jobs.len(), cut.len(), count), (routed, 6 - routed, routed / 2));
     }
 }

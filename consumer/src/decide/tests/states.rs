@@ -39,6 +39,19 @@ fn the_state_of_the_users_row_decides() {
 }
 
 #[test]
+fn an_event_that_moves_no_state_has_its_reason() {
+    let program = program(ORDERS);
+    for (row, log, reasons) in [
+        ("shipped", "a .placed", "a state:shipped"),
+        ("paid", "x done .resumed @5, a .paused @4", "a newer:x"),
+        ("paid", r#"a .refunded {"full":false}"#, "a transition"),
+        ("cancelled", "a .paid", ""),
+    ] {
+        assert_eq!(Batch::of(&program).on_row(Some(row)).run(log).reasons, reasons, "{log}");
+    }
+}
+
+#[test]
 fn on_a_cycle_an_event_that_is_older_than_the_last_applied_is_stale() {
     let program = program(ORDERS);
     Batch::of(&program).on_row(Some("paid")).takes(&[
