@@ -28,7 +28,7 @@ pub fn moment(text: &str) -> Result<Time, &'static str> {
 pub fn only(kind: &str, names: impl Iterator<Item = String>) -> Result<String, WrongCall> {
     match <[_; 1]>::try_from(names.collect::<Vec<_>>()) {
         Ok([name]) => Ok(name),
-        Err(names) if names.is_empty() => Err(WrongCall(format!("the config has no {kind}"))),
+        Err(names) if names.is_empty() => Err(WrongCall(format!("the config has no {}", kind.trim_start_matches('-')))),
         Err(names) => Err(WrongCall(format!("the config has several; name a {kind}: {}", names.join(", ")))),
     }
 }

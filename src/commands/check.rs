@@ -7,10 +7,10 @@ use anyhow::Result;
 use hookonce_broker::Log;
 use hookonce_console::Console;
 use hookonce_console::admin::WrongCall;
-use hookonce_consumer::{Checked, Engine, Fault, Role, Sender, advice, check_log_move};
+use hookonce_consumer::{Checked, Engine, Fault, Sender, advice, check_log_move};
 use hookonce_ingest::Source;
 use hookonce_reconcile::Reconciler;
-use hookonce_schemas::config::{Config, Consumer, Needs, Secret, Which};
+use hookonce_schemas::config::{Config, Needs, Secret, Which};
 use hookonce_schemas::snapshot::hints_of;
 
 use super::context::{Context, Reported};
@@ -90,10 +90,10 @@ impl Arguments {
             )?);
         }
         let mut status = check_log(&config, &log).await?;
-        for (name, settings) in &config.consumers {
+        for name in config.consumers.keys() {
             // `run` would move the log itself.
             let apart_on = Some(&log).filter(|_| config.kafka.is_some() && !needs.is_whole);
-            status = status.max(check_consumer(name, settings, apart_on).await?);
+            status = status.max(check_consumer(name, &config, apart_on).await?);
         }
         if status == 0 { Ok(()) } else { Err(Reported(status).into()) }
     }
@@ -111,13 +111,17 @@ async fn check_log(config: &Config, log: &Log) -> Result<u8> {
             let fix = format!("add [sources.{source}] with its provider and api = {{}}, or ties are not fetched");
             print::line(format!("warning  the source {source} has an api where it is received; {fix}"))?;
         }
+        let place = if config.kafka.is_some() {
+            format!("topic {}", log.topic(source))
+        } else {
+            format!("the log of {source}")
+        };
         match log.risks(source).await {
             Ok(None) if config.only_consumes => print::line(format!(
-                "warning  topic {} does not exist; is the source's name right, and has its ingest started?",
-                log.topic(source)
+                "warning  {place} does not exist; is the source's name right, and has its ingest started?"
             ))?,
-            Ok(None) => print::line(format!("ok       topic {} will be created at start", log.topic(source)))?,
-            Ok(Some(risks)) if risks.is_empty() => print::line(format!("ok       topic {}", log.topic(source)))?,
+            Ok(None) => print::line(format!("ok       {place} will be created at start"))?,
+            Ok(Some(risks)) if risks.is_empty() => print::line(format!("ok       {place}"))?,
             Ok(Some(risks)) => risks.iter().try_for_each(|risk| print::line(format!("warning  {risk}")))?,
             Err(error) => {
                 print::note(format!("error    {error}"));
@@ -128,8 +132,8 @@ async fn check_log(config: &Config, log: &Log) -> Result<u8> {
     Ok(0)
 }
 
-async fn check_consumer(name: &str, settings: &Consumer, apart_on: Option<&Log>) -> Result<u8> {
-    let engine = Engine::new(name, settings, Role::Guest)?;
+async fn check_consumer(name: &str, config: &Config, apart_on: Option<&Log>) -> Result<u8> {
+    let (engine, settings) = (Engine::rehearsing(name, config)?, &config.consumers[name]);
     let checked = async {
         let checked = engine.check().await?;
         if let Some(log) = apart_on {

@@ -6,7 +6,8 @@ use std::path::Path;
 use hookonce_console::admin::WrongCall;
 use hookonce_ingest::{Request, Source};
 use hookonce_schemas::config::{read_text, to_text};
-use hookonce_schemas::time;
+use hookonce_schemas::envelope::Event;
+use hookonce_schemas::{export, time};
 use serde_json::value::RawValue;
 
 #[derive(clap::Args)]
@@ -52,6 +53,24 @@ pub fn read(file: Option<&Path>) -> Result<Option<Vec<String>>, WrongCall> {
 
 fn items(json: &str) -> Option<Vec<&RawValue>> {
     serde_json::from_str(json).ok()
+}
+
+/// The events, if these are lines of `export` or arrays of them.
+pub fn exported(documents: &[String]) -> Result<Option<Vec<Event>>, WrongCall> {
+    let lines = documents.iter().flat_map(|json| match items(json) {
+        Some(items) => items.into_iter().map(RawValue::get).collect(),
+        None => vec![json.as_str()],
+    });
+    // A provider's own CloudEvents would read as such a line too, but for this attribute.
+    let events =
+        Vec::from_iter(lines.map(|json| export::from_line(json).ok().filter(|_| json.contains("\"receivedat\""))));
+    match events.iter().position(Option::is_none) {
+        Some(index) if events.iter().any(Option::is_some) => Err(WrongCall(format!(
+            "event {} is not a line of `hookonce export`, and others are; put each kind in a file of its own",
+            index + 1
+        ))),
+        _ => Ok(events.into_iter().collect()),
+    }
 }
 
 /// A request for each event. An array is a list of events, unless the provider itself sends arrays.

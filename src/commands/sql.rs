@@ -24,7 +24,6 @@ pub struct Arguments {
     #[arg(long, value_name = "NAME")]
     consumer: Option<String>,
     /// Print each statement's rows as an array of objects, whose values are text or null
-    /// Print JSON
     #[arg(long)]
     json: bool,
 }

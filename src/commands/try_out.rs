@@ -4,12 +4,12 @@ use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
 use hookonce_console::admin::WrongCall;
-use hookonce_consumer::{Engine, Role, TableChange, Tried};
+use hookonce_consumer::{Engine, Fault, TableChange, Tried};
 use hookonce_ingest::Source;
 use hookonce_schemas::config::{Config, Needs, Secret, Which};
 use hookonce_schemas::envelope::Event;
 use hookonce_schemas::names::{excerpt, suggest};
-use hookonce_schemas::{export, time};
+use hookonce_schemas::time;
 use serde::Serialize;
 
 use super::arguments::only;
@@ -20,6 +20,7 @@ use crate::private_postgres::{self, PrivatePostgres};
 
 /// They share one transaction, which keeps its locks until the end.
 const EVENTS_MAX: usize = 100;
+const UNCOMMITTED_ENUM_VALUE: &str = "(55P04)";
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -45,6 +46,8 @@ struct Report {
     #[serde(rename = "type")]
     event_type: String,
     entity: Option<String>,
+    /// Why it would be a dead letter before any handler sees it.
+    unreadable: Option<String>,
     handlers: Vec<Tried>,
 }
 
@@ -72,15 +75,14 @@ impl Arguments {
             reports.iter().try_for_each(show)?;
             print::line("All of this was rolled back, and no call was sent.")?;
         }
-        let is_dead = reports.iter().flat_map(|it| &it.handlers).any(|it| it.outcome == "dead");
+        let is_dead =
+            reports.iter().any(|it| it.unreadable.is_some() || it.handlers.iter().any(|it| it.outcome == "dead"));
         if is_dead { Err(Reported(1).into()) } else { Ok(()) }
     }
 
     fn events(&self, config: &Config) -> Result<Vec<Event>> {
         let documents = event_file::read(self.file.as_deref())?;
-        // A provider's own CloudEvents would read as such a line too, but for this attribute.
-        let exported = |json: &String| export::from_line(json).ok().filter(|_| json.contains("\"receivedat\""));
-        let events = match documents.as_ref().and_then(|all| all.iter().map(exported).collect()) {
+        let events = match documents.as_deref().map(event_file::exported).transpose()?.flatten() {
             Some(events) => events,
             None => self.identify(config, documents)?,
         };
@@ -89,13 +91,7 @@ impl Arguments {
                 WrongCall(format!("`try` takes up to {EVENTS_MAX} events; for more, use `drill --file`")).into()
             );
         }
-        match (1..).zip(&events).find_map(|(number, it): (_, &Event)| Some((number, it.envelope.unreadable.as_ref()?)))
-        {
-            Some((number, why)) => {
-                Err(anyhow!("event {number} would be a dead letter before any handler sees it: {why}"))
-            }
-            None => Ok(events),
-        }
+        Ok(events)
     }
 
     fn identify(&self, config: &Config, documents: Option<Vec<String>>) -> Result<Vec<Event>> {
@@ -124,22 +120,32 @@ async fn try_out(config: &Config, events: &[Event]) -> Result<Vec<Report>> {
         source: envelope.source.clone(),
         event_type: envelope.event_type.clone(),
         entity: envelope.entity.clone(),
+        unreadable: envelope.unreadable.clone(),
         handlers: Vec::new(),
     };
     let mut reports = Vec::from_iter(events.iter().map(report));
+    let events = Vec::from_iter(events.iter().filter(|it| it.envelope.unreadable.is_none()).cloned());
     for (name, settings) in &config.consumers {
         if events.iter().any(|it| settings.sources().contains(&it.envelope.source)) {
-            let tried = Engine::new(name, settings, Role::Guest)?.try_out(events).await?;
-            reports.iter_mut().zip(tried).for_each(|(report, tried)| report.handlers.extend(tried));
+            let tried = Engine::rehearsing(name, config)?.try_out(&events).await.map_err(explained)?;
+            let readable = reports.iter_mut().filter(|it| it.unreadable.is_none());
+            readable.zip(tried).for_each(|(report, tried)| report.handlers.extend(tried));
         }
     }
     Ok(reports)
 }
 
+fn explained(fault: Fault) -> anyhow::Error {
+    let why = "Postgres can use an enum's new value only once its migration has committed, and `try` commits nothing; let `hookonce run` migrate first";
+    if fault.to_string().contains(UNCOMMITTED_ENUM_VALUE) { anyhow!("{fault}; {why}") } else { fault.into() }
+}
+
 fn show(report: &Report) -> std::io::Result<()> {
     let about = report.entity.as_ref().map_or(String::new(), |it| format!(", about {it}"));
     print::line(format!("{} from {}{about} ({})", report.event_type, report.source, report.id))?;
-    if report.handlers.is_empty() {
+    if let Some(why) = &report.unreadable {
+        print::line(format!("  dead before any handler sees it: {why}"))?;
+    } else if report.handlers.is_empty() {
         print::line("  no handler reads this source")?;
     }
     for it in &report.handlers {

@@ -223,7 +223,7 @@ async fn lock(folder: &Path) -> Result<File> {
     while lock.try_lock().is_err() {
         if Instant::now() > deadline {
             let advice = "stop that one; to run several, set `database` and add a [kafka] section";
-            bail!(WrongCall(format!("another `hookonce run` is using {}; {advice}", folder.display())));
+            bail!(WrongCall(format!("another `hookonce run`, or a `try`, is using {}; {advice}", folder.display())));
         }
         tokio::time::sleep(LOOK_EVERY).await;
     }

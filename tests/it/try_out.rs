@@ -25,6 +25,10 @@ fn order(id: &str, kind: &str, sku: &str, live: bool) -> Value {
     event(id, kind, id, 1, json!({ "sku": sku, "live": live }))
 }
 
+fn exported(body: &Value) -> String {
+    hookonce_schemas::export::to_line(&lab::record(body))
+}
+
 async fn rig() -> (Rig, Receiver) {
     let courier = Receiver::accepting().await;
     (Rig::new(SCHEMA, &format!("{HANDLERS}{}", courier.destination("courier"))).await, courier)
@@ -94,13 +98,108 @@ async fn it_works_beside_a_running_consumer_on_exported_events_and_a_handler_tha
 async fn what_it_cannot_try_is_named() {
     let (rig, _) = rig().await;
     rig.write("bare.json", "{}");
+    rig.write("mixed.jsonl", format!("{}\n{{}}", exported(&order("e1", "paid", "mug", true))));
     rig.write("many.json", json!(numbered(1..=101)).to_string());
     for (line, status, text) in [
         ("try", 2, "shop has no sample"),
-        ("try bare.json", 1, "event 1 would be a dead letter before any handler sees it"),
+        ("try mixed.jsonl", 2, "event 2 is not a line of `hookonce export`"),
         ("try many.json", 2, "up to 100 events"),
         ("try bare.json --source shp", 2, "did you mean \"shop\""),
     ] {
         rig.cli(line).await.expect(status, &[text]);
+    }
+}
+
+#[tokio::test]
+async fn an_unreadable_event_is_shown_as_dead_beside_the_others() {
+    let (rig, _) = rig().await;
+    rig.write("events.json", json!([{}, order("e1", "made", "mug", true)]).to_string());
+    let out = rig.cli("try events.json").await.expect(1, &[]).out;
+    let (first, second) = out.split_once("(e1)").unwrap();
+    assert!(first.contains("dead before any handler sees it") && second.contains("team.orders: applied"), "{out}");
+}
+
+#[tokio::test]
+async fn an_array_of_exported_events_shows_the_calls_of_an_account() {
+    let (rig, _) = rig().await;
+    let mut line: Value = serde_json::from_str(&exported(&order("e1", "paid", "mug", true))).unwrap();
+    line["account"] = json!("acct_1");
+    rig.write("events.json", json!([line]).to_string());
+    rig.cli("try events.json").await.expect(0, &["call POST courier/ship/mug"]);
+}
+
+#[tokio::test]
+async fn an_event_that_waits_for_a_later_one_is_shown_as_it_ends() {
+    let schema = "CREATE TABLE orders (id text PRIMARY KEY, status text); CREATE TABLE notes (id text, order_id text REFERENCES orders)";
+    let handlers = r#"
+        [orders]
+        fields = { id = "@entity" }
+        upsert = { table = "orders", key = "id" }
+        states.column = "status"
+        states.transitions = [{ on = "made", from = "none", to = "made" }, { on = "paid", from = "made", to = "paid" }]
+        apply = "latest"
+        call = { to = "courier", path = "/{id}" }
+        [notes]
+        types = "noted"
+        fields = { id = "@id", order = "$.order" }
+        sql = "INSERT INTO notes VALUES (:id, :order)"
+    "#;
+    let rig = Rig::new(schema, &format!("{handlers}{}", Receiver::accepting().await.destination("courier"))).await;
+    let note = |id, entity, order| event(id, "noted", entity, 1, json!({ "order": order }));
+    let events = [
+        note("by_timer", "a", "o1"),
+        note("in_line", "b", "o1"),
+        note("for_ever", "c", "o2"),
+        event("woken", "paid", "o1", 2, json!({})),
+        event("first", "made", "o1", 1, json!({})),
+        note("later", "b", "o1"),
+    ];
+    rig.write("events.json", json!(events).to_string());
+    let tried = rig.cli("try events.json --json").await.json();
+    let told = |(event, handler): (usize, usize)| {
+        let it = &tried[event]["handlers"][handler];
+        format!(
+            "{} {} {}",
+            it["outcome"].as_str().unwrap(),
+            it["tables"][0]["inserted"],
+            it["calls"].as_array().unwrap().len()
+        )
+    };
+    let expected = ["applied 1 0", "applied null 0", "waiting null 0", "applied null 1", "applied 1 1", "applied 2 0"];
+    assert_eq!([(0, 1), (1, 1), (2, 1), (3, 0), (4, 0), (5, 1)].map(told), expected, "{tried}");
+}
+
+#[tokio::test]
+async fn a_consumer_starts_while_a_try_is_under_way() {
+    let rig = Rig::new(EFFECTS, APPEND).await;
+    rig.serve("run").await.0.stop().await;
+    rig.write("event.json", numbered([1])[0].to_string());
+    let slow = "[slow]\nsql = 'SELECT pg_sleep(25)'\n";
+    rig.handlers(&format!("{APPEND}{slow}"));
+    let _trying = rig.spawn("try event.json");
+    let sleepers =
+        "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'";
+    rig.db.until(sleepers, &["1"]).await;
+
+    rig.handlers(APPEND);
+    let (_run, url) = rig.serve("run").await;
+    deliver(&url, &numbered([2]), 1).await;
+    rig.db.until("SELECT event FROM effects", &["e2"]).await;
+    assert_eq!(rig.db.rows(sleepers).await, ["1"], "it did not wait for the try to end");
+}
+
+#[tokio::test]
+async fn pending_migrations_count_whichever_consumer_has_them() {
+    let rig = Rig::new("CREATE TYPE kind AS ENUM ('made')", "").await;
+    std::fs::create_dir(rig.dir.path().join("tables")).unwrap();
+    rig.write("tables/1.sql", "CREATE TABLE things (id text PRIMARY KEY, kind kind); ALTER TYPE kind ADD VALUE 'paid'");
+    let handler = "[things]\nfields = { id = '@entity', kind = '@type' }\nupsert = { table = 'things', key = 'id' }";
+    let owner = "[consumers.owner]\nmigrations = 'tables'\n[consumers.owner.handlers.none]\nsource = 'shop'\nsql = 'SELECT 1'\n";
+    rig.configure(&format!("{SHOP}{}\n{owner}", lab::handler_sections("team", handler)));
+    rig.cli("check").await.expect(0, &["consumer team: every handler fits"]);
+    for (kind, status, text) in [("made", 0, "things: 1 row inserted"), ("paid", 1, "let `hookonce run` migrate first")]
+    {
+        rig.write("event.json", order("e1", kind, "mug", true).to_string());
+        rig.cli("try event.json").await.expect(status, &[text]);
     }
 }

@@ -133,6 +133,10 @@ pub async fn plan(db: &mut PgConnection, sql: &str, parameters: &[Type]) -> sqlx
     execute(db, format!("EXPLAIN EXECUTE {name} {nulls}; DEALLOCATE {name}")).await
 }
 
+pub async fn has_rows(db: &mut PgConnection, table_sql: &str) -> sqlx::Result<bool> {
+    sqlx::query_scalar(sqlx::AssertSqlSafe(format!("SELECT EXISTS (SELECT FROM {table_sql})"))).fetch_one(db).await
+}
+
 pub async fn has_deferred_constraints(db: &mut PgConnection) -> sqlx::Result<bool> {
     sqlx::query_scalar("SELECT EXISTS (SELECT FROM pg_constraint WHERE condeferrable)").fetch_one(db).await
 }

@@ -10,7 +10,7 @@ const ROWS_SHOWN_MAX: i64 = 20;
 /// The rows are found by reading the whole table.
 const TABLE_BYTES_MAX: i64 = 256 << 20;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Clone, Serialize)]
 pub struct TableChange {
     pub table: String,
     pub inserted: i64,

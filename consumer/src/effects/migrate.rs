@@ -90,6 +90,15 @@ pub async fn all(link: &mut Link, consumer: &str, migrations: &[Migration]) -> R
     }
 }
 
+/// Whether hookonce's own and all of these have run. It takes no lock.
+pub async fn have_run(db: &mut PgConnection, mut all: impl Iterator<Item = &Migration>) -> sqlx::Result<bool> {
+    if !migrations::has_run_own(db).await? {
+        return Ok(false);
+    }
+    let done = migrations::of_teams(db).await?;
+    Ok(all.all(|it| done.iter().any(|(_, name, checksum)| (name, checksum) == (&it.name, &it.checksum))))
+}
+
 /// Runs the first migration that has not run, in the open transaction, and gives its name.
 pub async fn next_of_team<'m>(
     db: &mut PgConnection,

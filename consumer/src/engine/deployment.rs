@@ -2,16 +2,16 @@
 //! other set has taken their place.
 
 use hookonce_database::{Link, execute};
-use hookonce_schemas::config::{Consumer, Mistakes};
+use hookonce_schemas::config::{Config, Consumer, Mistakes};
 use hookonce_schemas::time::{self, Time};
 use sqlx::PgConnection;
 
 use super::report::Committed;
 use crate::effects::migrate::{self, Migration};
-use crate::effects::prepare;
+use crate::effects::{catalog, prepare};
 use crate::error::Fault;
-use crate::model::program::Program;
-use crate::store::{self, added_sources, key_definitions, migrations, registry};
+use crate::model::program::{Handler, Program};
+use crate::store::{self, added_sources, counts, key_definitions, migrations, registry};
 
 const SHORT_LOCKS: &str = "SET LOCAL lock_timeout = '5s'";
 
@@ -42,6 +42,8 @@ pub struct Deployment {
     /// Before any role of the process listens, so every event that the process receives is later.
     started_at: Time,
     migrations: Vec<Migration>,
+    /// For a rehearsal: those of each consumer in its database, since it may use another's tables.
+    rehearsed: Vec<(String, Vec<Migration>)>,
 }
 
 impl Deployment {
@@ -53,8 +55,16 @@ impl Deployment {
             role,
             generation: None,
             started_at: time::now(),
+            rehearsed: vec![(consumer.to_owned(), migrations.clone())],
             migrations,
         })
+    }
+
+    pub fn among(self, config: &Config) -> Result<Self, Mistakes> {
+        let sharing = config.consumers.iter().filter(|(_, it)| it.database == self.settings.database);
+        let rehearsed =
+            sharing.map(|(name, it)| Ok((name.clone(), migrate::read(it)?))).collect::<Result<_, Mistakes>>()?;
+        Ok(Self { rehearsed, ..self })
     }
 
     pub async fn prepare(&mut self, link: &mut Link) -> Result<Program, Fault> {
@@ -67,13 +77,29 @@ impl Deployment {
     /// Does all that a start does, in the open transaction, and gives the migrations that it ran. It takes nothing over.
     pub async fn rehearse(&self, db: &mut PgConnection) -> Result<(Program, Vec<String>), Fault> {
         execute(db, SHORT_LOCKS).await?;
-        migrations::run_own(db).await?;
         let mut pending = Vec::new();
-        while let Some(name) = migrate::next_of_team(db, &self.consumer, &self.migrations).await? {
-            pending.push(name.to_owned());
+        // Migrating takes a lock that a running consumer needs from time to time.
+        if !migrate::have_run(db, self.rehearsed.iter().flat_map(|it| &it.1)).await? {
+            migrations::run_own(db).await?;
+            for (consumer, migrations) in &self.rehearsed {
+                while let Some(name) = migrate::next_of_team(db, consumer, migrations).await? {
+                    pending.push(name.to_owned());
+                }
+            }
         }
         let registration = registry::identify(db, &self.consumer, &self.settings).await?;
         Ok((prepare::program(db, &self.settings, &registration).await?, pending))
+    }
+
+    pub async fn check(&self, db: &mut PgConnection) -> Result<Checked, Fault> {
+        execute(db, SHORT_LOCKS).await?;
+        hookonce_database::lock(db).await?;
+        let (program, pending) = self.rehearse(db).await?;
+        let mut warnings = Vec::new();
+        for handler in &program.handlers {
+            warnings.push(handler.warnings.iter().cloned().chain(unguarded_rows(db, handler).await?).collect());
+        }
+        Ok(Checked { pending, warnings })
     }
 
     /// Runs work in a transaction of its own, unless a deployment with other handlers has started since.
@@ -119,4 +145,20 @@ impl Deployment {
         }
         Ok((program, generation))
     }
+}
+
+/// A warning for a new upsert that takes over rows whose age it cannot know.
+async fn unguarded_rows(db: &mut PgConnection, handler: &Handler) -> sqlx::Result<Option<String>> {
+    // With `reads`, it adopts the row's version or state, or the application is meant to make the rows.
+    let Some(upsert) = handler.upsert.as_ref().filter(|it| it.reads.is_none() && it.list.is_none()) else {
+        return Ok(None);
+    };
+    let is_at_risk =
+        !counts::has_applied(db, handler.identity.id).await? && catalog::has_rows(db, &upsert.table).await?;
+    Ok(is_at_risk.then(|| {
+        format!(
+            "{} already has rows, and the first event for each overwrites it, however old that event is; if a column says how new a row is, name it in upsert.adopt_version",
+            upsert.table
+        )
+    }))
 }

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use hookonce_database::Link;
-use hookonce_schemas::config::{Consumer, Mistakes};
+use hookonce_schemas::config::{Config, Consumer, Mistakes};
 use hookonce_schemas::envelope::Event;
 use sqlx::PgConnection;
 
@@ -73,6 +73,12 @@ impl Engine {
         Self::on(store::link(settings)?, name, settings, role)
     }
 
+    /// For `check` and `try_out`, which then begin with the migrations of every consumer that shares its database.
+    pub fn rehearsing(name: &str, config: &Config) -> Result<Self, Mistakes> {
+        let engine = Self::new(name, &config.consumers[name], Role::Guest)?;
+        Ok(Self { deployment: engine.deployment.among(config)?, ..engine })
+    }
+
     pub(crate) fn on(link: Link, name: &str, settings: &Consumer, role: Role) -> Result<Self, Mistakes> {
         let deployment = Deployment::new(name, settings, role)?;
         Ok(Self { deployment, link, prepared: None, live: Pace::new(settings), retries: Pace::new(settings) })
@@ -99,8 +105,7 @@ impl Engine {
 
     /// Does all that a start does, and rolls it back.
     pub async fn check(&self) -> Result<Checked, Fault> {
-        let (program, pending) = self.link.another().try_out("", async |db| self.deployment.rehearse(db).await).await?;
-        Ok(Checked { pending, warnings: program.handlers.into_iter().map(|it| it.warnings).collect() })
+        self.link.another().try_out("", async |db| self.deployment.check(db).await).await
     }
 
     /// The same, and before it rolls back, it gives these events to each handler.

@@ -41,7 +41,7 @@ pub async fn apart(
     }
 }
 
-async fn run(db: &mut PgConnection, context: Context<'_>, held: &[Held]) -> Result<Committed, Fault> {
+pub async fn run(db: &mut PgConnection, context: Context<'_>, held: &[Held]) -> Result<Committed, Fault> {
     let (jobs, count) = route::retries(context.program, held);
     batch::run(db, context, Batch { jobs, count, mode: Mode::Live }).await
 }

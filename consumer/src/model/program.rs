@@ -94,6 +94,8 @@ pub struct Statement {
 }
 
 pub struct Upsert {
+    /// As SQL names it.
+    pub table: String,
     /// Of a list, only the parent.
     pub key: Vec<Input>,
     /// The other columns, then the parameters of the computed ones. A list has none.

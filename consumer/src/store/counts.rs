@@ -39,6 +39,11 @@ pub(crate) async fn add(
         .map(drop)
 }
 
+pub(crate) async fn has_applied(db: &mut PgConnection, handler: i32) -> sqlx::Result<bool> {
+    let query = "SELECT EXISTS (SELECT FROM hookonce.counts WHERE handler = $1 AND applied > 0)";
+    sqlx::query_scalar(query).bind(handler).fetch_one(db).await
+}
+
 /// Of every handler that has met an event, by `consumer.handler`.
 pub(crate) async fn totals(db: &mut PgConnection) -> sqlx::Result<Vec<(String, Tally)>> {
     let query =

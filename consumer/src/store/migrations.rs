@@ -17,6 +17,10 @@ pub async fn run_own(db: &mut PgConnection) -> sqlx::Result<()> {
     hookonce_database::migrate(db, "consumer", &OWN).await
 }
 
+pub async fn has_run_own(db: &mut PgConnection) -> sqlx::Result<bool> {
+    hookonce_database::is_migrated(db, "consumer", &OWN).await
+}
+
 /// An operator's commands do not migrate, so they may meet the schema of a consumer that has not been upgraded.
 pub async fn tracks_changes(db: &mut PgConnection) -> sqlx::Result<bool> {
     hookonce_database::has_table(db, "action_entries").await

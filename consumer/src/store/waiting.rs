@@ -73,6 +73,19 @@ pub async fn lock_due(db: &mut PgConnection, handlers: &[i32], count_max: usize)
     sqlx::query(query).bind(handlers).bind(count_max as i64).try_map(read).fetch_all(db).await
 }
 
+/// Those of these events that began to wait in this transaction: all, or those that an event has woken since.
+pub async fn of_this_transaction(
+    db: &mut PgConnection,
+    event_ids: &[&str],
+    only_woken: bool,
+) -> sqlx::Result<Vec<i64>> {
+    let query = "
+        SELECT id FROM hookonce.held
+        WHERE event_id = ANY($1) AND held_at = now() AND state = 'waiting' AND NOT is_apart AND (due_at = 'epoch' OR NOT $2)
+        ORDER BY id";
+    sqlx::query_scalar(query).bind(event_ids).bind(only_woken).fetch_all(db).await
+}
+
 /// The next event that is due apart. It is put off first, so that a try that is broken off does not begin again at once.
 pub async fn take_apart(db: &mut PgConnection, handlers: &[i32]) -> sqlx::Result<Option<i64>> {
     let query = "

@@ -169,7 +169,7 @@ pub struct Upsert {
     /// What happens when there is no row yet. With `wait`, your application makes the row, and the event waits for it.
     #[serde(default)]
     pub missing: Missing,
-    /// A column that gives the version of rows that are older than hookonce.
+    /// A column that says how new a row is, until this handler has applied an event to it.
     pub adopt_version: Option<String>,
     // Keys that came after version 1 stay out of the handlers' fingerprint until they are used.
     /// Columns, each with an SQL expression over the `:fields`. It replaces a field of its name.

@@ -32,6 +32,25 @@ fn export(rig: &Rig, bodies: &[Value]) {
 }
 
 #[tokio::test]
+async fn check_warns_of_rows_that_an_old_event_would_overwrite_until_the_handler_is_in_use() {
+    let rig = Rig::new("CREATE TABLE things (id text PRIMARY KEY, at timestamptz)", "").await;
+    let handler = "[things]\nfields = { id = '@entity', at = '@time' }\nupsert.table = 'things'\nupsert.key = 'id'\n";
+    rig.handlers(handler);
+    assert_eq!(warnings(&rig).await, "");
+    rig.db.run("INSERT INTO things VALUES ('old', now())").await;
+    assert!(warnings(&rig).await.contains("things already has rows, and the first event for each overwrites it"));
+    for guard in ["upsert.adopt_version = 'at'", "upsert.missing = 'wait'"] {
+        rig.handlers(&format!("{handler}{guard}"));
+        assert_eq!(warnings(&rig).await, "", "{guard}");
+    }
+    rig.handlers(handler);
+    let (_run, url) = rig.serve("run").await;
+    deliver(&url, &numbered([1]), 1).await;
+    rig.settle().await;
+    assert_eq!(warnings(&rig).await, "");
+}
+
+#[tokio::test]
 async fn check_foresees_what_will_fail_or_be_lost() {
     let rig = Rig::new(&format!(r#"{SCHEMA}; {CREDITS}; ALTER TABLE "Subscription" ADD "planId" text"#), "").await;
     let without_id = HANDLER.replace("upsert.on_insert", "# ");

@@ -68,6 +68,7 @@ fn handler(id: i32, name: &str, spec: &config::Handler) -> Handler {
             write: statement(spec.fields.keys().collect()),
             item_key: parent.len()..it.key.len(),
         }),
+        table: it.table.clone(),
         insert: 0,
         update: 0,
         write: 0,

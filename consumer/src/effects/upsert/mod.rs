@@ -57,6 +57,7 @@ pub async fn prepare(
         item_key: key_count..text.key_count,
     });
     Ok(Upsert {
+        table: table.sql,
         key,
         rest: inputs.into_iter().skip(key_count).collect(),
         list,
