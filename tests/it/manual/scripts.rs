@@ -31,8 +31,11 @@ async fn run(page: &Page) {
     std::fs::set_permissions(rig.dir.path().join("bin/stripe"), PermissionsExt::from_mode(0o755)).unwrap();
     let port = services::free_port();
     for block in page.blocks() {
-        let listen =
-            if block.language == "toml" { format!("ingest.listen = '127.0.0.1:{port}'\n") } else { String::new() };
+        let listen = if block.language == "toml" && !block.text.contains("[ingest]") {
+            format!("ingest.listen = '127.0.0.1:{port}'\n")
+        } else {
+            String::new()
+        };
         block.file().into_iter().for_each(|name| rig.write(name, format!("{listen}{}\n", block.text)));
     }
     let script = Vec::from_iter(page.texts("sh")).join("\n").replace(":8080", &format!(":{port}"));
