@@ -116,8 +116,19 @@ need_pgbouncer() {
     mv pgbouncer ../bin) >"$folder/log" 2>&1 || fail "could not build PgBouncer: $(tail -n 20 "$folder/log")"
 }
 
-# The Node programs that the benchmarks compare with.
-need_peers() {
-  need npm "nodejs npm" node
-  [ benches/peers/node_modules -nt benches/peers/package-lock.json ] || npm ci --prefix benches/peers --no-audit --no-fund --silent >&2
+need_node() { need npm "nodejs npm" node; }
+
+# need_node_modules FOLDER
+need_node_modules() {
+  need_node
+  [ "$1/node_modules" -nt "$1/package-lock.json" ] || npm ci --prefix "$1" --no-audit --no-fund --silent >&2
+}
+
+# need_python_tools NAME==VERSION…: puts them first on the PATH, with their Python.
+need_python_tools() {
+  local folder=${XDG_CACHE_HOME:-$HOME/.cache}/hookonce/packaging
+  python3 -c 'import ensurepip' 2>/dev/null || install_packages Python python3-venv python
+  [ -x "$folder/bin/pip" ] || python3 -m venv "$folder"
+  PATH=$folder/bin:$PATH
+  pip install --quiet --disable-pip-version-check "$@" >&2
 }

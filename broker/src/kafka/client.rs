@@ -85,6 +85,10 @@ impl Settings {
             .set("reconnect.backoff.max.ms", "1000")
             .set("topic.metadata.refresh.interval.ms", "15000")
             .set("enable.metrics.push", "false");
+        // The OpenSSL that is linked into a package does not know where this system keeps its certificates.
+        if cfg!(packaged) && ["SSL_CERT_FILE", "SSL_CERT_DIR"].iter().all(|name| std::env::var_os(name).is_none()) {
+            config.set("ssl.ca.location", "probe");
+        }
         for (name, value) in own {
             config.set(*name, *value);
         }
