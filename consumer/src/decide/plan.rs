@@ -12,7 +12,7 @@ use hookonce_schemas::value::Value;
 use super::order;
 use super::slots::Slots;
 use super::turns::{Lines, Taken, Turn, Turns, Unloaded};
-use crate::model::job::{Job, Key, OnceKey, Task};
+use crate::model::job::{Intent, Job, Key, OnceKey};
 use crate::model::outcome::Outcome;
 use crate::model::reason::Reason;
 use crate::model::redo::Mode;
@@ -146,16 +146,16 @@ impl<'a> Plan<'a> {
             && decisions.last().is_none_or(|last| last.turn != Turn::Rehearse)
             && let Some((job, turn)) = self.lines.next(&draft.turns, self.is_early(&draft))
         {
-            let mut decision = match &self.jobs[job].task {
+            let mut decision = match &self.jobs[job].intent {
                 _ if turn == Turn::Defer => Decision::without_effect(
                     job,
                     Outcome::waiting("earlier events of its entity are being tried first"),
                 ),
-                Ok(task) if self.mode == Mode::Redo => self.decide_redo(&draft, job, task),
-                Ok(task) if self.jobs[job].before.is_some_and(|it| it.was_handled) => {
-                    self.decide_forced(&draft, job, task)
+                Ok(intent) if self.mode == Mode::Redo => self.decide_redo(&draft, job, intent),
+                Ok(intent) if self.jobs[job].before.is_some_and(|it| it.was_handled) => {
+                    self.decide_forced(&draft, job, intent)
                 }
-                Ok(task) => self.decide(&draft, job, task),
+                Ok(intent) => self.decide(&draft, job, intent),
                 Err(Outcome::Skipped) if self.jobs[job].held.is_some() => Decision::skipped(job, Reason::Untaken),
                 Err(Outcome::Skipped) => Decision::skipped(job, Reason::NoTransition),
                 Err(outcome) => Decision::without_effect(job, outcome.clone()),
@@ -194,10 +194,10 @@ impl<'a> Plan<'a> {
     fn is_early(&self, progress: &Progress<'a>) -> impl FnMut(usize) -> bool {
         let mut answers = Vec::new();
         move |job| {
-            let Ok(task) = &self.jobs[job].task else { return false };
-            let kind = (self.rows.of_job[job], &task.transitions, self.is_older(progress, job));
+            let Ok(intent) = &self.jobs[job].intent else { return false };
+            let kind = (self.rows.of_job[job], &intent.transitions, self.is_older(progress, job));
             answers.iter().find(|(known, _)| *known == kind).map(|(_, answer)| *answer).unwrap_or_else(|| {
-                let answer = self.decide(progress, job, task).outcome.waits();
+                let answer = self.decide(progress, job, intent).outcome.waits();
                 answers.push((kind, answer));
                 answer
             })
@@ -209,36 +209,36 @@ impl<'a> Plan<'a> {
         last.zip(self.jobs[job].version()).is_some_and(|(last, own)| own.number < last.number)
     }
 
-    fn decide(&self, progress: &Progress<'a>, job: usize, task: &'a Task<'a>) -> Decision<'a> {
+    fn decide(&self, progress: &Progress<'a>, job: usize, intent: &'a Intent<'a>) -> Decision<'a> {
         let mut decision = Decision::without_effect(job, Outcome::Skipped);
-        match self.order(progress, task, &mut decision) {
-            Ok(()) => decision.advances = task.version.is_some(),
+        match self.order(progress, intent, &mut decision) {
+            Ok(()) => decision.advances = intent.version.is_some(),
             Err(Outcome::Stale) => decision.outcome = Outcome::Stale,
             Err(held) => return Decision { outcome: held, reason: None, ..decision },
         }
         decision.write =
-            task.row.as_ref().filter(|_| decision.advances).map(|row| match (&row.rest, &decision.expects) {
+            intent.row.as_ref().filter(|_| decision.advances).map(|row| match (&row.rest, &decision.expects) {
                 (None, _) => Write::Delete,
                 (_, Some(None)) => Write::Insert,
                 (_, Some(Some(_))) => Write::Update,
                 (_, None) => Write::Either,
             });
         let is_snapshot = self.jobs[job].event.envelope.rank == Rank::Snapshot;
-        decision.acts = self.acts(progress, job, task, decision.advances);
+        decision.acts = self.acts(progress, job, intent, decision.advances);
         let last = self.entities.of_job[job].and_then(|entity| progress.versions[entity]);
         let is_newer =
-            decision.advances && last.zip(task.version.as_ref()).is_none_or(|(last, own)| own.number > last.number);
+            decision.advances && last.zip(intent.version.as_ref()).is_none_or(|(last, own)| own.number > last.number);
         decision.is_old_news = is_snapshot && !is_newer && !decision.acts;
         if decision.acts || decision.write.is_some() {
             (decision.outcome, decision.reason) = (Outcome::Applied, None);
         } else if decision.outcome == Outcome::Skipped {
-            decision.reason = task.once_key.as_deref().map(Reason::OnceKey);
+            decision.reason = intent.once_key.as_deref().map(Reason::OnceKey);
         }
         decision
     }
 
-    fn acts(&self, progress: &Progress<'a>, job: usize, task: &Task<'a>, is_latest: bool) -> bool {
-        let spec = &task.handler.spec;
+    fn acts(&self, progress: &Progress<'a>, job: usize, intent: &Intent<'a>, is_latest: bool) -> bool {
+        let spec = &intent.handler.spec;
         spec.acts()
             && (self.jobs[job].event.envelope.rank != Rank::Snapshot || spec.acts_on_snapshots())
             && (is_latest || spec.apply != Some(Apply::Latest))
@@ -247,10 +247,17 @@ impl<'a> Plan<'a> {
     }
 
     /// Passes if it is the event's turn. Notes in the decision what that rests on.
-    fn order(&self, progress: &Progress<'a>, task: &'a Task<'a>, decision: &mut Decision<'a>) -> Result<(), Outcome> {
-        let (Some(version), Some(entity)) = (&task.version, self.entities.of_job[decision.job]) else { return Ok(()) };
-        let (spec, last) = (&task.handler.spec, progress.versions[entity]);
-        if let (Some(last), None) = (last, &task.handler.machine) {
+    fn order(
+        &self,
+        progress: &Progress<'a>,
+        intent: &'a Intent<'a>,
+        decision: &mut Decision<'a>,
+    ) -> Result<(), Outcome> {
+        let (Some(version), Some(entity)) = (&intent.version, self.entities.of_job[decision.job]) else {
+            return Ok(());
+        };
+        let (spec, last) = (&intent.handler.spec, progress.versions[entity]);
+        if let (Some(last), None) = (last, &intent.handler.machine) {
             decision.tied_with = order::is_tie(version, last, spec.tie_break.as_ref()).then_some(&last.event_id);
             if order::compare(version, last, spec.tie_break.as_ref()).is_le() {
                 decision.reason = Some(Reason::Newer(&last.event_id));
@@ -258,7 +265,7 @@ impl<'a> Plan<'a> {
             }
         }
         let (Some(upsert), Some(row)) = (&spec.upsert, self.rows.of_job[decision.job]) else { return Ok(()) };
-        if last.is_some() && upsert.missing == Missing::Insert && task.handler.machine.is_none() {
+        if last.is_some() && upsert.missing == Missing::Insert && intent.handler.machine.is_none() {
             return Ok(());
         }
         let seen = progress.rows[row].as_deref();
@@ -266,11 +273,11 @@ impl<'a> Plan<'a> {
         if seen.is_none() && upsert.missing == Missing::Wait {
             return Err(Outcome::waiting(&format!("{} has no row with this key yet", upsert.table)));
         }
-        if let Some(machine) = &task.handler.machine {
+        if let Some(machine) = &intent.handler.machine {
             let older = self.is_older(progress, decision.job);
             let (state, newer) = (seen.unwrap_or(NO_STATE), last.filter(|_| older));
             let why_not = || newer.map_or_else(|| Reason::State(state.into()), |it| Reason::Newer(&it.event_id));
-            let next = machine.decide(&task.transitions, state, older);
+            let next = machine.decide(&intent.transitions, state, older);
             decision.state = Some(next.inspect_err(|_| decision.reason = Some(why_not()))?);
         } else if last.is_none()
             && seen.and_then(|text| order::number(Value::Text(text))).is_some_and(|it| version.number <= it)
@@ -281,16 +288,16 @@ impl<'a> Plan<'a> {
         Ok(())
     }
 
-    fn decide_forced(&self, progress: &Progress<'a>, job: usize, task: &'a Task<'a>) -> Decision<'a> {
-        let mut decision = self.decide_redo(progress, job, task);
-        if task.row.is_none() {
+    fn decide_forced(&self, progress: &Progress<'a>, job: usize, intent: &'a Intent<'a>) -> Decision<'a> {
+        let mut decision = self.decide_redo(progress, job, intent);
+        if intent.row.is_none() {
             let last = self.entities.of_job[job].and_then(|entity| progress.versions[entity]);
-            decision.advances = task.version.as_ref().is_some_and(|own| !is_superseded(own, last, task));
+            decision.advances = intent.version.as_ref().is_some_and(|own| !is_superseded(own, last, intent));
         }
         // Each move of a state machine was the latest in its time, and had an effect of its own.
-        let has_moved = task.handler.machine.is_some() && self.jobs[job].before.is_some_and(|it| it.was_applied);
-        decision.acts = self.acts(progress, job, task, decision.advances || has_moved);
-        decision.outcome = match (decision.acts || decision.write.is_some(), &task.version) {
+        let has_moved = intent.handler.machine.is_some() && self.jobs[job].before.is_some_and(|it| it.was_applied);
+        decision.acts = self.acts(progress, job, intent, decision.advances || has_moved);
+        decision.outcome = match (decision.acts || decision.write.is_some(), &intent.version) {
             (true, _) => Outcome::Applied,
             (_, Some(_)) if !decision.advances => Outcome::Stale,
             _ => Outcome::Skipped,
@@ -298,12 +305,12 @@ impl<'a> Plan<'a> {
         decision
     }
 
-    fn decide_redo(&self, progress: &Progress<'a>, job: usize, task: &'a Task<'a>) -> Decision<'a> {
+    fn decide_redo(&self, progress: &Progress<'a>, job: usize, intent: &'a Intent<'a>) -> Decision<'a> {
         let stale = Decision::without_effect(job, Outcome::Stale);
-        let (Some(version), Some(entity), Some(row)) = (&task.version, self.entities.of_job[job], &task.row) else {
+        let (Some(version), Some(entity), Some(row)) = (&intent.version, self.entities.of_job[job], &intent.row) else {
             return stale;
         };
-        let spec = &task.handler.spec;
+        let spec = &intent.handler.spec;
         let write = match progress.versions[entity] {
             // Its state stays; the last event that moved it gives the other columns.
             last if spec.states.is_some() => {
@@ -311,7 +318,7 @@ impl<'a> Plan<'a> {
             }
             // No version over an adopted row means that the row is newer than every event.
             None if spec.upsert.as_ref().is_some_and(|it| it.adopt_version.is_some()) => None,
-            last if is_superseded(version, last, task) => None,
+            last if is_superseded(version, last, intent) => None,
             _ if row.rest.is_none() => Some(Write::Delete),
             _ if spec.upsert.as_ref().is_some_and(|it| it.missing == Missing::Wait) => Some(Write::Update),
             _ => Some(Write::Either),
@@ -321,7 +328,7 @@ impl<'a> Plan<'a> {
 }
 
 /// By another event. A mended handler may give the last one itself a lower version.
-fn is_superseded(own: &Version, last: Option<&Version>, task: &Task<'_>) -> bool {
-    let tie_break = task.handler.spec.tie_break.as_ref();
+fn is_superseded(own: &Version, last: Option<&Version>, intent: &Intent<'_>) -> bool {
+    let tie_break = intent.handler.spec.tie_break.as_ref();
     last.is_some_and(|last| last.event_id != own.event_id && order::compare(own, last, tie_break).is_lt())
 }

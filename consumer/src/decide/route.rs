@@ -4,12 +4,12 @@ use hookonce_schemas::envelope::{Envelope, Event, Rank};
 use hookonce_schemas::extract::{Extractor, Found};
 use hookonce_schemas::selector::Scope;
 
-use super::task;
-use crate::model::job::{Held, Job, Task};
+use super::intent;
+use crate::model::job::{Held, Intent, Job};
 use crate::model::outcome::Outcome;
 use crate::model::program::{Handler, Program};
 
-/// A batch ends with the event that takes its tasks past this weight.
+/// A batch ends with the event that takes its intents past this weight.
 pub const WEIGHT_MAX: usize = 32 << 20;
 
 /// The jobs of these deliveries, in every handler or in `only` one, and how many deliveries they cover.
@@ -24,7 +24,7 @@ pub fn deliveries<'a>(program: &'a Program, events: &'a [Event], only: Option<&s
 pub fn retries<'a>(program: &'a Program, held: &'a [Held]) -> (Vec<Job<'a>>, usize) {
     while_light(held, |number, held, jobs| {
         let job = again(program, held, number);
-        let is_readable = matches!(job.task, Err(Outcome::Skipped)) && !held.event.is_unfetched();
+        let is_readable = matches!(job.intent, Err(Outcome::Skipped)) && !held.event.is_unfetched();
         if held.handler == program.registration.unreadable && is_readable {
             jobs.extend(live(program, &held.event, number));
         }
@@ -46,7 +46,7 @@ fn while_light<'a, T>(all: &'a [T], add: impl Fn(usize, &'a T, &mut Vec<Job<'a>>
 }
 
 fn weight_of(jobs: &[Job<'_>]) -> usize {
-    jobs.iter().filter_map(|job| job.task.as_ref().ok()).map(|task| task.weight).sum()
+    jobs.iter().filter_map(|job| job.intent.as_ref().ok()).map(|intent| intent.weight).sum()
 }
 
 /// The jobs of a delivery, in the order that the handlers are written. Unless a `when` must see the body, they
@@ -54,13 +54,13 @@ fn weight_of(jobs: &[Job<'_>]) -> usize {
 fn live<'a>(program: &'a Program, event: &'a Event, number: usize) -> Vec<Job<'a>> {
     let envelope = &event.envelope;
     let takers = || program.handlers.iter().filter(|it| takes(it, envelope));
-    let job = |handler_id, task, is_routed| Job {
+    let job = |handler_id, intent, is_routed| Job {
         event,
         number,
         handler_id,
         scope: envelope.scope(),
         held: None,
-        task,
+        intent,
         is_routed,
         before: None,
     };
@@ -68,12 +68,12 @@ fn live<'a>(program: &'a Program, event: &'a Event, number: usize) -> Vec<Job<'a
         return takers().map(|it| job(it.identity.id, Err(Outcome::Skipped), false)).collect();
     }
     match read(program, event) {
-        Ok(found) => takers().filter_map(|it| Some(job(it.identity.id, task(it, event, &found)?, true))).collect(),
+        Ok(found) => takers().filter_map(|it| Some(job(it.identity.id, intent(it, event, &found)?, true))).collect(),
         Err(outcome) => vec![job(program.registration.unreadable, Err(outcome), true)],
     }
 }
 
-/// Gives their tasks to the jobs that are still without, until their `weight` is too much. Those of a batch's first
+/// Gives their intents to the jobs that are still without, until their `weight` is too much. Those of a batch's first
 /// event always get theirs.
 pub fn complete<'a>(program: &'a Program, jobs: &mut [Job<'a>], weight: &mut usize) {
     let are_alike = |a: &Job, b: &Job| a.number == b.number && a.is_routed == b.is_routed;
@@ -83,7 +83,7 @@ pub fn complete<'a>(program: &'a Program, jobs: &mut [Job<'a>], weight: &mut usi
         }
         let found = read(program, of_one[0].event);
         for job in &mut *of_one {
-            job.task = task_of(program.handler(job.handler_id), job.event, &found);
+            job.intent = intent_of(program.handler(job.handler_id), job.event, &found);
             job.is_routed = true;
         }
         *weight += weight_of(of_one);
@@ -101,14 +101,14 @@ fn again<'a>(program: &'a Program, held: &'a Held, number: usize) -> Job<'a> {
     let handler = program.handler(*handler_id).filter(|it| takes(it, &event.envelope));
     // To replay a fetch that was given up is to ask for it again.
     let is_asked_again = event.is_unfetched() && program.settings.fetchable.contains(&event.envelope.source);
-    let task = if is_asked_again { Err(Outcome::Skipped) } else { task_of(handler, event, &read(program, event)) };
+    let intent = if is_asked_again { Err(Outcome::Skipped) } else { intent_of(handler, event, &read(program, event)) };
     Job {
         event,
         number,
         handler_id: *handler_id,
         scope: scope.into(),
         held: Some(held),
-        task,
+        intent,
         is_routed: true,
         before: None,
     }
@@ -136,16 +136,20 @@ fn unreadable(why: &str) -> Outcome {
     Outcome::held(false, why.split(": ").next().unwrap_or(why), why)
 }
 
-fn task_of<'a>(handler: Option<&'a Handler>, event: &Event, body: &Result<Body, Outcome>) -> Result<Task<'a>, Outcome> {
+fn intent_of<'a>(
+    handler: Option<&'a Handler>,
+    event: &Event,
+    body: &Result<Body, Outcome>,
+) -> Result<Intent<'a>, Outcome> {
     let body = body.as_ref().map_err(Outcome::clone)?;
-    handler.and_then(|it| task(it, event, body)).unwrap_or(Err(Outcome::Skipped))
+    handler.and_then(|it| intent(it, event, body)).unwrap_or(Err(Outcome::Skipped))
 }
 
 /// `None` if the handler's `when` leaves the event out.
-fn task<'a>(handler: &'a Handler, event: &Event, body: &Body) -> Option<Result<Task<'a>, Outcome>> {
+fn intent<'a>(handler: &'a Handler, event: &Event, body: &Body) -> Option<Result<Intent<'a>, Outcome>> {
     let with = |found: &Found| {
         let scope = Scope::of(event, found);
-        handler.spec.when.hold(scope).then(|| task::build(handler, event, scope))
+        handler.spec.when.hold(scope).then(|| intent::build(handler, event, scope))
     };
     match body.as_ref().ok_or_else(|| handler.extractor.walk(&event.body)) {
         Ok(found) => with(found),

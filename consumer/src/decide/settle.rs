@@ -26,7 +26,7 @@ pub fn ties(settings: &Consumer, settled: &[Settled<'_>]) -> Vec<Event> {
 
 /// An object whose snapshot the handler would not see is not worth a read.
 pub fn can_be_fetched(settings: &Consumer, job: &Job<'_>) -> bool {
-    let (envelope, spec) = (&job.event.envelope, job.task.as_ref().map(|task| &task.handler.spec));
+    let (envelope, spec) = (&job.event.envelope, job.intent.as_ref().map(|intent| &intent.handler.spec));
     settings.fetchable.contains(&envelope.source)
         && spec
             .is_ok_and(|it| it.sees_snapshots() && it.takes(&envelope.source, &snapshot::type_of(&envelope.event_type)))
@@ -50,10 +50,10 @@ pub fn settle<'a>(plan: &Plan<'a>, decided: Decided<'a>, tallies: &mut BTreeMap<
             continue;
         }
         let mut retry_in = None;
-        if let (Outcome::Held(hold), Ok(task)) = (&mut outcome, &job.task)
+        if let (Outcome::Held(hold), Ok(intent)) = (&mut outcome, &job.intent)
             && hold.waits
         {
-            let (age, wait_for) = (job.held.map_or(Duration::ZERO, |held| held.age), task.handler.spec.wait_for);
+            let (age, wait_for) = (job.held.map_or(Duration::ZERO, |held| held.age), intent.handler.spec.wait_for);
             if age < wait_for.0 {
                 retry_in = Some((age / 4).clamp(RETRY_AFTER_MIN, RETRY_AFTER_MAX).min(wait_for.0 - age));
             } else {
@@ -113,7 +113,7 @@ pub fn to_wake<'a>(program: &Program, plan: &Plan<'a>, decided: &Decided, was_hu
             || handler.spec.upsert.as_ref().is_some_and(|it| it.missing == Missing::Wait)
     });
     let applied = || (0..plan.jobs.len()).filter(|job| applied_at(decided, *job).is_some());
-    let entities = || applied().filter_map(|job| plan.jobs[job].task.as_ref().ok()?.entity.as_deref());
+    let entities = || applied().filter_map(|job| plan.jobs[job].intent.as_ref().ok()?.entity.as_deref());
     let mut lines = Vec::from_iter(waiters.flat_map(|it| entities().map(|entity| (entity, it.identity.id))));
 
     for (key, line, is_whole) in plan.lines.all() {

@@ -9,7 +9,7 @@ use super::compare::Difference;
 use super::history::History;
 use super::order::Order;
 use crate::decide::route;
-use crate::model::job::Task;
+use crate::model::job::Intent;
 use crate::model::outcome::Tally;
 use crate::model::program::{Handler, Program};
 use crate::store::calls::CALLS;
@@ -34,15 +34,15 @@ pub fn add_events(
             route::complete(program, &mut own, &mut 0);
             jobs.extend(own);
         }
-        for task in jobs.iter().filter_map(|job| job.task.as_ref().ok()) {
+        for intent in jobs.iter().filter_map(|job| job.intent.as_ref().ok()) {
             let tables =
-                differences.iter().enumerate().filter(|(at, it)| !is_named[*at] || names(task.handler, &it.table));
+                differences.iter().enumerate().filter(|(at, it)| !is_named[*at] || names(intent.handler, &it.table));
             for (at, row) in
                 tables.flat_map(|(table, it)| it.rows.iter().enumerate().map(move |(row, it)| ((table, row), it)))
             {
                 // A call is known by its key alone.
                 let clue = &row.clue[usize::from(differences[at.0].table == CALLS)..];
-                if !clue.is_empty() && clue.iter().all(|clue| values(task).any(|value| value == clue)) {
+                if !clue.is_empty() && clue.iter().all(|clue| values(intent).any(|value| value == clue)) {
                     let events = found.entry(at).or_default();
                     events.insert(number, format!("{} ({})", event.envelope.id, event.envelope.event_type));
                     if events.len() > EVENTS_SHOWN_MAX {
@@ -107,7 +107,7 @@ fn names(handler: &Handler, table: &str) -> bool {
     words(table).last().is_some_and(|name| texts.into_iter().any(|text| words(text).contains(name)))
 }
 
-fn values<'t>(task: &'t Task<'_>) -> impl Iterator<Item = &'t String> {
-    let row = task.row.iter().flat_map(|row| row.key.iter().chain(row.rest.iter().flatten()));
-    row.chain(task.items.iter().chain(&task.effects).flat_map(|step| &step.arguments)).flatten()
+fn values<'t>(intent: &'t Intent<'_>) -> impl Iterator<Item = &'t String> {
+    let row = intent.row.iter().flat_map(|row| row.key.iter().chain(row.rest.iter().flatten()));
+    row.chain(intent.items.iter().chain(&intent.effects).flat_map(|step| &step.arguments)).flatten()
 }

@@ -7,7 +7,7 @@ use super::rust::Code;
 use crate::decide::plan::{Decision, Plan, Write};
 use crate::decide::turns::Turn;
 use crate::model::column::Argument;
-use crate::model::job::{Occasion, Row, Step, Task};
+use crate::model::job::{Intent, Occasion, Row, Step};
 use crate::model::program::{Op, Program};
 use crate::model::redo::Mode;
 
@@ -35,7 +35,7 @@ pub enum Purpose<'a> {
 
 pub fn code<'a>(plan: &Plan<'a>, decision: &Decision<'_>) -> Option<(&'a Code, Occasion<'a>)> {
     let job = &plan.jobs[decision.job];
-    let Task { handler, entity, once_key, .. } = job.task.as_ref().ok().filter(|_| decision.acts)?;
+    let Intent { handler, entity, once_key, .. } = job.intent.as_ref().ok().filter(|_| decision.acts)?;
     let occasion = Occasion { handler, event: job.event, entity: entity.as_deref(), once_key: once_key.as_deref() };
     Some((Code::of(&handler.spec)?, occasion))
 }
@@ -50,13 +50,13 @@ fn columns(row: &Row) -> impl Iterator<Item = Option<&str>> {
 
 /// The op and the row of a decision that is nothing but an upsert which can join others.
 fn joinable<'a>(plan: &Plan<'a>, decision: &Decision<'_>) -> Option<(Op, &'a Row)> {
-    let task = plan.jobs[decision.job].task.as_ref().ok()?;
-    let alone = decision.write == Some(Write::Either) && !decision.acts && task.skip_if.is_none();
-    Some((task.handler.upsert.as_ref()?.write_many.filter(|_| alone)?, task.row.as_ref()?))
+    let intent = plan.jobs[decision.job].intent.as_ref().ok()?;
+    let alone = decision.write == Some(Write::Either) && !decision.acts && intent.skip_if.is_none();
+    Some((intent.handler.upsert.as_ref()?.write_many.filter(|_| alone)?, intent.row.as_ref()?))
 }
 
 pub fn is_idle(plan: &Plan<'_>, decision: &Decision<'_>) -> bool {
-    let asks = plan.jobs[decision.job].task.as_ref().is_ok_and(|task| task.skip_if.is_some());
+    let asks = plan.jobs[decision.job].intent.as_ref().is_ok_and(|intent| intent.skip_if.is_some());
     decision.turn == Turn::Defer || !asks && decision.write.is_none() && !decision.acts && decision.expects.is_none()
 }
 
@@ -70,7 +70,7 @@ pub fn note_no_rows(
     let mut counts = vec![0; decisions.len()];
     idle.iter().for_each(|op| counts[purposes[*op].0] += 1);
     for (decision, idle) in decisions.iter_mut().zip(counts).filter(|(it, _)| it.acts && it.write.is_none()) {
-        let Ok(Task { handler, effects, .. }) = &plan.jobs[decision.job].task else { continue };
+        let Ok(Intent { handler, effects, .. }) = &plan.jobs[decision.job].intent else { continue };
         let statements = effects.iter().filter(|step| handler.sql.iter().any(|it| it.op == step.statement.op));
         decision.no_rows = !handler.sql.is_empty() && handler.spec.rust.is_none() && statements.count() == idle;
     }
@@ -110,7 +110,7 @@ pub fn compose<'c, 'a: 'c>(
         let (run, after) = rest.split_at(*count);
         rest = after;
         let (position, decision) = run[0];
-        let Ok(task) = &plan.jobs[decision.job].task else { continue };
+        let Ok(intent) = &plan.jobs[decision.job].intent else { continue };
         call.begin_job();
         let mut push = |purpose, op, arguments: &mut dyn Iterator<Item = Option<&'c str>>| {
             call.push(op, arguments);
@@ -122,15 +122,16 @@ pub fn compose<'c, 'a: 'c>(
             push(Purpose::WriteMany(*count), op, &mut [Some(count_text.as_str())].into_iter().chain(rows));
             continue;
         }
-        if let Some(step) = task.skip_if.as_ref().filter(|_| plan.mode != Mode::Redo) {
+        if let Some(step) = intent.skip_if.as_ref().filter(|_| plan.mode != Mode::Redo) {
             push(Purpose::SkipIf, step.statement.op, &mut texts(&step.arguments));
         }
-        if let (Some(upsert), Some(row)) = (&task.handler.upsert, &task.row) {
+        if let (Some(upsert), Some(row)) = (&intent.handler.upsert, &intent.row) {
             if let (Some(reads), Some(seen)) = (&upsert.reads, &decision.expects) {
                 push(Purpose::Expect, reads.expect, &mut texts(&row.key).chain([seen.as_deref()]));
             }
-            if decision.write.is_some() && !task.items.is_empty() {
-                task.items
+            if decision.write.is_some() && !intent.items.is_empty() {
+                intent
+                    .items
                     .iter()
                     .for_each(|step| push(Purpose::Item(step), step.statement.op, &mut texts(&step.arguments)));
             } else if let Some(write) = decision.write {
@@ -143,11 +144,11 @@ pub fn compose<'c, 'a: 'c>(
                 push(
                     Purpose::Other,
                     op,
-                    &mut columns(row).chain(task.handler.machine.is_some().then_some(decision.state)),
+                    &mut columns(row).chain(intent.handler.machine.is_some().then_some(decision.state)),
                 );
             }
         }
-        for step in task.effects.iter().filter(|_| decision.acts) {
+        for step in intent.effects.iter().filter(|_| decision.acts) {
             push(Purpose::Effect(step), step.statement.op, &mut texts(&step.arguments));
         }
         if let Some(op) = program.check_deferred.filter(|_| code(plan, decision).is_none()) {

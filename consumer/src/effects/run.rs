@@ -14,7 +14,7 @@ use crate::decide::pace::{self, Budget};
 use crate::decide::plan::{Decided, Decision, Plan, Progress, Seen};
 use crate::decide::turns::Turn;
 use crate::error::{Fault, REHEARSED};
-use crate::model::job::{Job, Step, Task};
+use crate::model::job::{Intent, Job, Step};
 use crate::model::program::Program;
 use crate::model::reason::Reason;
 
@@ -25,7 +25,7 @@ const WINDOW_MIN: usize = 32;
 pub async fn peek(db: &mut PgConnection, program: &Program, plan: &Plan<'_>) -> Result<Vec<Seen>, Fault> {
     let (mut call, mut order, mut asked) = (Call::default(), Vec::new(), HashSet::new());
     for (job, slot) in plan.jobs.iter().zip(&plan.rows.of_job) {
-        if let (Ok(Task { handler, row: Some(row), .. }), Some(slot)) = (&job.task, slot)
+        if let (Ok(Intent { handler, row: Some(row), .. }), Some(slot)) = (&job.intent, slot)
             && let Some(reads) = handler.upsert.as_ref().and_then(|upsert| upsert.reads.as_ref())
             && asked.insert(slot)
         {
@@ -139,9 +139,9 @@ pub async fn run<'a>(
 
 /// Those that gave a failed op its values. An item's statement also reads the event's first step.
 fn steps<'a>(job: &'a Job<'a>, purpose: Purpose<'a>) -> Vec<&'a Step<'a>> {
-    match (purpose, &job.task) {
-        (Purpose::Effect(step), Ok(task)) => {
-            task.effects.first().filter(|_| step.item.is_some()).into_iter().chain([step]).collect()
+    match (purpose, &job.intent) {
+        (Purpose::Effect(step), Ok(intent)) => {
+            intent.effects.first().filter(|_| step.item.is_some()).into_iter().chain([step]).collect()
         }
         (Purpose::Item(step), _) => vec![step],
         _ => Vec::new(),

@@ -23,14 +23,14 @@ pub struct Job<'a> {
     /// The stored row, if this is another try.
     pub held: Option<&'a Held>,
     /// Or the outcome, if the event alone decides it.
-    pub task: Result<Task<'a>, Outcome>,
-    /// Until then `task` means nothing.
+    pub intent: Result<Intent<'a>, Outcome>,
+    /// Until then `intent` means nothing.
     pub is_routed: bool,
     /// In a forced redo.
     pub before: Option<Before>,
 }
 
-pub struct Task<'a> {
+pub struct Intent<'a> {
     pub handler: &'a Handler,
     /// What is ordered, and what a waiting event wakes with.
     pub entity: Option<String>,
@@ -124,19 +124,20 @@ pub type OnceKey<'a> = (&'a str, &'a str);
 
 impl Job<'_> {
     pub fn versioned_entity(&self) -> Option<Key<'_>> {
-        let task = self.task.as_ref().ok().filter(|task| task.version.is_some())?;
-        Some((task.entity.as_deref()?, self.handler_id))
+        let intent = self.intent.as_ref().ok().filter(|intent| intent.version.is_some())?;
+        Some((intent.entity.as_deref()?, self.handler_id))
     }
 
     /// The waiting events of one entity in one handler form a *line*. A state machine's stand in the order of their
     /// versions, and others in that of the log. A plain upsert has no line: any order gives it the same rows.
     pub fn line(&self) -> Option<Key<'_>> {
-        let task = self.task.as_ref().ok().filter(|it| it.handler.keeps_log_order() || it.handler.machine.is_some())?;
-        Some((task.entity.as_deref()?, self.handler_id))
+        let intent =
+            self.intent.as_ref().ok().filter(|it| it.handler.keeps_log_order() || it.handler.machine.is_some())?;
+        Some((intent.entity.as_deref()?, self.handler_id))
     }
 
     pub fn has_states(&self) -> bool {
-        self.task.as_ref().is_ok_and(|task| task.handler.machine.is_some())
+        self.intent.as_ref().is_ok_and(|intent| intent.handler.machine.is_some())
     }
 
     /// In the log's order. Events are held in that order, and a new one comes after them all.
@@ -146,22 +147,24 @@ impl Job<'_> {
 
     /// If it has to wait once more, it is a dead letter.
     pub fn is_overdue(&self) -> bool {
-        self.held.zip(self.task.as_ref().ok()).is_some_and(|(held, task)| held.age >= task.handler.spec.wait_for.0)
+        self.held
+            .zip(self.intent.as_ref().ok())
+            .is_some_and(|(held, intent)| held.age >= intent.handler.spec.wait_for.0)
     }
 
     pub fn version(&self) -> Option<&Version> {
-        self.task.as_ref().ok()?.version.as_ref()
+        self.intent.as_ref().ok()?.version.as_ref()
     }
 
     pub fn read_row(&self) -> Option<Key<'_>> {
-        let task = self.task.as_ref().ok()?;
-        task.handler.upsert.as_ref()?.reads.as_ref()?;
-        Some((&task.row.as_ref()?.id, self.handler_id))
+        let intent = self.intent.as_ref().ok()?;
+        intent.handler.upsert.as_ref()?.reads.as_ref()?;
+        Some((&intent.row.as_ref()?.id, self.handler_id))
     }
 
     pub fn once_key(&self) -> Option<OnceKey<'_>> {
-        let task = self.task.as_ref().ok()?;
-        Some((task.once_key.as_deref()?, task.handler.once_scope()))
+        let intent = self.intent.as_ref().ok()?;
+        Some((intent.once_key.as_deref()?, intent.handler.once_scope()))
     }
 }
 

@@ -51,7 +51,7 @@ pub async fn store(db: &mut PgConnection, settled: &[Settled<'_>]) -> sqlx::Resu
 
 fn with_holds(query: &'static str, entries: &[Entry<'_>]) -> Query {
     let wakes_with = column(entries, |(it, hold)| {
-        it.job.task.as_ref().ok()?.entity.as_deref().filter(|_| (hold.waits || hold.overdue) && !hold.is_apart)
+        it.job.intent.as_ref().ok()?.entity.as_deref().filter(|_| (hold.waits || hold.overdue) && !hold.is_apart)
     });
     sqlx::query(query)
         .bind(column(entries, |(it, _)| it.outcome.name()))

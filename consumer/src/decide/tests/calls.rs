@@ -2,7 +2,7 @@
 
 use hookonce_schemas::envelope::Event;
 
-use super::rig::{event, program, task};
+use super::rig::{event, intent, program};
 use crate::decide::request::{Fields, in_header, in_url, token};
 
 const KEY: usize = 7;
@@ -13,7 +13,7 @@ const BODY: usize = 12;
 /// The values of its row in the outbox.
 fn row(config: &str, event: &Event) -> Result<Vec<String>, String> {
     let program = program(&format!("[h]\n{config}"));
-    let arguments = task(&program, event)?.effects.pop().unwrap().arguments;
+    let arguments = intent(&program, event)?.effects.pop().unwrap().arguments;
     Ok(arguments.into_iter().map(Option::unwrap_or_default).collect())
 }
 

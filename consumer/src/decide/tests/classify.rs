@@ -1,6 +1,6 @@
 //! Whose fault a failure is, and what its dead letter says.
 
-use super::rig::{event, program, task, told};
+use super::rig::{event, intent, program, told};
 use crate::decide::classify::{Circumstances, Finding, fault, find, hold};
 use crate::error::{Failure, Fault};
 use crate::model::outcome::Outcome;
@@ -54,7 +54,7 @@ fn an_error_names_the_item_each_value_once_and_the_detail() {
     let program =
         program("[h]\nfor_each = '$.items[*]'\nfields = { v = '$.v', n = 'item:$' }\nsql = 'SELECT :v, :n, :n'");
     let event = event(r#"a {"v":null,"items":[5,6]}"#);
-    let steps = task(&program, &event).unwrap().effects;
+    let steps = intent(&program, &event).unwrap().effects;
     let failure = Failure { detail: "It is sold out.".to_owned(), ..failure("P0001", "no") };
     assert_eq!(
         told(&hold(&failure, Finding::Dead, &[&steps[0], &steps[2]])),

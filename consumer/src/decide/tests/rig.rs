@@ -10,7 +10,7 @@ use hookonce_schemas::time::{self, Time};
 
 use crate::decide::route;
 use crate::model::column::Kind;
-use crate::model::job::{Held, Job, Task};
+use crate::model::job::{Held, Intent, Job};
 use crate::model::machine::Machine;
 use crate::model::outcome::Outcome;
 use crate::model::program::{
@@ -139,8 +139,8 @@ pub fn jobs<'a>(program: &'a Program, events: &'a [Event]) -> Vec<Job<'a>> {
 }
 
 /// In the first handler. The error is as `told` has it.
-pub fn task<'a>(program: &'a Program, event: &'a Event) -> Result<Task<'a>, String> {
-    jobs(program, std::slice::from_ref(event)).remove(0).task.map_err(|outcome| told(&outcome))
+pub fn intent<'a>(program: &'a Program, event: &'a Event) -> Result<Intent<'a>, String> {
+    jobs(program, std::slice::from_ref(event)).remove(0).intent.map_err(|outcome| told(&outcome))
 }
 
 /// Its name, and after it the error of one that is held.

@@ -20,7 +20,7 @@ const HANDLERS: &str = "[all]
 /// Each as its event's number, its handler's ID, and what has been found out.
 fn shown(jobs: &[Job]) -> String {
     listed(jobs.iter().map(|job| {
-        let state = match &job.task {
+        let state = match &job.intent {
             _ if !job.is_routed => "later".to_owned(),
             Ok(_) => "ready".to_owned(),
             Err(outcome) => told(outcome),
@@ -64,7 +64,7 @@ fn a_broken_value_stops_only_the_handler_whose_path_leads_into_it() {
         "[deep]\nfields = { v = '$.a.b' }\nsql = 'SELECT :v'\n[flat]\nfields = { v = '$.v' }\nsql = 'SELECT :v'",
     );
     let events = [r#"a {"a":"\ud800","v":1}"#, r#"b {"a":{"b":1},"v":1}"#, r#"c {"v":"#].map(event);
-    let causes = jobs(&program, &events).into_iter().map(|job| job.task.err().map(|it| told(&it)));
+    let causes = jobs(&program, &events).into_iter().map(|job| job.intent.err().map(|it| told(&it)));
     let causes = Vec::from_iter(causes);
     assert_eq!(Vec::from_iter(causes.iter().map(Option::is_some)), [true, false, false, false, true, true]);
     let cause = "dead: a path of this handler leads into a value that cannot be read: ";

@@ -12,7 +12,7 @@ use super::values::{arguments, field, identity, joined, refuse, step};
 use super::{items, order};
 use crate::model::call::Request;
 use crate::model::column::Argument;
-use crate::model::job::{Occasion, Row, Step, Task};
+use crate::model::job::{Intent, Occasion, Row, Step};
 use crate::model::outcome::Outcome;
 use crate::model::program::{Handler, Outbound};
 use crate::model::version::Version;
@@ -20,7 +20,7 @@ use crate::model::version::Version;
 /// What an argument costs in memory, however short it is.
 const ARGUMENT_OVERHEAD: usize = 32;
 
-pub fn build<'a: 'v, 'v>(handler: &'a Handler, event: &Event, scope: Scope<'_, 'v>) -> Result<Task<'a>, Outcome> {
+pub fn build<'a: 'v, 'v>(handler: &'a Handler, event: &Event, scope: Scope<'_, 'v>) -> Result<Intent<'a>, Outcome> {
     let spec = &handler.spec;
     let is_type = |globs: &[String]| globs.iter().any(|glob| glob_matches(glob, &event.envelope.event_type));
     let fits = |(_, it): &(usize, &'v Transition)| is_type(&it.on) && it.when.hold(scope);
@@ -79,7 +79,7 @@ pub fn build<'a: 'v, 'v>(handler: &'a Handler, event: &Event, scope: Scope<'_, '
     }
     let of_row = row.iter().flat_map(|row| row.key.iter().chain(row.rest.iter().flatten()));
     let arguments = of_row.chain(items.iter().chain(&effects).flat_map(|step| &step.arguments));
-    Ok(Task {
+    Ok(Intent {
         weight: repeated + arguments.map(|it| it.as_ref().map_or(0, String::len) + ARGUMENT_OVERHEAD).sum::<usize>(),
         handler,
         entity,

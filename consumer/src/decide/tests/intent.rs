@@ -2,9 +2,9 @@
 
 use hookonce_schemas::envelope::Rank;
 
-use super::rig::{event, program, task};
+use super::rig::{event, intent, program};
 use crate::model::column::Argument;
-use crate::model::job::Task;
+use crate::model::job::Intent;
 
 const UPSERT: &str = "[h]
     fields = { code = '$.code', n = '$.n' }
@@ -18,8 +18,8 @@ fn texts(arguments: &[Argument]) -> String {
     Vec::from_iter(arguments.iter().map(|it| it.as_deref().unwrap_or("NULL"))).join(" ")
 }
 
-fn steps(task: &Task) -> Vec<(Option<usize>, String)> {
-    task.effects.iter().map(|step| (step.item, texts(&step.arguments))).collect()
+fn steps(intent: &Intent) -> Vec<(Option<usize>, String)> {
+    intent.effects.iter().map(|step| (step.item, texts(&step.arguments))).collect()
 }
 
 #[test]
@@ -31,10 +31,13 @@ fn an_upserts_row_is_named_by_its_key_as_postgres_compares_it() {
         (r#"a .gone {"code":"AbC"}"#, None, Rank::Deleted, 35),
     ] {
         let event = event(text);
-        let task = task(&program, &event).unwrap();
-        let row = task.row.unwrap();
+        let intent = intent(&program, &event).unwrap();
+        let row = intent.row.unwrap();
         assert_eq!((&*row.id, &*texts(&row.key), row.rest.as_deref().map(texts).as_deref()), ("abc", "AbC", rest));
-        assert_eq!((task.entity.as_deref(), task.version.unwrap().rank, task.weight), (Some("abc"), rank, weight));
+        assert_eq!(
+            (intent.entity.as_deref(), intent.version.unwrap().rank, intent.weight),
+            (Some("abc"), rank, weight)
+        );
     }
 }
 
@@ -49,7 +52,7 @@ fn the_entity_is_the_handlers_own_or_else_the_events_and_where_that_is_ordered_w
     ] {
         let program = program(&format!("[h]\nsql = 'SELECT 1'\n{more}"));
         let event = event(r#"a {"v":7}"#).amended(|it| it.account = account.map(str::to_owned));
-        assert_eq!(task(&program, &event).unwrap().entity.as_deref(), Some(entity), "{more}");
+        assert_eq!(intent(&program, &event).unwrap().entity.as_deref(), Some(entity), "{more}");
     }
 }
 
@@ -57,9 +60,9 @@ fn the_entity_is_the_handlers_own_or_else_the_events_and_where_that_is_ordered_w
 fn only_a_handler_that_orders_needs_an_entity() {
     let event = event("a").amended(|it| it.entity = None);
     let plain = program("[h]\nsql = 'SELECT 1'");
-    assert!(task(&plain, &event).is_ok_and(|task| task.entity.is_none() && task.version.is_none()));
+    assert!(intent(&plain, &event).is_ok_and(|intent| intent.entity.is_none() && intent.version.is_none()));
     assert_eq!(
-        task(&program("[h]\nsql = 'SELECT 1'\napply = 'latest'"), &event).err().unwrap(),
+        intent(&program("[h]\nsql = 'SELECT 1'\napply = 'latest'"), &event).err().unwrap(),
         "dead: the event has no @entity to be ordered by; set the handler's `entity`"
     );
 }
@@ -68,7 +71,7 @@ fn only_a_handler_that_orders_needs_an_entity() {
 fn a_version_has_all_that_orders_an_event() {
     let program = program(&format!("{UPSERT}\nversion = '$.at'\ntie_break = {{ field = 'n', order = ['1', '2'] }}"));
     let event = event(r#"a .created {"code":"c","n":2,"at":1.5}"#).amended(|it| it.sequence = Some("3".to_owned()));
-    let it = task(&program, &event).unwrap().version.unwrap();
+    let it = intent(&program, &event).unwrap().version.unwrap();
     assert_eq!(
         (it.number, it.rank, it.tie.as_deref(), it.sequence, &*it.event_id),
         (1_500_000_000, Rank::Created, Some("2"), Some(3_000_000_000), "a")
@@ -88,17 +91,17 @@ fn statements_get_their_parameters_and_once_keys_compare_as_text() {
         [(r#"{"v":"x","n":42}"#, "x:42"), (r#"{"v":"x","n":"42"}"#, "x:42"), (r#"{"v":"x","n":42.0}"#, "x:42.0")]
     {
         let event = event(&format!("a {body}"));
-        let task = task(&program, &event).unwrap();
-        assert_eq!(steps(&task), [(None, "42 x".to_owned()), (None, "x".to_owned())]);
-        assert_eq!((task.once_key.as_deref(), task.weight), (Some(once_key), 100));
-        assert_eq!(texts(&task.skip_if.unwrap().arguments), "42");
+        let intent = intent(&program, &event).unwrap();
+        assert_eq!(steps(&intent), [(None, "42 x".to_owned()), (None, "x".to_owned())]);
+        assert_eq!((intent.once_key.as_deref(), intent.weight), (Some(once_key), 100));
+        assert_eq!(texts(&intent.skip_if.unwrap().arguments), "42");
     }
 }
 
 #[test]
 fn for_each_gives_the_events_values_once_and_runs_every_statement_for_each_item() {
     let (program, events) = (program(EACH), [r#"a {"v":"abc","items":[5,6]}"#, r#"b {"v":1,"items":[]}"#].map(event));
-    let (full, empty) = (task(&program, &events[0]).unwrap(), task(&program, &events[1]).unwrap());
+    let (full, empty) = (intent(&program, &events[0]).unwrap(), intent(&program, &events[1]).unwrap());
     let expected = [(None, "abc"), (Some(1), "5"), (Some(1), "5"), (Some(2), "6"), (Some(2), "6")];
     assert_eq!(steps(&full), expected.map(|(item, text)| (item, text.to_owned())));
     assert_eq!((full.weight, empty.weight, empty.effects.len()), (173, 0, 0));
@@ -118,7 +121,7 @@ fn for_each_takes_up_to_100_000_items_and_128_mib() {
         let (value, others) = ("x".repeat(bytes), "0,".repeat(items - 1));
         let event = event(&format!(r#"a {{"v":"{value}","items":[{others}{last}]}}"#));
         let too_much = "dead: for_each: the list has over 100,000 items, or its values come to over 128 MiB";
-        assert_eq!(task(program, &event).err().as_deref(), (!fits).then_some(too_much), "{items} ending in {last}");
+        assert_eq!(intent(program, &event).err().as_deref(), (!fits).then_some(too_much), "{items} ending in {last}");
     }
 }
 
@@ -141,7 +144,7 @@ fn an_event_that_lacks_a_value_is_dead_and_says_which() {
             r#"the field "n" does not fit int4: its value is not a number ("x"), in item 2"#,
         ),
     ] {
-        assert_eq!(task(&program(config), &event(&format!("a {body}"))).err(), Some(format!("dead: {why}")));
+        assert_eq!(intent(&program(config), &event(&format!("a {body}"))).err(), Some(format!("dead: {why}")));
     }
 }
 
@@ -157,10 +160,10 @@ fn a_parents_rows_are_pruned_and_written_and_its_items_count_in_a_tie() {
     );
     let with = |second: &str| event(&format!(r#"a {{"items":[{{"code":"A","n":1}},{second}]}}"#));
     let events = [with(r#"{"code":"b","n":2}"#), with(r#"{"code":"b","n":3}"#), event("a .gone")];
-    let [first, other, deletion] = events.each_ref().map(|event| task(&program, event).unwrap());
+    let [first, other, deletion] = events.each_ref().map(|event| intent(&program, event).unwrap());
     assert_eq!(Vec::from_iter(first.items.iter().map(|it| texts(&it.arguments))), ["k 2 A b", "k A 1", "k b 2"]);
     assert_eq!((first.effects.len(), deletion.items.len(), deletion.effects.len()), (3, 0, 0));
     assert_ne!(first.version.unwrap().digest, other.version.unwrap().digest);
-    let twice = task(&program, &with(r#"{"code":"a","n":2}"#)).err().unwrap();
+    let twice = intent(&program, &with(r#"{"code":"a","n":2}"#)).err().unwrap();
     assert_eq!(twice, "dead: for_each: two items have the same key, in item 2");
 }
