@@ -43,12 +43,14 @@ pub fn table<'h>(
 }
 
 pub fn tallies<'t>(first: &str, rows: impl IntoIterator<Item = (String, &'t Tally)>) -> io::Result<()> {
-    let row = |(name, it): (String, &Tally)| {
-        let [applied, duplicates, stale, skipped, waiting, dead] =
-            [it.applied, it.duplicates, it.stale, it.skipped, it.waiting, it.dead].map(|it| it.to_string());
-        [name, applied, duplicates, stale, skipped, waiting, dead]
+    let rows = Vec::from_iter(rows);
+    let row = |(name, it): &(String, &Tally)| {
+        let counts = [it.applied, it.duplicates, it.stale, it.skipped, it.waiting, it.dead];
+        std::iter::once(name.clone()).chain(counts.map(|it| it.to_string()))
     };
-    table([first, "APPLIED", "DUPLICATES", "STALE", "SKIPPED", "WAITING", "DEAD"], rows.into_iter().map(row))
+    table([first, "APPLIED", "DUPLICATES", "STALE", "SKIPPED", "WAITING", "DEAD"], rows.iter().map(row))?;
+    let mut with_tasks = rows.iter().filter(|(_, it)| it.queued > 0);
+    with_tasks.try_for_each(|(name, it)| line(format!("{name} has queued {}", count(it.queued, "task"))))
 }
 
 /// A bar on standard error, if that is a terminal. The function takes what is done and the total.

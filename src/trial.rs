@@ -91,7 +91,7 @@ impl Trial {
                 _ if tally.duplicates > 0 => Outcome::Duplicate,
                 Some((state, error)) if state == "waiting" => Outcome::Waiting(error),
                 Some((_, error)) => Outcome::Dead(error),
-                None if tally.applied > 0 => Outcome::Applied,
+                None if tally.applied + tally.queued > 0 => Outcome::Applied,
                 None if tally.stale > 0 => Outcome::Stale,
                 None => Outcome::Skipped,
             };

@@ -10,7 +10,7 @@ use hookonce_console::admin::WrongCall;
 use hookonce_consumer::{Checked, Engine, Fault, Sender, advice, check_log_move};
 use hookonce_ingest::Source;
 use hookonce_reconcile::Reconciler;
-use hookonce_schemas::config::{Config, Needs, Secret, Which};
+use hookonce_schemas::config::{Config, Consumer, Needs, Secret, Which};
 use hookonce_schemas::snapshot::hints_of;
 
 use super::context::{Context, Reported};
@@ -53,6 +53,9 @@ impl Arguments {
         Reconciler::all(&config, &needs.apis, &log)?;
         for (name, settings) in config.consumers.values().flat_map(|consumer| &consumer.destinations) {
             Sender::new(name, settings)?;
+        }
+        for settings in config.consumers.values().filter_map(Consumer::wake_destination) {
+            Sender::new("wake_url", &settings)?;
         }
         print::line(format!(
             "ok       config: {}, {}",

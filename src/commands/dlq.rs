@@ -310,6 +310,7 @@ async fn show(operator: &Operator, selection: &Selection, only_body: bool) -> Re
             print::count(it.attempts, "attempt"),
             it.cause_id
         ))?;
+        detail.traceback.iter().flat_map(|it| it.lines()).try_for_each(|line| print::line(format!("    {line}")))?;
         detail.request.iter().try_for_each(print::line)?;
         detail.headers.iter().try_for_each(|(name, value)| print::line(format!("{name}: {value}")))?;
         print::line("")?;
@@ -326,8 +327,9 @@ impl ChangeArguments {
     async fn run(&self, operator: &Operator, change: Change) -> Result<()> {
         let (changed, action) = (operator.run(&change).await?, change.action);
         let count = print::count(changed.iter().map(|it| it.count).sum::<usize>(), "held event");
-        let has_matched =
-            changed.iter().any(|it| it.count + it.orphaned + it.need_force + it.under_way + it.arrived > 0);
+        let has_matched = changed
+            .iter()
+            .any(|it| it.count + it.orphaned + it.need_force + it.under_way + it.running + it.arrived > 0);
         match (self.selection.json, self.dry_run, action) {
             (true, ..) => print::json(&changed),
             _ if !has_matched => print::line(
@@ -359,6 +361,7 @@ impl ChangeArguments {
             [
                 (it.orphaned, "event", "their handler is gone; bring it back, or discard them"),
                 (it.need_force, "call", risky),
+                (it.running, "task", "a worker is running them now; try again when that has ended"),
                 (it.under_way, "call", "a replay is sending them now; try again when it has ended"),
             ]
             .into_iter()

@@ -10,7 +10,7 @@ use anyhow::{Result, bail};
 use hookonce_console::admin::{Since, Window, WrongCall};
 use hookonce_consumer::drill::{self, Difference, History, Meter, Options, Recorder, Report};
 use hookonce_database::parse_url;
-use hookonce_schemas::config::{Config, Consumer, Needs, to_text};
+use hookonce_schemas::config::{Config, Consumer, Needs, Secret, to_text};
 use hookonce_schemas::envelope::Envelope;
 use hookonce_schemas::export;
 use hookonce_schemas::names::suggest;
@@ -38,6 +38,9 @@ pub struct Arguments {
     /// SQL that gives the scratch databases the rows that the handlers expect
     #[arg(long, value_name = "FILE.sql")]
     setup: Option<PathBuf>,
+    /// Your worker, such as "python worker.py". It is run on each scratch database, which DATABASE_URL then names
+    #[arg(long, value_name = "COMMAND")]
+    worker: Option<String>,
     /// Repeats the orders of an earlier drill
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
@@ -61,7 +64,12 @@ pub struct Arguments {
 impl Arguments {
     pub async fn run(self, context: &Context) -> Result<()> {
         let admin = context.admin(&self.consumers, Needs { offline: self.file.is_some(), ..Needs::default() })?;
-        let config = admin.config();
+        let mut config = admin.config().clone();
+        let undrilled = if self.worker.is_some() { Vec::new() } else { take_out_tasks(&mut config) };
+        let config = &config;
+        if !undrilled.is_empty() {
+            print::note(format!("not drilled, since their tasks need --worker: {}", undrilled.join(", ")));
+        }
         let handlers = || config.consumers.values().flat_map(|consumer| consumer.handlers.values());
         let wanted = |it: &Envelope| handlers().any(|handler| handler.takes(&it.source, &it.event_type));
         let history = match &self.file {
@@ -85,6 +93,8 @@ impl Arguments {
             seed: self.seed.unwrap_or_else(|| fastrand::u32(..).into()),
             setup: self.setup,
             scratch: self.scratch.as_deref().map(parse_url).transpose().map_err(WrongCall)?,
+            scratch_url: self.scratch.map(Secret::new),
+            worker: self.worker,
             live_schema: self.live_schema,
             against_live: self.against_live,
             ignored: self.ignored,
@@ -98,7 +108,7 @@ impl Arguments {
         let passed = reports.iter().all(Report::passed);
         if self.json {
             print::json(
-                &serde_json::json!({ "passed": passed, "seed": seed, "events": events, "databases": reports }),
+                &serde_json::json!({ "passed": passed, "seed": seed, "events": events, "databases": reports, "undrilled": undrilled }),
             )?;
         } else {
             reports.iter().try_for_each(show)?;
@@ -111,6 +121,17 @@ impl Arguments {
         }
         if passed { Ok(()) } else { Err(Reported(1).into()) }
     }
+}
+
+/// Gives the handlers that it took out.
+fn take_out_tasks(config: &mut Config) -> Vec<String> {
+    let mut names = Vec::new();
+    for (consumer, settings) in &mut config.consumers {
+        let with_task = settings.handlers.iter().filter(|(_, it)| it.task.is_some());
+        names.extend(with_task.map(|(name, _)| format!("{consumer}.{name}")));
+        settings.handlers.retain(|_, it| it.task.is_none());
+    }
+    names
 }
 
 fn read_file(file: &Path, config: &Config, wanted: impl Fn(&Envelope) -> bool) -> Result<History> {

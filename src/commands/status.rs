@@ -81,7 +81,11 @@ async fn say_what_holds_it_up(operator: &Operator, consumers: Vec<String>) -> In
             _ if !it.is_running => {
                 Some(format!("{0} is not running; start `hookonce run` or, on Kafka, `hookonce consume {0}`", it.name))
             }
-            (_, trouble) => Some(format!("{} is holding its position: {}", it.name, trouble.as_ref()?)),
+            (_, Some(trouble)) => Some(format!("{} is holding its position: {trouble}", it.name)),
+            _ => it
+                .untaken()
+                .next()
+                .map(|(task, _)| format!("no worker is asking for the task {task} of {}; start yours", it.name)),
         };
         let all = status.error.iter().cloned().chain(status.consumers.iter().filter_map(why));
         all.filter(|why| said.insert(why.clone())).for_each(|why| print::note(format!("waiting: {why}")));
@@ -133,6 +137,12 @@ fn show_consumer(consumer: &ConsumerStatus) -> std::io::Result<()> {
             print::line(format!("calls to {} have failed since {}: {why}", it.name, print::time(since)))?;
         }
     }
+    for (task, since) in consumer.untaken() {
+        print::line(format!(
+            "no worker is asking for the task {task}, which has been due since {}",
+            print::time(since)
+        ))?;
+    }
     for gap in &consumer.gaps {
         let what = match gap.records {
             Some(records) => format!("lost {} before they were read", print::count(records, "record")),
@@ -152,6 +162,7 @@ fn show_consumer(consumer: &ConsumerStatus) -> std::io::Result<()> {
             it.dead,
             it.discarded,
             it.no_rows,
+            it.queued,
         ];
         std::iter::once(it.name.clone()).chain(counts.map(|count| count.to_string()))
     });
@@ -169,6 +180,7 @@ fn show_consumer(consumer: &ConsumerStatus) -> std::io::Result<()> {
                 "DEAD",
                 "DISCARDED",
                 "NO-ROWS",
+                "QUEUED",
             ],
             rows,
         )?;

@@ -45,7 +45,9 @@ metrics! {
     POLLS: count "hookonce.polls" [source, outcome] "Polls of a provider's lists";
     FETCHES: count "hookonce.fetches" [source, outcome] "Fetches for hints";
     LAG: level "hookonce.lag" [consumer] "From the console: records that a consumer has yet to read";
-    HELD: level "hookonce.held" [consumer, state] "From the console: events and calls that are waiting or dead";
+    HELD: level "hookonce.held" [consumer, state] "From the console: events, tasks and calls that are waiting or dead";
+    QUEUED: level "hookonce.tasks.queued" [consumer] "From the console: tasks that a worker has yet to run";
+    TASK_AGE: level "hookonce.tasks.age.seconds" [consumer, task] "From the console: how long the next task has been due";
     POLL_AGE: level "hookonce.poll.age.seconds" [source] "From the console: how far a source's reconciliation is behind";
     TROUBLES: level "hookonce.troubles" [kind] "From the console: open troubles, as its alerts name them";
 }

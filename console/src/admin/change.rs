@@ -8,7 +8,7 @@ use futures_util::future::try_join_all;
 use hookonce_consumer::model::filter::Filter;
 use hookonce_consumer::store::actions::{self, Deed};
 use hookonce_consumer::store::entries::Chosen;
-use hookonce_consumer::store::{calls, dead_letters, entries, registry};
+use hookonce_consumer::store::{calls, dead_letters, entries, registry, tasks};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sqlx::PgConnection;
@@ -65,6 +65,9 @@ pub struct Changed {
     /// Calls that were not discarded, as a replay is sending them now.
     #[serde(default)]
     pub under_way: usize,
+    /// Tasks that were left alone, as a worker is running them now.
+    #[serde(default)]
+    pub running: usize,
     /// Left alone, as they were held or changed their cause after the count.
     #[serde(default)]
     pub arrived: usize,
@@ -144,6 +147,8 @@ impl Team<'_> {
             dead_letters::lock(db, self.name, &ids(&chosen)).await?;
             calls::lock(db, self.name).await?;
         }
+        let running = HashSet::<_>::from_iter(tasks::running(db, self.name, &ids(&chosen), !change.dry_run).await?);
+        changed.running = leave_out(&mut chosen, |it| running.contains(&it.id));
         // After the locks, since a try that was waited for may have changed a cause.
         let unchanged = HashSet::<_>::from_iter(entries::unchanged_since(db, &ids(&chosen), &snapshot).await?);
         changed.arrived += leave_out(&mut chosen, |it| !unchanged.contains(&it.id));
@@ -153,8 +158,9 @@ impl Team<'_> {
         changed.arrived += leave_out(&mut chosen, |_| is_more);
 
         changed.count = chosen.len();
-        changed.departed =
-            confirmed.filter(|_| !is_more).map_or(0, |it| it.count.saturating_sub(changed.count + changed.under_way));
+        changed.departed = confirmed
+            .filter(|_| !is_more)
+            .map_or(0, |it| it.count.saturating_sub(changed.count + changed.under_way + changed.running));
         changed.causes = entries::causes_of(db, &ids(&chosen)).await?;
         changed.handlers_differ = registry::handlers_differ(db, self.name, self.settings).await?;
         if change.dry_run {
@@ -208,12 +214,15 @@ impl Team<'_> {
         let deed = Deed { actor, action, selection, count: chosen.len(), event_ids: &event_ids };
         let record = actions::add(db, self.name, deed).await?;
         actions::add_entries(db, record, &ids(chosen), causes).await?;
+        // Held events and tasks have their IDs from one sequence, so each table finds its own.
         let [held_ids, call_ids] = [false, true].map(|is_call| ids(chosen.iter().filter(|it| it.is_call == is_call)));
         if change.action == Action::Replay {
             dead_letters::make_due(db, &held_ids, rate).await?;
+            tasks::make_due(db, &held_ids, rate).await?;
             calls::make_due(db, &call_ids, rate, force).await?;
         } else {
             dead_letters::discard(db, &held_ids).await?;
+            tasks::discard(db, self.name, &held_ids).await?;
             calls::discard(db, &call_ids).await?;
         }
         Ok(record)

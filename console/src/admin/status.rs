@@ -11,8 +11,9 @@ use hookonce_consumer::store::calls::{self, DestinationStatus};
 use hookonce_consumer::store::counts::{self, HandlerStatus};
 use hookonce_consumer::store::positions::{self, Gap};
 use hookonce_consumer::store::registry;
+use hookonce_consumer::store::tasks::{self, TaskStatus};
 use hookonce_reconcile::store::{Cursor, cursors, fetch_error};
-use hookonce_schemas::time;
+use hookonce_schemas::time::{self, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sqlx::PgConnection;
@@ -75,6 +76,8 @@ pub struct ConsumerStatus {
     pub handlers_differ: bool,
     pub handlers: Vec<HandlerStatus>,
     pub destinations: Vec<DestinationStatus>,
+    #[serde(default)]
+    pub tasks: Vec<TaskStatus>,
     pub gaps: Vec<Gap>,
 }
 
@@ -82,6 +85,15 @@ impl ConsumerStatus {
     /// Events and calls.
     pub fn dead(&self) -> i64 {
         self.handlers.iter().map(|it| it.dead).chain(self.destinations.iter().map(|it| it.dead)).sum()
+    }
+
+    pub fn queued(&self) -> i64 {
+        self.handlers.iter().map(|it| it.queued).sum()
+    }
+
+    /// The tasks that are due and have no worker, with since when.
+    pub fn untaken(&self) -> impl Iterator<Item = (&str, Time)> {
+        self.tasks.iter().filter(|it| !it.has_worker).filter_map(|it| Some((&*it.name, it.due_since?)))
     }
 
     pub fn waiting(&self) -> i64 {
@@ -181,6 +193,7 @@ impl Team<'_> {
             status.handlers_differ = registry::handlers_differ(db, self.name, self.settings).await?;
             status.handlers = counts::of_handlers(db, self.name, &handlers).await?;
             status.destinations = calls::destinations(db, self.name, &destinations).await?;
+            status.tasks = tasks::statuses(db, self.name, &self.settings.tasks()).await?;
             status.gaps = positions::gaps(db, self.name).await?;
             Ok(stored)
         };

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use hookonce_broker::Extent;
-use hookonce_consumer::store::{dead_letters, outbox, positions};
+use hookonce_consumer::store::{dead_letters, outbox, positions, tasks};
 use sqlx::PgConnection;
 
 use super::{Admin, Team};
@@ -41,9 +41,10 @@ impl Admin {
 impl Team<'_> {
     /// Outlasts an outage, as the consumer does.
     async fn catch_up(self, extents: &[Extent]) {
+        let mut last_task = None;
         loop {
             if let Ok(Some(mut link)) = self.connect().await {
-                while let Ok(done) = link.ask(async |db| self.is_done(db, extents).await).await {
+                while let Ok(done) = link.ask(async |db| self.is_done(db, extents, &mut last_task).await).await {
                     if done {
                         return;
                     }
@@ -54,7 +55,24 @@ impl Team<'_> {
         }
     }
 
-    async fn is_done(self, db: &mut PgConnection, extents: &[Extent]) -> sqlx::Result<bool> {
+    /// `last_task` is the newest once the log has been read. Those of later events are not waited for.
+    async fn is_done(
+        self,
+        db: &mut PgConnection,
+        extents: &[Extent],
+        last_task: &mut Option<i64>,
+    ) -> sqlx::Result<bool> {
+        if !self.has_applied(db, extents).await? {
+            return Ok(false);
+        }
+        let last_id = match *last_task {
+            Some(id) => id,
+            None => *last_task.insert(tasks::last_id(db).await?),
+        };
+        Ok(!tasks::any_open(db, self.name, last_id).await?)
+    }
+
+    async fn has_applied(self, db: &mut PgConnection, extents: &[Extent]) -> sqlx::Result<bool> {
         let stored = positions::read(db, self.name).await?;
         let has_begun =
             |extent: &Extent| stored.get(&extent.partition).is_some_and(|it| *it.topic_id == *extent.topic_id);

@@ -27,6 +27,7 @@ pub(super) struct Made {
     pub orphaned: usize,
     pub need_force: usize,
     pub under_way: usize,
+    pub running: usize,
 }
 
 impl Made {
@@ -39,6 +40,7 @@ impl Made {
             departed: sum(|it| it.departed),
             orphaned: sum(|it| it.orphaned),
             need_force: sum(|it| it.need_force),
+            running: sum(|it| it.running),
             under_way: sum(|it| it.under_way),
         }
     }
@@ -54,6 +56,7 @@ impl Made {
             (self.departed, "held event", "counted, and then applied, discarded or held for another cause"),
             (self.orphaned, "event", "the handler is gone"),
             (self.need_force, "call", "a later call has gone out, or the receiver may have forgotten the key"),
+            (self.running, "task", "a worker is running it"),
             (self.under_way, "call", "a replay is under way"),
         ];
         html! { @for (count, noun, why) in causes { @if count > 0 { p.notice.warn { (counted(count, noun)) " left alone: " (why) "." } } } }

@@ -140,7 +140,8 @@ fn detail(visit: &Visit<'_>, detail: &Detail) -> Markup {
     let entry = &detail.entry;
     let texts = [("Type", &entry.event_type), ("Source", &entry.source)]
         .into_iter()
-        .chain(entry.destination.iter().map(|it| ("Call to", it)));
+        .chain(entry.destination.iter().map(|it| ("Call to", it)))
+        .chain(entry.task.iter().map(|it| ("Task", it)));
     let figures = texts.map(|(name, text)| (name, html! { (text) })).chain([
         ("Event", search_link(&entry.event_id)),
         ("Held", html! { (ago(entry.held_at)) ", " (counted(entry.attempts, "attempt")) }),
@@ -156,6 +157,7 @@ fn detail(visit: &Visit<'_>, detail: &Detail) -> Markup {
                 // An event may be waiting for a consumer that is stopped. A call may be at its receiver.
                 @if !entry.is_under_way || entry.destination.is_none() { (buttons(visit.user, &only(entry))) }
             }
+            @if let Some(traceback) = &detail.traceback { h4 { "Traceback" } (text(traceback)) }
             h4 { (detail.request.as_deref().unwrap_or("Payload")) }
             (text(&detail.body))
             @if let Some(response) = &detail.response { h4 { @if entry.is_under_way { "An earlier reply" } @else { "Reply" } } (text(response)) }

@@ -90,7 +90,13 @@ fn team(team: &ConsumerStatus, history: &History) -> Markup {
                     ("Reconciled", sum(|it| it.reconciled)),
                     ("Waiting", held(team.waiting(), "waiting")),
                     ("Dead", held(team.dead(), "dead")),
-                ]))
+                ].into_iter().chain((!team.tasks.is_empty()).then(|| ("Tasks queued", number(team.queued()))))))
+                @for it in &team.tasks {
+                    p.quiet {
+                        "The task " (it.name) ": "
+                        @match it.asked_at { Some(at) => { "a worker last asked " (ago(at)) "." }, None => "no worker has asked for it yet." }
+                    }
+                }
                 @if team.handlers.len() > 1 { p.quiet { "These add up its handlers, so an event that two of them take counts twice." } }
                 details { summary { "By handler" @if !team.destinations.is_empty() { " and destination" } } (tables(team)) }
             }
@@ -112,12 +118,13 @@ fn tables(team: &ConsumerStatus) -> Markup {
                 it.waiting,
                 it.dead,
                 it.no_rows,
+                it.queued,
             ],
         )
     });
     let destinations = team.destinations.iter().map(|it| (&it.name, vec![it.sent, it.queued, it.waiting, it.dead]));
     html! {
-        (table(&["Handler", "Applied", "Duplicates", "Stale", "Skipped", "Ties", "Reconciled", "Waiting", "Dead", "No rows"], handlers.collect()))
+        (table(&["Handler", "Applied", "Duplicates", "Stale", "Skipped", "Ties", "Reconciled", "Waiting", "Dead", "No rows", "Queued"], handlers.collect()))
         (table(&["Destination", "Sent", "Queued", "Waiting", "Dead"], destinations.collect()))
     }
 }

@@ -14,7 +14,7 @@ use hookonce_schemas::config::{Alerts, Mistakes};
 use hookonce_schemas::names::root_cause;
 use hookonce_schemas::time;
 use hookonce_schemas::web::http_url;
-use hookonce_telemetry::metrics::{HELD, LAG, POLL_AGE, TROUBLES};
+use hookonce_telemetry::metrics::{HELD, LAG, POLL_AGE, QUEUED, TASK_AGE, TROUBLES};
 use reqwest::{Url, header, redirect};
 use tokio_util::sync::CancellationToken;
 
@@ -119,6 +119,11 @@ fn measure(status: &Status, troubles: &[Trouble]) {
         consumer.lag.into_iter().for_each(|lag| LAG.set(lag as f64, [&consumer.name]));
         HELD.set(consumer.waiting() as f64, [&consumer.name, "waiting"]);
         HELD.set(consumer.dead() as f64, [&consumer.name, "dead"]);
+        QUEUED.set(consumer.queued() as f64, [&consumer.name]);
+        for task in &consumer.tasks {
+            let age = task.due_since.map_or(0.0, |since| (time::now() - since).as_seconds_f64());
+            TASK_AGE.set(age, [&consumer.name, &task.name]);
+        }
     }
     for source in &status.sources {
         let oldest = source.polls.iter().map(|poll| poll.until).min();

@@ -15,6 +15,8 @@ const STUCK_AFTER: TimeDelta = TimeDelta::seconds(60);
 const GAP_SHOWN: TimeDelta = TimeDelta::hours(1);
 /// A call or two may fail for a moment with nothing wrong.
 const FAILING_AFTER: TimeDelta = TimeDelta::seconds(15);
+/// A worker that is being deployed is back within this.
+const UNTAKEN_AFTER: TimeDelta = TimeDelta::seconds(30);
 /// Refusals are over once none has come for this long, and the source has received an event since.
 const REFUSALS_OVER_AFTER: TimeDelta = TimeDelta::minutes(5);
 
@@ -30,10 +32,11 @@ pub enum Kind {
     Fetch,
     Refused,
     Failing,
+    Untaken,
 }
 
 impl Kind {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Unreachable,
         Self::Stalled,
         Self::Gap,
@@ -43,10 +46,12 @@ impl Kind {
         Self::Fetch,
         Self::Refused,
         Self::Failing,
+        Self::Untaken,
     ];
 
     pub fn name(self) -> &'static str {
-        ["unreachable", "stalled", "gap", "dead", "poll", "silent", "fetch", "refused", "failing"][self as usize]
+        ["unreachable", "stalled", "gap", "dead", "poll", "silent", "fetch", "refused", "failing", "untaken"]
+            [self as usize]
     }
 }
 
@@ -55,7 +60,7 @@ pub struct Trouble {
     pub kind: Kind,
     /// A consumer's name, a source's, or `LOG`.
     pub subject: String,
-    /// Where a subject can have several of a kind: the cause of refusals, or a destination's name.
+    /// Where a subject can have several of a kind: the cause of refusals, or the name of a destination or a task.
     pub part: String,
     /// It holds nothing from a payload.
     pub text: String,
@@ -91,6 +96,7 @@ impl Trouble {
             }
             Kind::Refused => format!("No more requests to {subject} are refused because {part}"),
             Kind::Failing => format!("The calls of {subject} to {part} are not failing any more"),
+            Kind::Untaken => format!("The tasks {part} of {subject} are being taken again"),
             Kind::Gap => return None,
         })
     }
@@ -111,7 +117,7 @@ pub fn unknown<'s>(status: &'s Status, history: &History, now: Time) -> Vec<(Kin
     let of_consumer = |it: &'s ConsumerStatus| {
         let is_watched = history.of_consumer(&it.name).first().is_some_and(|first| now - first.at > STUCK_AFTER);
         let kinds = match it.lag {
-            _ if it.error.is_some() => &[Kind::Stalled, Kind::Gap, Kind::Dead, Kind::Failing][..],
+            _ if it.error.is_some() => &[Kind::Stalled, Kind::Gap, Kind::Dead, Kind::Failing, Kind::Untaken][..],
             // Whether it moves is known only after a while, or once it has.
             Some(1..) if !is_watched && history.of_consumer(&it.name).iter().all(|point| point.total == it.read) => {
                 &[Kind::Stalled]
@@ -168,10 +174,16 @@ fn of_consumer(consumer: &ConsumerStatus, history: &History, now: Time) -> Vec<T
         );
         Some(Trouble { part: to.clone(), size: it.waiting + it.queued, ..Trouble::new(Kind::Failing, name, text) })
     });
+    let untaken = consumer.untaken().filter(|(_, since)| now - *since > UNTAKEN_AFTER).map(|(task, since)| {
+        let text =
+            format!("No worker has taken the tasks {task} of {name}, which have been due since {}", time::shown(since));
+        Trouble { part: task.to_owned(), ..Trouble::new(Kind::Untaken, name, text) }
+    });
     [stalled.map(|text| Trouble::new(Kind::Stalled, name, text)), gaps, dead]
         .into_iter()
         .flatten()
         .chain(failing)
+        .chain(untaken)
         .collect()
 }
 

@@ -72,8 +72,12 @@ pub fn build<'a: 'v, 'v>(handler: &'a Handler, event: &Event, scope: Scope<'_, '
         Some(share) => items::statements(handler, share, scope)?,
         None => (handler.sql.iter().map(|statement| step(statement, scope, None)).collect::<Result<_, _>>()?, 0),
     };
+    let occasion = Occasion { handler, event, entity: entity.as_deref(), once_key: once_key.as_deref() };
+    if let Some(statement) = &handler.task {
+        let arguments = occasion.task_arguments(Fields::of_event(spec, scope)?.to_json());
+        effects.push(Step { statement, arguments, item: None });
+    }
     if let Some(outbound) = &handler.call {
-        let occasion = Occasion { handler, event, entity: entity.as_deref(), once_key: once_key.as_deref() };
         let arguments = call(occasion, outbound, scope, spec)?;
         effects.push(Step { statement: &outbound.enqueue, arguments, item: None });
     }

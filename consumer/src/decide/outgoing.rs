@@ -1,4 +1,4 @@
-//! A call on its way into the outbox: its key, and the values of its row. Pure.
+//! A call on its way into the outbox, or a task on its way into the queue: the key, and the values of the row. Pure.
 
 use hookonce_schemas::envelope::TRACEPARENT;
 use hookonce_schemas::names::{join, sha256_hex};
@@ -7,6 +7,7 @@ use hookonce_schemas::{export, time};
 use crate::model::call::{ENQUEUE_ARGUMENTS, Request};
 use crate::model::column::Argument;
 use crate::model::job::{Occasion, sampled};
+use crate::model::program::QUEUE_TASK_ARGUMENTS;
 
 /// Stripe's limit, which is the highest among the providers.
 const KEY_BYTES_MAX: usize = 255;
@@ -23,6 +24,29 @@ impl Occasion<'_> {
         };
         let hex = sha256_hex(join(&[&handler.consumer, kind, name, source, value, &number.to_string()]));
         format!("{}-{}-8{}-8{}-{}", &hex[..8], &hex[8..12], &hex[12..15], &hex[15..18], &hex[18..30])
+    }
+
+    pub fn task_arguments(self, fields: String) -> Vec<Argument> {
+        let (handler, envelope) = (self.handler, &self.event.envelope);
+        let arguments: [Argument; QUEUE_TASK_ARGUMENTS] = [
+            Some(handler.identity.id.to_string()),
+            Some(handler.consumer.clone()),
+            handler.spec.task.clone(),
+            self.entity.map(str::to_owned),
+            Some(envelope.scope().into_owned()),
+            Some(envelope.id.clone()),
+            Some(envelope.event_type.clone()),
+            Some(time::format(envelope.received_at)),
+            Some(handler.spec.wait_for.0.as_secs_f64().to_string()),
+            self.once_key.map(str::to_owned),
+            Some(handler.once_scope().to_owned()),
+            Some(self.derived_key(0)),
+            sampled(self.event).map(super::request::token),
+            Some(fields),
+            Some(export::to_line(self.event)),
+            Some(handler.spec.is_ordered().to_string()),
+        ];
+        arguments.into()
     }
 
     pub fn arguments(

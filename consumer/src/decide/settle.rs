@@ -64,7 +64,7 @@ pub fn settle<'a>(plan: &Plan<'a>, decided: Decided<'a>, tallies: &mut BTreeMap<
             }
         }
         let tally = tallies.entry(job.handler_id).or_default();
-        tally.count(&outcome);
+        tally.count(&outcome, job.is_for_a_task());
         tally.ties += i64::from(tied_with.is_some());
         tally.no_rows += i64::from(no_rows);
         tally.reconciled += i64::from(job.event.envelope.via != Via::Webhook && job.held.is_none() && !is_old_news);

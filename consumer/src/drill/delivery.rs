@@ -10,6 +10,7 @@ use sqlx::postgres::PgConnectOptions;
 use super::history::History;
 use super::order::Order;
 use super::scratch;
+use super::worker::Worker;
 use crate::engine::Engine;
 use crate::error::Fault;
 use crate::model::outcome::Tally;
@@ -42,6 +43,7 @@ pub async fn deliver(
     database: PgConnectOptions,
     history: Arc<History>,
     order: Order,
+    worker: Option<Worker>,
     meter: Arc<Meter>,
 ) -> Result<Finished, Fault> {
     for engine in &mut engines {
@@ -58,7 +60,13 @@ pub async fn deliver(
         meter.done.fetch_add(events.len() as u64, Ordering::Relaxed);
     }
     let mut link = scratch::link(&database);
-    while try_all_waiting(&mut engines, &mut link).await? {}
+    loop {
+        while try_all_waiting(&mut engines, &mut link).await? {}
+        match &worker {
+            Some(worker) if worker.work_off(&database, &mut link).await? => {}
+            _ => break,
+        }
+    }
     let mut handlers: BTreeMap<_, _> = (engines.iter())
         .flat_map(|engine| engine.handler_names().map(|name| (format!("{}.{name}", engine.name()), Tally::default())))
         .collect();
@@ -77,7 +85,7 @@ async fn try_all_waiting(engines: &mut [Engine], link: &mut Link) -> Result<bool
                 in_line => in_line,
             };
             let Some(committed) = committed else { break };
-            further |= committed.tallies.values().any(|tally| tally.applied > 0);
+            further |= committed.tallies.values().any(|tally| tally.applied + tally.queued > 0);
         }
     }
     Ok(further)

@@ -95,7 +95,7 @@ pub fn add_causes(differences: &mut [Difference], programs: &[&Program], tallies
 
 fn names(handler: &Handler, table: &str) -> bool {
     if table == CALLS {
-        return handler.call.is_some();
+        return handler.call.is_some() || handler.task.is_some();
     }
     let words = |text: &str| {
         text.split(|c: char| !c.is_alphanumeric() && c != '_')

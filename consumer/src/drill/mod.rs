@@ -9,12 +9,13 @@ mod order;
 mod report;
 mod scratch;
 mod tables;
+mod worker;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use hookonce_schemas::config::{Consumer, Mistakes};
+use hookonce_schemas::config::{Consumer, Mistakes, Secret};
 use hookonce_schemas::names::suggest;
 use hookonce_schemas::time::Time;
 use sqlx::PgConnection;
@@ -38,6 +39,7 @@ use delivery::{Finished, deliver, spool_fault};
 use order::Order;
 use scratch::Scratch;
 use tables::Table;
+use worker::Worker;
 
 /// One shuffle of a short history can miss the pair of events that matters, so it gets more orders.
 const SHORT_HISTORY_MAX: u64 = 5000;
@@ -49,6 +51,10 @@ pub struct Options {
     pub setup: Option<PathBuf>,
     /// The server for scratch databases. Default: the consumer's own.
     pub scratch: Option<PgConnectOptions>,
+    /// The same, as it was written.
+    pub scratch_url: Option<Secret>,
+    /// The command that runs the consumers' tasks.
+    pub worker: Option<String>,
     /// Copies the live schema even where the consumer has migrations.
     pub live_schema: bool,
     pub against_live: bool,
@@ -130,12 +136,18 @@ impl Drill<'_> {
                 database,
                 self.history.clone(),
                 *order,
+                self.worker(),
                 self.meter.clone(),
             ));
         }
         let mut runs = running.join_all().await.into_iter().collect::<Result<Vec<_>, _>>()?;
         runs.sort_by_key(|run| orders.iter().position(|order| *order == run.order));
         Ok(runs)
+    }
+
+    fn worker(&self) -> Option<Worker> {
+        let (command, live) = self.options.worker.clone().zip(self.consumers[0].1.database.clone())?;
+        Some(Worker { command, server: self.options.scratch_url.clone().unwrap_or_else(|| live.clone()), live })
     }
 
     /// `db` is that of the first run.

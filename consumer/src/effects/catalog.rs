@@ -138,5 +138,7 @@ pub async fn has_rows(db: &mut PgConnection, table_sql: &str) -> sqlx::Result<bo
 }
 
 pub async fn has_deferred_constraints(db: &mut PgConnection) -> sqlx::Result<bool> {
-    sqlx::query_scalar("SELECT EXISTS (SELECT FROM pg_constraint WHERE condeferrable)").fetch_one(db).await
+    let query =
+        "SELECT EXISTS (SELECT FROM pg_constraint WHERE condeferrable AND connamespace <> 'hookonce'::regnamespace)";
+    sqlx::query_scalar(query).fetch_one(db).await
 }

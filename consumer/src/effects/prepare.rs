@@ -13,7 +13,8 @@ use super::{ask, call, catalog, sql, upsert};
 use crate::decide::classify::{self, Finding};
 use crate::error::{Failure, Fault, REHEARSED};
 use crate::model::machine::Machine;
-use crate::model::program::{Handler, Identity, Program, Registration, Statement};
+use crate::model::program::{Handler, Identity, Program, QUEUE_TASK_ARGUMENTS, Registration, Statement};
+use crate::store::tasks;
 
 /// Runs inside a transaction, and reports every handler that does not fit.
 pub async fn program(
@@ -113,8 +114,15 @@ async fn handler(
         share: shared.map(|inputs| Statement { op: builder.add_share(inputs.len()), inputs }),
         sql,
         call,
+        task: spec.task.as_ref().map(|_| queue_task(builder)),
         warnings,
     })
+}
+
+fn queue_task(builder: &mut Builder) -> Statement {
+    let expression = tasks::queue(|number| format!("hk_args[hk_used + {number}]"));
+    let op = builder.add_bare(&format!("PERFORM {expression}; hk_used := hk_used + {QUEUE_TASK_ARGUMENTS};"));
+    Statement { op, inputs: Vec::new() }
 }
 
 /// Whether the handlers have been seen to fit the database in this transaction.

@@ -80,6 +80,12 @@ impl Forcing {
 pub(super) fn forcible(handlers: &[Handler], name: &str) -> Result<i32, Fault> {
     let own = handlers.iter().find(|it| it.name == name);
     let own = own.ok_or_else(|| Fault::Outage(format!("there is no handler {name}")))?;
+    if own.task.is_some() {
+        let why = format!(
+            "\"{name}\" has a task, which cannot be forced to run again; `dlq replay` runs those that are dead"
+        );
+        return Err(Mistakes::one(&own.spec.place, why).into());
+    }
     let counts = |it: &Handler| it.spec.once_per.is_some();
     let shares = |it: &&Handler| it.name != name && counts(it) && counts(own) && it.once_scope() == own.once_scope();
     let Some(Handler { name: other, .. }) = handlers.iter().find(shares) else { return Ok(own.identity.id) };

@@ -70,7 +70,8 @@ pub fn of(program: &Program, settled: &[Settled], tallies: BTreeMap<i32, Tally>,
     for Settled { job, outcome, tied_with, .. } in settled {
         let (handler, event_id) = (|| name(job.handler_id), &job.event.envelope.id);
         if let Some(traceparent) = sampled(job.event) {
-            let traced = format!("{} {}", handler(), outcome.name());
+            let is_queued = *outcome == Outcome::Applied && job.is_for_a_task();
+            let traced = format!("{} {}", handler(), if is_queued { "queued" } else { outcome.name() });
             committed.traced.entry(traceparent.to_owned()).or_default().push(traced);
         }
         if let Some(other) = tied_with.filter(|_| !can_be_fetched(&program.settings, job)) {

@@ -162,8 +162,13 @@ impl Job<'_> {
         Some((&intent.row.as_ref()?.id, self.handler_id))
     }
 
+    pub fn is_for_a_task(&self) -> bool {
+        self.intent.as_ref().is_ok_and(|intent| intent.handler.task.is_some())
+    }
+
+    /// A task takes its own, in the transaction of its effect.
     pub fn once_key(&self) -> Option<OnceKey<'_>> {
-        let intent = self.intent.as_ref().ok()?;
+        let intent = self.intent.as_ref().ok().filter(|_| !self.is_for_a_task())?;
         Some((intent.once_key.as_deref()?, intent.handler.once_scope()))
     }
 }

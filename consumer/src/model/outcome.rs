@@ -88,11 +88,15 @@ pub struct Tally {
     pub no_rows: i64,
     pub waiting: i64,
     pub dead: i64,
+    /// Tasks that a worker has yet to run.
+    #[serde(default)]
+    pub queued: i64,
 }
 
 impl Tally {
-    pub(crate) fn count(&mut self, outcome: &Outcome) {
+    pub(crate) fn count(&mut self, outcome: &Outcome, is_for_a_task: bool) {
         *match outcome {
+            Outcome::Applied if is_for_a_task => &mut self.queued,
             Outcome::Applied => &mut self.applied,
             Outcome::Stale => &mut self.stale,
             Outcome::Skipped => &mut self.skipped,
@@ -113,5 +117,6 @@ impl std::ops::AddAssign for Tally {
         self.no_rows += other.no_rows;
         self.waiting += other.waiting;
         self.dead += other.dead;
+        self.queued += other.queued;
     }
 }

@@ -17,6 +17,9 @@ pub type Op = i32;
 /// The handler under which events that no handler can read are held. No config can name one so.
 pub const UNREADABLE: &str = "(unreadable)";
 
+/// How many texts queue a task.
+pub const QUEUE_TASK_ARGUMENTS: usize = 16;
+
 #[derive(Debug, Clone)]
 pub struct Identity {
     pub id: i32,
@@ -74,6 +77,8 @@ pub struct Handler {
     pub share: Option<Statement>,
     pub sql: Vec<Statement>,
     pub call: Option<Outbound>,
+    /// Queues its `task`.
+    pub task: Option<Statement>,
     /// What its tables show to be risky, each as a sentence.
     pub warnings: Vec<String>,
 }

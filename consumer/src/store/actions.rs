@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use hookonce_schemas::time::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use sqlx::{FromRow, PgConnection};
+use sqlx::{AssertSqlSafe, FromRow, PgConnection};
 
-use super::migrations;
+use super::{migrations, tasks};
 
 /// A record names this many of the events that a change touched.
 const IDS_RECORDED_MAX: usize = 1000;
@@ -109,13 +109,16 @@ pub async fn result(db: &mut PgConnection, consumer: &str, action: i64) -> sqlx:
     if !exists || !migrations::tracks_changes(db).await? {
         return Ok(exists.then(BTreeMap::new));
     }
-    let query = "
+    let tasks = tasks::table(db).await?;
+    let query = format!("
         SELECT coalesce(
+            (SELECT CASE WHEN state NOT IN ('waiting', 'dead') THEN state WHEN replaying THEN 'under way' WHEN state = 'dead' THEN 'failed again' ELSE 'waiting' END
+             FROM {tasks} WHERE id = entry),
             (SELECT CASE WHEN replaying THEN 'under way' WHEN state = 'dead' THEN 'failed again' ELSE 'waiting' END FROM hookonce.held WHERE id = entry),
             (SELECT CASE WHEN replaying THEN 'under way' WHEN dead THEN 'failed again' ELSE 'waiting' END FROM hookonce.outbox WHERE id = entry),
             (SELECT CASE WHEN status IS NULL THEN 'discarded' ELSE 'sent' END FROM hookonce.calls WHERE is_call AND id = entry),
             (SELECT outcome::text FROM hookonce.ledger WHERE (event_id, handler, source) = (touched.event_id, touched.handler, touched.source)),
             'unknown'), count(*)
-        FROM hookonce.action_entries touched WHERE action = $1 GROUP BY 1";
-    Ok(Some(sqlx::query_as(query).bind(action).fetch_all(db).await?.into_iter().collect()))
+        FROM hookonce.action_entries touched WHERE action = $1 GROUP BY 1");
+    Ok(Some(sqlx::query_as(AssertSqlSafe(query)).bind(action).fetch_all(db).await?.into_iter().collect()))
 }

@@ -18,12 +18,13 @@ pub(crate) async fn add(
         return Ok(());
     }
     let query = "
-        INSERT INTO hookonce.counts AS total (shard, handler, applied, stale, skipped, duplicates, ties, reconciled, no_rows)
-        SELECT pg_backend_pid() % 32, * FROM unnest($1::int[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bigint[], $6::bigint[], $7::bigint[], $8::bigint[])
+        INSERT INTO hookonce.counts AS total (shard, handler, applied, stale, skipped, duplicates, ties, reconciled, no_rows, queued)
+        SELECT pg_backend_pid() % 32, * FROM unnest($1::int[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bigint[], $6::bigint[], $7::bigint[], $8::bigint[], $9::bigint[])
         ON CONFLICT (handler, shard) DO UPDATE SET
             applied = total.applied + excluded.applied, stale = total.stale + excluded.stale,
             skipped = total.skipped + excluded.skipped, duplicates = total.duplicates + excluded.duplicates,
-            ties = total.ties + excluded.ties, reconciled = total.reconciled + excluded.reconciled, no_rows = total.no_rows + excluded.no_rows";
+            ties = total.ties + excluded.ties, reconciled = total.reconciled + excluded.reconciled, no_rows = total.no_rows + excluded.no_rows,
+            queued = total.queued + excluded.queued";
     let column = |count: fn(&Tally) -> i64| tallies.values().map(count).collect::<Vec<_>>();
     sqlx::query(query)
         .bind(tallies.keys().copied().collect::<Vec<_>>())
@@ -34,6 +35,7 @@ pub(crate) async fn add(
         .bind(column(|it| it.ties))
         .bind(column(|it| it.reconciled))
         .bind(column(|it| it.no_rows))
+        .bind(column(|it| it.queued))
         .execute(db)
         .await
         .map(drop)
@@ -46,8 +48,7 @@ pub(crate) async fn has_applied(db: &mut PgConnection, handler: i32) -> sqlx::Re
 
 /// Of every handler that has met an event, by `consumer.handler`.
 pub(crate) async fn totals(db: &mut PgConnection) -> sqlx::Result<Vec<(String, Tally)>> {
-    let query =
-        "SELECT consumer || '.' || name, * FROM hookonce.totals WHERE applied + stale + skipped + waiting + dead > 0";
+    let query = "SELECT consumer || '.' || name, * FROM hookonce.totals WHERE applied + stale + skipped + waiting + dead + queued > 0";
     sqlx::query(query)
         .try_map(|row: sqlx::postgres::PgRow| Ok((row.try_get(0)?, Tally::from_row(&row)?)))
         .fetch_all(db)
@@ -71,13 +72,17 @@ pub struct HandlerStatus {
     pub waiting: i64,
     pub dead: i64,
     pub discarded: i64,
+    /// Tasks that a worker has yet to run.
+    #[serde(default)]
+    #[sqlx(default)]
+    pub queued: i64,
 }
 
 /// Those of these names, in their order, and any other that still holds events.
 pub async fn of_handlers(db: &mut PgConnection, consumer: &str, names: &[&str]) -> sqlx::Result<Vec<HandlerStatus>> {
     let query = "
         SELECT * FROM hookonce.totals
-        WHERE consumer = $1 AND (name = ANY($2) OR waiting + dead > 0 OR name = $3 AND discarded > 0)
+        WHERE consumer = $1 AND (name = ANY($2) OR waiting + dead > 0 OR (to_jsonb(totals) ->> 'queued')::bigint > 0 OR name = $3 AND discarded > 0)
         ORDER BY array_position($2, name), id";
     sqlx::query_as(query).bind(consumer).bind(names).bind(UNREADABLE).fetch_all(db).await
 }

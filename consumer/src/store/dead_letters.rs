@@ -40,8 +40,8 @@ pub(crate) async fn wake_all(db: &mut PgConnection) -> sqlx::Result<()> {
 /// Of the first event that is held by this `consumer.handler`.
 pub(crate) async fn first_error(db: &mut PgConnection, handler: &str) -> sqlx::Result<Option<String>> {
     let query = "
-        SELECT error FROM hookonce.held JOIN hookonce.handlers ON handlers.id = handler
-        WHERE consumer || '.' || name = $1 ORDER BY held.id LIMIT 1";
+        SELECT error FROM hookonce.entries JOIN hookonce.handlers ON handlers.id = handler
+        WHERE consumer || '.' || name = $1 ORDER BY entries.id LIMIT 1";
     sqlx::query_scalar(query).bind(handler).fetch_optional(db).await
 }
 

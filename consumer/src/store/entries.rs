@@ -1,16 +1,18 @@
-//! What `dlq` lists: held events and failed calls together. It only reads.
+//! What `dlq` lists: held events, failed tasks and failed calls together. It only reads.
 
 use std::collections::BTreeMap;
 
+use hookonce_schemas::export;
 use hookonce_schemas::names::bounded;
 use hookonce_schemas::time::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sqlx::postgres::PgRow;
 use sqlx::types::Json;
-use sqlx::{FromRow, PgConnection, Row};
+use sqlx::{AssertSqlSafe, FromRow, PgConnection, Row};
 
-use super::{Query, held, migrations};
+use super::tasks::{self, Failed};
+use super::{Query, column, held, migrations};
 use crate::model::filter::{Filter, State};
 
 /// An entity can have many held events, and each a body of megabytes.
@@ -35,13 +37,17 @@ pub struct Entry {
     pub attempts: i32,
     pub held_at: Time,
     pub retry_at: Option<Time>,
-    /// It has been replayed and not yet tried, or it is a call that is being sent. Its error is an earlier attempt's.
+    /// It has been replayed and not yet tried, or it is a call or a task that is under way. Its error is an earlier attempt's.
     #[serde(default)]
     pub is_under_way: bool,
     /// Only for a call, whose event was applied.
     pub destination: Option<String>,
     #[sqlx(rename = "call_key")]
     pub key: Option<String>,
+    /// Only for a task: its name.
+    #[serde(default)]
+    #[sqlx(skip)]
+    pub task: Option<String>,
     /// Where a listing goes on after this entry.
     #[sqlx(skip)]
     pub cursor: String,
@@ -71,30 +77,49 @@ pub struct Detail {
     /// For a call: its method and path. The headers and the body are then the call's too.
     pub request: Option<String>,
     pub response: Option<String>,
+    /// For a task: where its error was raised.
+    #[serde(default)]
+    pub traceback: Option<String>,
+}
+
+impl Entry {
+    fn add(&mut self, task: Option<&Failed>) {
+        if let Some(task) = task {
+            (self.task, self.is_under_way) = (Some(task.name.clone()), task.is_under_way);
+        }
+    }
 }
 
 fn entry(row: &PgRow) -> sqlx::Result<Entry> {
     Entry::from_row(row).map(|entry| Entry { cursor: format!("{}:{}", entry.consumer, entry.id), ..entry })
 }
 
-fn detail(row: PgRow) -> sqlx::Result<Detail> {
-    let entry = entry(&row)?;
+/// `None` for a task that has ended since the row was read.
+fn detail(row: &PgRow, task: Option<&Failed>) -> sqlx::Result<Option<Detail>> {
+    let mut entry = entry(row)?;
+    entry.add(task);
     let (received_at, headers, body) = if entry.destination.is_some() {
         let Json::<Vec<(String, String)>>(headers) = row.try_get("headers")?;
         (row.try_get("not_before")?, headers.into_iter().collect(), row.try_get("call_body")?)
     } else {
-        let (event, text) = (held::event(&row)?, |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned());
+        let event = match task.and_then(|it| it.event.as_deref()) {
+            Some(line) => export::from_line(line).map_err(|why| sqlx::Error::Decode(why.into()))?,
+            None if row.try_get::<Option<Time>, _>("received_at")?.is_none() => return Ok(None),
+            None => held::event(row)?,
+        };
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         let headers = event.headers.iter().map(|(name, value)| (text(name), text(value))).collect();
         (event.envelope.received_at, headers, text(&event.body))
     };
-    Ok(Detail {
+    Ok(Some(Detail {
         entry,
         received_at,
         headers,
         body,
         request: row.try_get("request")?,
         response: row.try_get("response")?,
-    })
+        traceback: task.and_then(|it| it.traceback.clone()),
+    }))
 }
 
 /// Puts before a query the table `chosen`: the entries that fit the filter in `$1` to `$9`.
@@ -107,7 +132,7 @@ macro_rules! with_chosen {
                            cause, error, attempts, held_at, retry_at, key AS call_key,
                            (SELECT name FROM hookonce.destinations WHERE id = destination) AS destination,
                            coalesce((SELECT replaying FROM hookonce.held WHERE id = entries.id), (
-                               SELECT replaying OR lease IS NOT NULL AND due_at > now() FROM hookonce.outbox WHERE id = entries.id)) AS is_under_way
+                               SELECT replaying OR lease IS NOT NULL AND due_at > now() FROM hookonce.outbox WHERE id = entries.id), false) AS is_under_way
                     FROM hookonce.entries JOIN hookonce.handlers ON handlers.id = handler
                 ) entry, LATERAL (SELECT left(encode(sha256(convert_to(handler || ':' || cause, 'UTF8')), 'hex'), 8) AS cause_id) named
                 WHERE consumer = $1 AND (cardinality($2::text[]) = 0 OR event_id = ANY($2) OR entity = ANY($2) OR call_key = ANY($2))
@@ -144,7 +169,7 @@ pub async fn page(
     count_max: usize,
 ) -> sqlx::Result<Vec<Entry>> {
     let last = "SELECT greatest(0, (SELECT max(id) FROM hookonce.held), (SELECT max(id) FROM hookonce.outbox))";
-    let last_id: i64 = sqlx::query_scalar(last).fetch_one(&mut *db).await?;
+    let last_id = tasks::last_id(db).await?.max(sqlx::query_scalar(last).fetch_one(&mut *db).await?);
     // Postgres would read and sort all that follows the cursor, for each page. So it gets a range, which grows until
     // the page is full.
     let (mut entries, mut after_id, mut span) = (Vec::new(), after_id, count_max as i64);
@@ -156,6 +181,8 @@ pub async fn page(
         entries.extend(query.try_map(|row| entry(&row)).fetch_all(&mut *db).await?);
         (after_id, span) = (until_id, span.saturating_mul(2));
     }
+    let tasks = tasks::failed(db, &column(&entries, |it: &Entry| it.id), false).await?;
+    entries.iter_mut().for_each(|it| it.add(tasks.get(&it.id)));
     Ok(entries)
 }
 
@@ -176,7 +203,10 @@ pub async fn details(db: &mut PgConnection, consumer: &str, filter: &Filter) -> 
             FROM (SELECT * FROM chosen ORDER BY id LIMIT $10) chosen LEFT JOIN hookonce.held USING (id)
                 LEFT JOIN hookonce.outbox USING (id) ORDER BY id"
     );
-    filtered(query, consumer, filter).bind(DETAILS_MAX as i64).try_map(detail).fetch_all(db).await
+    let rows = filtered(query, consumer, filter).bind(DETAILS_MAX as i64).fetch_all(&mut *db).await?;
+    let ids = rows.iter().map(|row| row.try_get("id")).collect::<sqlx::Result<Vec<i64>>>()?;
+    let tasks = tasks::failed(db, &ids, true).await?;
+    rows.iter().zip(&ids).filter_map(|(row, id)| detail(row, tasks.get(id)).transpose()).collect()
 }
 
 #[derive(FromRow)]
@@ -207,11 +237,16 @@ pub async fn unchanged_since(db: &mut PgConnection, ids: &[i64], snapshot: &str)
         return sqlx::query_scalar("SELECT id FROM hookonce.entries WHERE id = ANY($1)").bind(ids).fetch_all(db).await;
     }
     // A row that was restored from another server may name a transaction that this one has yet to reach.
-    let query = "
-        SELECT id FROM (SELECT id, changed_in FROM hookonce.held UNION ALL SELECT id, changed_in FROM hookonce.outbox) entry
+    let tasks = tasks::table(db).await?;
+    let query = format!(
+        "
+        SELECT id FROM (
+            SELECT id, changed_in FROM hookonce.held UNION ALL SELECT id, changed_in FROM hookonce.outbox
+            UNION ALL SELECT id, changed_in FROM {tasks} WHERE state IN ('waiting', 'dead')) entry
         WHERE id = ANY($1) AND (changed_in IS NULL OR pg_visible_in_snapshot(changed_in, $2::text::pg_snapshot)
-            OR changed_in >= pg_snapshot_xmax(pg_current_snapshot()))";
-    sqlx::query_scalar(query).bind(ids).bind(snapshot).fetch_all(db).await
+            OR changed_in >= pg_snapshot_xmax(pg_current_snapshot()))"
+    );
+    sqlx::query_scalar(AssertSqlSafe(query)).bind(ids).bind(snapshot).fetch_all(db).await
 }
 
 /// The five commonest.

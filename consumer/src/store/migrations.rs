@@ -2,7 +2,7 @@
 
 use sqlx::PgConnection;
 
-const OWN: [&str; 8] = [
+const OWN: [&str; 10] = [
     include_str!("../../migrations/001_engine.sql"),
     include_str!("../../migrations/002_calls.sql"),
     include_str!("../../migrations/003_hints.sql"),
@@ -11,6 +11,8 @@ const OWN: [&str; 8] = [
     include_str!("../../migrations/006_mending.sql"),
     include_str!("../../migrations/007_calls_anew.sql"),
     include_str!("../../migrations/008_operating.sql"),
+    include_str!("../../migrations/009_tasks.sql"),
+    include_str!("../../migrations/010_task_protocol.sql"),
 ];
 
 pub async fn run_own(db: &mut PgConnection) -> sqlx::Result<()> {

@@ -21,6 +21,7 @@ pub mod outcomes;
 pub mod positions;
 pub(crate) mod redos;
 pub mod registry;
+pub mod tasks;
 pub(crate) mod versions;
 pub(crate) mod waiting;
 

@@ -4,8 +4,9 @@ use hookonce_schemas::time::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sqlx::postgres::PgRow;
-use sqlx::{FromRow, PgConnection, Row};
+use sqlx::{AssertSqlSafe, FromRow, PgConnection, Row};
 
+use super::tasks;
 use crate::model::reason;
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema, FromRow)]
@@ -70,17 +71,22 @@ pub async fn traced(
     entity: Option<&str>,
     event_ids: &[&str],
 ) -> sqlx::Result<Vec<TracedOutcome>> {
-    let query = "
-        SELECT decided_at, consumer, name AS handler, split_part(source, '/', 1) AS source, substring(source, '/(.*)') AS account,
-               event_id, outcome::text, error,
+    let query = format!(
+        "SELECT decided_at, handlers.consumer, handlers.name AS handler, split_part(source, '/', 1) AS source, substring(source, '/(.*)') AS account,
+               event_id, said.outcome, coalesce(held.error, CASE WHEN tasks.state IN ('waiting', 'dead') THEN tasks.error END) AS error,
                -- By name, since a consumer that has not been upgraded lacks the columns.
-               CASE WHEN outcome = 'applied' THEN named ->> 'reason' END AS overtaken_by, named ->> 'tied_with' AS tied_with,
-               named ->> 'no_rows' IS NOT NULL AS no_rows, named ->> 'reason' AS reason
-        FROM hookonce.ledger LEFT JOIN hookonce.held USING (event_id, handler, source) JOIN hookonce.handlers ON handlers.id = handler,
-            to_jsonb(ledger) named
-        WHERE consumer = $1 AND event_id = ANY($3 || ARRAY(
+               CASE WHEN said.outcome = 'applied' THEN coalesce(tasks.overtaken_by, named ->> 'reason') END AS overtaken_by,
+               named ->> 'tied_with' AS tied_with, named ->> 'no_rows' IS NOT NULL AS no_rows,
+               CASE tasks.state WHEN 'skipped' THEN 'once:' || tasks.once_key WHEN 'stale' THEN 'newer:' || tasks.overtaken_by ELSE named ->> 'reason' END AS reason
+        FROM hookonce.ledger LEFT JOIN hookonce.held USING (event_id, handler, source) LEFT JOIN {} USING (event_id, handler, source)
+            JOIN hookonce.handlers ON handlers.id = handler,
+            to_jsonb(ledger) named, LATERAL (SELECT coalesce(tasks.state, ledger.outcome::text) AS outcome) said
+        WHERE handlers.consumer = $1 AND event_id = ANY($3 || ARRAY(
             (SELECT event_id COLLATE \"default\" FROM hookonce.held WHERE entity = $2 OR wakes_with = $2 LIMIT 1000)
             UNION SELECT event_id FROM hookonce.guards WHERE entity = $2))
-        ORDER BY decided_at, event_id, handlers.id";
-    sqlx::query(query).bind(consumer).bind(entity).bind(event_ids).try_map(TracedOutcome::read).fetch_all(db).await
+        ORDER BY decided_at, event_id, handlers.id",
+        tasks::table(db).await?
+    );
+    let query = sqlx::query(AssertSqlSafe(query)).bind(consumer).bind(entity).bind(event_ids);
+    query.try_map(TracedOutcome::read).fetch_all(db).await
 }

@@ -6,7 +6,7 @@ use hookonce_schemas::config::{Consumer, Mistakes};
 use hookonce_schemas::names::sha256_hex;
 use sqlx::PgConnection;
 
-use super::{key_definitions, outbox};
+use super::{key_definitions, outbox, tasks};
 use crate::error::Fault;
 use crate::model::program::{Identity, Program, Registration, UNREADABLE};
 
@@ -104,6 +104,7 @@ pub(crate) async fn identify(
         Some(it) => it.id,
         None => create(db, consumer, vec![UNREADABLE.to_owned()]).await?.id,
     };
+    tasks::register(db, consumer, settings).await?;
     let names: Vec<_> = settings.destinations.keys().map(String::as_str).collect();
     let destinations = outbox::register(db, consumer, &names).await?.into_iter().collect();
     Ok(Registration { consumer: consumer.to_owned(), handlers, unreadable, destinations })

@@ -23,7 +23,7 @@ pub use log_move::check_log_move;
 
 use crate::engine::{Engine, Role};
 use crate::error::Fault;
-use crate::outbound::{Dispatcher, FetchRequester, Permit};
+use crate::outbound::{Dispatcher, FetchRequester, Permit, TaskKeeper};
 use crate::store::{self, registry};
 use feed::Feed;
 use pulse::Pulse;
@@ -46,6 +46,7 @@ pub struct Worker {
     apart: Apart,
     dispatchers: Vec<Dispatcher>,
     fetch_requester: Option<FetchRequester>,
+    task_keeper: Option<TaskKeeper>,
     permit: watch::Sender<Option<Permit>>,
 }
 
@@ -57,6 +58,7 @@ impl Worker {
         Ok(Self {
             dispatchers: dispatchers.collect::<Result<_, _>>()?,
             fetch_requester: (!settings.fetchable.is_empty()).then(|| FetchRequester::new(name, settings, log.clone())),
+            task_keeper: (!settings.tasks().is_empty()).then(|| TaskKeeper::new(name, settings)).transpose()?,
             permit,
             name: name.to_owned(),
             sources: settings.sources(),
@@ -85,6 +87,9 @@ impl Worker {
             self.dispatchers.drain(..).map(|dispatcher| dispatcher.run(self.link.another(), stop.clone())).collect();
         if let Some(fetch_requester) = self.fetch_requester.take() {
             helpers.spawn(fetch_requester.run(self.link.another(), self.permit.subscribe(), stop.clone()));
+        }
+        if let Some(task_keeper) = self.task_keeper.take() {
+            helpers.spawn(task_keeper.run(self.link.another(), self.permit.subscribe(), stop.clone()));
         }
         let (pulse, name, health, link) = (Pulse::new(), self.name.clone(), self.health.clone(), self.link.another());
         let working = async {

@@ -40,8 +40,9 @@ pub fn commit(consumer: &str, events: &[Event], spans: &mut [Option<Span>], bega
 
 pub fn count(consumer: &str, committed: &Committed) {
     for (handler, it) in &committed.tallies {
-        let counts = [it.applied, it.duplicates, it.stale, it.skipped, it.waiting, it.dead];
-        for (outcome, count) in ["applied", "duplicate", "stale", "skipped", "waiting", "dead"].into_iter().zip(counts)
+        let counts = [it.applied, it.duplicates, it.stale, it.skipped, it.waiting, it.dead, it.queued];
+        for (outcome, count) in
+            ["applied", "duplicate", "stale", "skipped", "waiting", "dead", "queued"].into_iter().zip(counts)
         {
             EVENTS.add(count as u64, [consumer, handler, outcome]);
         }

@@ -105,6 +105,20 @@ pub struct Destination {
 }
 
 impl Destination {
+    pub(super) fn at(url: Secret, secret: Option<Secret>, timeout: Span, place: Place) -> Self {
+        Self {
+            url: Some(url),
+            headers: IndexMap::new(),
+            secret: OneOrMany(secret.into_iter().collect()),
+            timeout,
+            concurrency: NonZeroU16::MIN,
+            rate: None,
+            key_lifetime: Self::default_key_lifetime(),
+            key_header: Self::default_key_header(),
+            place,
+        }
+    }
+
     fn default_timeout() -> Span {
         Span::seconds(30)
     }

@@ -29,6 +29,10 @@ pub struct Consumer {
     /// Where its handlers' calls go.
     #[serde(default)]
     pub destinations: IndexMap<String, Destination>,
+    /// Where no worker stays running: a URL that gets an empty POST while tasks are due, and should then drain them.
+    pub wake_url: Option<Secret>,
+    /// Signs those requests, as a destination's `secret` does. Default: they are not signed.
+    pub wake_secret: Option<Secret>,
     /// For a source that cannot list its payments: a query for those that are open. They are then fetched.
     #[serde(default)]
     pub ask: IndexMap<String, Ask>,
@@ -50,6 +54,17 @@ impl Consumer {
     pub fn sources(&self) -> Vec<String> {
         let all = self.handlers.values().flat_map(|handler| handler.source.iter().cloned());
         all.collect::<indexmap::IndexSet<_>>().into_iter().collect()
+    }
+
+    /// The names of its handlers' tasks.
+    pub fn tasks(&self) -> Vec<&str> {
+        self.handlers.values().filter_map(|handler| handler.task.as_deref()).collect()
+    }
+
+    /// A route may drain for as long as its platform lets it.
+    pub fn wake_destination(&self) -> Option<Destination> {
+        let url = self.wake_url.clone()?;
+        Some(Destination::at(url, self.wake_secret.clone(), Span::seconds(300), self.place.clone()))
     }
 
     fn default_batch_size() -> NonZeroU16 {

@@ -29,7 +29,7 @@ pub struct Handler {
     #[schemars(extend("default" = {}))]
     pub when: Conditions,
     /// Named values of the event. They are the columns of `upsert`, the `:parameters` of `sql`, and the `{names}` and
-    /// the body of `call`.
+    /// the body of `call`. A `task` gets them too.
     #[serde(default)]
     pub fields: IndexMap<String, Selector>,
     /// Keeps a row at its newest event's values.
@@ -47,7 +47,10 @@ pub struct Handler {
     pub call: Option<Call>,
     /// The name under which your program has added a handler in Rust.
     pub rust: Option<String>,
-    /// Whether `sql`, `call` and `rust` run for every distinct event, or only for the latest of its entity. Beside an
+    /// The name of a function in your own worker, which applies the event in its own transaction.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task: Option<String>,
+    /// Whether `sql`, `call`, `task` and `rust` run for every distinct event, or only for the latest of its entity. Beside an
     /// `upsert`, give this or `once_per`. Default: every.
     pub apply: Option<Apply>,
     /// The thing whose events are ordered. Default: the upsert's key, or else `@entity`.
@@ -56,7 +59,7 @@ pub struct Handler {
     pub version: Option<Selector>,
     /// Orders the events of one version by a field.
     pub tie_break: Option<TieBreak>,
-    /// Names of fields. `sql`, `call` and `rust` run once for their values, however many events announce them.
+    /// Names of fields. `sql`, `call`, `task` and `rust` run once for their values, however many events announce them.
     pub once_per: Option<OneOrMany<String>>,
     /// Handlers that name one scope share their once keys. Default: the handler's first name.
     pub once_scope: Option<String>,
@@ -114,7 +117,11 @@ impl Handler {
 
     /// Whether it has an effect other than the upsert.
     pub fn acts(&self) -> bool {
-        self.sql.is_some() || self.sql_file.is_some() || self.call.is_some() || self.rust.is_some()
+        self.sql.is_some()
+            || self.sql_file.is_some()
+            || self.call.is_some()
+            || self.rust.is_some()
+            || self.task.is_some()
     }
 
     /// A snapshot announces nothing, so it must not reach a handler that acts for each event.

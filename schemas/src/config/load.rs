@@ -125,6 +125,9 @@ fn prune(root: &mut Table, needs: &Needs, may_index: bool) -> bool {
         if needs.database.is_some() {
             consumer.remove("database");
         }
+        if !needs.consumes {
+            ["wake_url", "wake_secret"].into_iter().for_each(|key| drop(consumer.remove(key)));
+        }
         for destination in tables_mut(consumer, "destinations").filter(|_| !needs.consumes) {
             ["url", "headers", "secret"].into_iter().for_each(|key| drop(destination.remove(key)));
         }

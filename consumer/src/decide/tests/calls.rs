@@ -119,3 +119,12 @@ fn each_place_has_its_own_escaping() {
         ["a-b%2F%20%22%25%0A", "a-b/ %22%25%0A", "a-b/%20%22%25%0A"]
     );
 }
+
+#[test]
+fn a_task_is_stored_with_its_event_its_once_key_and_the_key_of_its_first_call() {
+    let once = "fields = { v = '@entity' }\nonce_per = 'v'";
+    let task = row(&format!("{once}\ntask = 't'"), &event("a")).unwrap();
+    assert_eq!(task[..11], ["1", "team", "t", "k", "shop", "a", "changed", "1970-01-01T00:16:40Z", "86400", "k", "h"]);
+    assert_eq!(task[11], row(&format!("{once}\ncall = {{ to = 'api' }}"), &event("a")).unwrap()[KEY]);
+    assert_eq!(task[13..], [r#"{"v":"k"}"#, &hookonce_schemas::export::to_line(&event("a")), "false"]);
+}

@@ -92,6 +92,7 @@ fn handler(id: i32, name: &str, spec: &config::Handler) -> Handler {
             .map(|_| statement(effects.iter().flat_map(|it| &it.parameters).filter(is_shared).collect())),
         sql: effects.iter().map(|it| statement(it.parameters.iter().filter(|it| !is_shared(it)).collect())).collect(),
         call: spec.call.as_ref().map(|_| Outbound { destination: 7, enqueue: statement(Vec::new()), follow_up }),
+        task: spec.task.as_ref().map(|_| statement(Vec::new())),
         warnings: Vec::new(),
     }
 }

@@ -189,3 +189,10 @@ fn an_applied_event_wakes_its_entity_in_the_handlers_that_wait_for_rows() {
         assert_eq!(Batch::of(&program).run("a /z, b, c /z, d /x dies, e /y waits").woken, woken, "{other}");
     }
 }
+
+#[test]
+fn a_task_counts_as_queued_and_leaves_its_once_key_to_the_worker() {
+    let program = program("[h]\nfields = { v = '@entity' }\nonce_per = 'v'\napply = 'latest'\ntask = 't'");
+    let ran = Batch::of(&program).run("a @2, b @3, c @1");
+    assert_eq!(ran.tally, Tally { queued: 2, stale: 1, ..Tally::default() });
+}

@@ -63,6 +63,16 @@ fn database(url: Option<&Secret>, at: &mut Section) {
 
 fn consumer(consumer: &Consumer, at: &mut Section) {
     at.require(!consumer.handlers.is_empty(), "", "the consumer has no handlers");
+    at.require(
+        consumer.wake_url.is_none() || !consumer.tasks().is_empty(),
+        "wake_url",
+        "wake_url needs a handler with a task",
+    );
+    at.require(
+        consumer.wake_secret.is_none() || consumer.wake_url.is_some(),
+        "wake_secret",
+        "wake_secret needs wake_url",
+    );
     for source in consumer.ask.keys().filter(|source| !consumer.fetchable.contains(source)) {
         at.complain(
             "ask",
@@ -85,7 +95,7 @@ fn handler(handler: &Handler, config: &Config, at: &mut Section) {
     at.require(
         handler.upsert.is_some() || handler.acts(),
         "",
-        "the handler does nothing; give it upsert, sql, call or rust",
+        "the handler does nothing; give it upsert, sql, call, task or rust",
     );
     fields(handler, at);
 
@@ -100,7 +110,7 @@ fn handler(handler: &Handler, config: &Config, at: &mut Section) {
             "once_per",
             handler.once_per.is_some(),
             handler.acts(),
-            "needs sql, call or rust; an upsert is ordered, not counted",
+            "needs sql, call, task or rust; an upsert is ordered, not counted",
         ),
         ("once_scope", handler.once_scope.is_some(), handler.once_per.is_some(), "needs once_per"),
         ("states", handler.states.is_some(), handler.upsert.is_some(), "needs an upsert, whose table holds the state"),
@@ -109,6 +119,23 @@ fn handler(handler: &Handler, config: &Config, at: &mut Section) {
         ("tie_break", handler.tie_break.is_some(), handler.states.is_none(), "has no effect beside states"),
     ] {
         at.require(!given || allowed, key, &format!("{key} {why}"));
+    }
+    if let Some(name) = &handler.task {
+        let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
+        at.require(
+            is_plain && (1..=128).contains(&name.len()),
+            "task",
+            "a task's name is 1 to 128 letters, digits, dots, _ or -",
+        );
+        let others = [
+            ("upsert", handler.upsert.is_some()),
+            ("sql", has_sql),
+            ("call", handler.call.is_some()),
+            ("rust", handler.rust.is_some()),
+        ];
+        for (other, _) in others.iter().filter(|(_, is_given)| *is_given) {
+            at.complain("task", format!("task cannot stand beside {other}, as they would not commit together; do that in the task, or in a second handler"));
+        }
     }
     if let Some(it) = &handler.upsert {
         upsert::upsert(it, handler, at);
