@@ -1,0 +1,9 @@
+// What a worker needs of a database library.
+
+export interface Driver<Tx> {
+  /** Runs `SELECT hookonce.<name>(request)` in `tx`, or else by itself. */
+  select(name: string, request: string, tx?: Tx): Promise<string | null>;
+  execute(sql: string, tx: Tx): Promise<unknown>;
+  /** Commits if `work` succeeds, and rolls back if it throws. `work` begins with `select` or `execute`. */
+  transaction<Result>(work: (tx: Tx) => Promise<Result>): Promise<Result>;
+}

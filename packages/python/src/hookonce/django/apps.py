@@ -1,0 +1,6 @@
+from django.apps import AppConfig
+
+
+class HookonceConfig(AppConfig):
+    name = "hookonce.django"
+    label = "hookonce"
