@@ -1,5 +1,7 @@
 //! `init`: a project that runs as it is, from the files in `templates/`. It overwrites nothing.
 
+mod worker;
+
 use std::fs::{self, File};
 use std::io::Write;
 use std::net::{Ipv4Addr, TcpListener};
@@ -14,6 +16,7 @@ use hookonce_schemas::config::{self, Config, Needs};
 use hookonce_schemas::time;
 
 use crate::{print, secret};
+use worker::Language;
 
 const ENV_FILE: &str = "hookonce.env";
 
@@ -56,6 +59,9 @@ pub struct Arguments {
     #[arg(long, default_value = "stripe", ignore_case = true, value_name = "NAME",
         value_parser = PossibleValuesParser::new(TEMPLATES.map(|it| it.provider)))]
     provider: String,
+    /// Also write a handler in this language, and the worker that runs it
+    #[arg(long, ignore_case = true, value_name = "LANGUAGE")]
+    worker: Option<Language>,
 }
 
 impl Arguments {
@@ -67,7 +73,13 @@ impl Arguments {
         let migration = format!("{migrations}/001_{}.sql", template.table);
         let names = ["hookonce.toml", ENV_FILE, &migration, "sample-event.json", "hookonce.schema.json"];
         let [config, env, migration, sample, schema] = names.map(|name| dir.join(name));
-        if let Some(taken) = [&config, &env, &migration, &sample].into_iter().find(|path| path.exists()) {
+        let program = self.worker.map(Language::program);
+        let of_worker = program.iter().flat_map(|it| {
+            [(format!("{migrations}/002_{}.sql", worker::TABLE), worker::MIGRATION), (it.file.to_owned(), it.text)]
+        });
+        let of_worker = Vec::from_iter(of_worker);
+        let more = Vec::from_iter(of_worker.iter().map(|(name, _)| dir.join(name)));
+        if let Some(taken) = [&config, &env, &migration, &sample].into_iter().chain(&more).find(|path| path.exists()) {
             bail!(WrongCall(format!("{} exists already; give init another folder", taken.display())));
         }
 
@@ -89,7 +101,13 @@ impl Arguments {
         write(&config, &(head + template.config), 0o666)?;
         write(&env, &variables, 0o600)?;
         write(&schema, &Config::json_schema(), 0o666)?;
-        write(&sample, &sample_event(&config)?, 0o666)?;
+        let (source, event) = sample_event(&config)?;
+        write(&sample, &event, 0o666)?;
+        if let Some(program) = &program {
+            let handler = worker::HANDLER.replace("<worker>", program.file).replace("<source>", &source);
+            File::options().append(true).open(&config)?.write_all(handler.as_bytes())?;
+            more.iter().zip(&of_worker).try_for_each(|(path, (_, text))| write(path, text, 0o666))?;
+        }
         let mut ignored = File::options().append(true).create(true).open(dir.join(".gitignore"))?;
         let gap = if ignored.metadata()?.len() > 0 { "\n" } else { "" };
         writeln!(ignored, "{gap}/{ENV_FILE}")?;
@@ -98,13 +116,19 @@ impl Arguments {
         let last = match template.provider {
             "gopay" => "  hookonce check\n\nA notification holds only an ID. It counts, and gives a row, once its payment has been fetched: \
                 for that, fill in `api` in hookonce.toml.".to_owned(),
-            _ => format!("  hookonce sql 'SELECT * FROM {}'", template.table),
+            _ => format!("  hookonce sql 'SELECT * FROM {}'", if program.is_some() { worker::TABLE } else { template.table }),
         };
+        let start_worker = program.as_ref().map_or(String::new(), |it| {
+            format!(
+                "  {:<33}# where hookonce's own package is installed\n  {:<33}# leave it running too\n",
+                it.install, it.run
+            )
+        });
         let told = format!(
             "Wrote {}.\nThe console will be at http://127.0.0.1:{console_port}; its token is in {ENV_FILE}.\n\n\
-            Next{place}:\n\n  hookonce run                     # leave it running, and go on in another terminal\n  \
-            hookonce send --times 3 --wait   # one made-up event, delivered three times\n{last}",
-            names.join(", ")
+            Next{place}:\n\n  hookonce run                     # leave it running, and go on in another terminal\n\
+            {start_worker}  hookonce send --times 3 --wait   # one made-up event, delivered three times\n{last}",
+            Vec::from_iter(names.into_iter().chain(of_worker.iter().map(|it| it.0.as_str()))).join(", ")
         );
         Ok(told.lines().try_for_each(print::line)?)
     }
@@ -118,9 +142,10 @@ fn write(path: &Path, text: &str, mode: u32) -> Result<()> {
     write().with_context(|| format!("cannot write {}", path.display()))
 }
 
-fn sample_event(config: &Path) -> Result<String> {
+/// With the name of its source.
+fn sample_event(config: &Path) -> Result<(String, String)> {
     let config = config::load(config, &Needs { offline: true, ..Needs::default() })?;
     let (name, settings) = config.sources.first().expect("each template has a source");
     let sample = Source::new(name, settings)?.sample(time::now()).expect("each preset has a sample");
-    Ok(format!("{:#}\n", serde_json::from_slice::<serde_json::Value>(&sample.body)?))
+    Ok((name.clone(), format!("{:#}\n", serde_json::from_slice::<serde_json::Value>(&sample.body)?)))
 }

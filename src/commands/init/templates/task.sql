@@ -1,0 +1,4 @@
+CREATE TABLE event_counts (
+    type  text PRIMARY KEY,
+    total bigint NOT NULL
+);
