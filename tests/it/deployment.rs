@@ -1,12 +1,11 @@
 //! hookonce as it is deployed: the Compose file's own services, TLS and passwords, a pooler, and few rights.
 
 use std::collections::BTreeMap;
-use std::os::unix::fs::MetadataExt;
 use std::process::Command;
 
 use yaml_rust2::{Yaml, YamlLoader};
 
-use crate::rig::services::{Own, SHARED, free_port, run};
+use crate::rig::services::{Own, SHARED, run};
 use crate::rig::*;
 
 fn strings(list: &Yaml) -> Vec<&str> {
@@ -196,20 +195,8 @@ async fn takes_effect_with_everything(rig: &Rig) {
 #[tokio::test]
 async fn pgbouncer_in_transaction_mode_passes_everything_through() {
     let mut rig = Rig::new(EFFECTS, "").await;
-    let (direct, port) = (reqwest::Url::parse(&rig.db.url).unwrap(), free_port());
-    let settings = format!(
-        "[databases]\n* = host=127.0.0.1 port={} user=postgres password={}\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\n\
-        unix_socket_dir =\nauth_type = any\npool_mode = transaction\nmax_prepared_statements = 200\n\
-        default_pool_size = 3\nserver_round_robin = 1\n",
-        direct.port().unwrap(),
-        direct.password().unwrap()
-    );
-    rig.write("pgbouncer.ini", settings);
-    let (mut pgbouncer, is_root) = (Command::new("pgbouncer"), rig.dir.path().metadata().unwrap().uid() == 0);
-    pgbouncer.args(if is_root { &["-u", "nobody"][..] } else { &[] }).arg(rig.dir.path().join("pgbouncer.ini"));
-    let pgbouncer = Process::start(pgbouncer);
-    pgbouncer.logs("process up").await;
-    rig.db.url = format!("postgres://postgres@127.0.0.1:{port}/{}", rig.db.name);
+    let (_pgbouncer, url) = pooler::start(&rig, 3).await;
+    rig.db.url = url;
     takes_effect_with_everything(&rig).await;
 }
 

@@ -35,6 +35,7 @@ mod release;
 mod replay;
 mod rig;
 mod states;
+mod tasks;
 mod telemetry;
 mod try_out;
 mod vectors;

@@ -2,6 +2,7 @@
 
 mod saas;
 mod store;
+mod tasks;
 
 use std::process::Command;
 
@@ -26,6 +27,10 @@ impl Example {
         let mut rig = Rig::new("", "").await;
         rig.dir = tempfile::tempdir_in("/tmp").unwrap();
         copy(name, &rig);
+        Self::on_its_private_postgres(rig).await
+    }
+
+    async fn on_its_private_postgres(rig: Rig) -> Self {
         let mut example = Self::start(rig).await;
         let url = std::fs::read_to_string(example.rig.dir.path().join(".hookonce/database-url")).unwrap();
         example.rig.db.url = url.trim().to_owned();

@@ -55,7 +55,8 @@ impl Page {
 impl Block<'_> {
     /// The file that a comment in its first line names.
     pub fn file(&self) -> Option<&str> {
-        let name = self.text.lines().next()?.strip_prefix(if self.language == "sql" { "-- " } else { "# " })?;
-        Some(name).filter(|it| !it.contains(' ') && it.ends_with(&format!(".{}", self.language)))
+        let name = self.text.lines().next()?.strip_prefix(['#', '-', '/'])?.split_once(' ')?.1;
+        let extension = if self.language == "python" { "py" } else { self.language };
+        Some(name).filter(|it| !it.contains(' ') && it.ends_with(&format!(".{extension}")))
     }
 }

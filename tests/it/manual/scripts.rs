@@ -29,6 +29,7 @@ async fn run(page: &Page) {
     rig.dir = tempfile::tempdir_in("/tmp").unwrap();
     rig.write("bin/stripe", STRIPE_CLI);
     std::fs::set_permissions(rig.dir.path().join("bin/stripe"), PermissionsExt::from_mode(0o755)).unwrap();
+    workers::link_node_modules(rig.dir.path());
     let port = services::free_port();
     for block in page.blocks() {
         let listen = if block.language == "toml" && !block.text.contains("[ingest]") {
@@ -48,7 +49,7 @@ async fn run(page: &Page) {
     let folders = [rig.dir.path().join("bin"), rig.program.with_file_name("")].map(|it| it.display().to_string());
     let mut bash = Command::new("bash");
     bash.args(["-ec", &format!("trap 'kill $(jobs -p) 2>/dev/null || :; wait' EXIT\n{script}")]).current_dir(&rig.dir);
-    bash.env_clear().env("PATH", format!("{}:{}:{}", folders[0], folders[1], std::env::var("PATH").unwrap()));
+    bash.env_clear().env("PATH", format!("{}:{}:{}", folders[0], folders[1], workers::path()));
     let mailer = Receiver::accepting().await;
     bash.env("DATABASE_URL", &rig.db.url)
         .env("INGEST_LISTEN", format!("127.0.0.1:{port}"))
@@ -79,7 +80,7 @@ async fn the_tutorial_runs_as_written() {
 #[tokio::test]
 async fn every_guide_runs_as_written() {
     let guides = runnable("guides");
-    assert_eq!((guides.len(), runnable("").len()), (15, 16), "only guides and the tutorial are run");
+    assert_eq!((guides.len(), runnable("").len()), (17, 18), "only guides and the tutorial are run");
     for guide in &guides {
         run(guide).await;
     }

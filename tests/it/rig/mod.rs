@@ -6,11 +6,13 @@ mod kafka;
 pub mod kafka_proxy;
 pub mod lab;
 pub mod logs;
+pub mod pooler;
 mod process;
 pub mod proxy;
 pub mod receiver;
 pub mod services;
 pub mod stalled;
+pub mod workers;
 
 use std::path::PathBuf;
 use std::process::Command;

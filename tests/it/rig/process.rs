@@ -120,8 +120,13 @@ impl Process {
     }
 
     /// SIGTERM, and a clean exit.
-    pub async fn stop(mut self) {
+    pub async fn stop(self) {
         self.signal("TERM");
+        self.ended().await;
+    }
+
+    /// Waits for a clean exit.
+    pub async fn ended(mut self) {
         let status = eventually(async || self.child.try_wait().unwrap().ok_or("it is still running".to_owned())).await;
         assert!(status.success(), "{status}");
     }
