@@ -16,6 +16,7 @@ mod peers;
 #[allow(dead_code, unused_imports, unused_macros, reason = "the tests use the rest")]
 mod rig;
 mod stress;
+mod tasks;
 mod usage;
 mod work;
 
@@ -67,6 +68,7 @@ enum Suite {
     Drill,
     Calls,
     Console,
+    Tasks,
     Versus,
 }
 
@@ -104,6 +106,7 @@ async fn main() {
             Suite::Held => held::beside_none().await,
             Suite::Calls => calls::to_a_quick_and_a_slow_receiver().await,
             Suite::Console => console::on_a_large_log().await,
+            Suite::Tasks => tasks::beside_job_queues().await,
             Suite::Versus => drain::beside_another_build(&ARGUMENTS.other.canonicalize().unwrap()).await,
             Suite::Drill => drill::beside_applying().await,
         };
