@@ -81,7 +81,7 @@ async fn a_group_is_discarded_as_it_was_counted_and_never_by_another_site() {
     browser.click("Win").await;
     browser.shows(&["this form is not from the console"]).await;
 
-    browser.click("Held").await;
+    browser.open(&format!("{console}/held")).await;
     browser.shows(&["60 dead in team", "violates check constraint"]).await;
     browser.click("List").await;
     browser.click("Next page").await;

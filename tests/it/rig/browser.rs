@@ -25,7 +25,8 @@ impl Browser {
     pub async fn start() -> Self {
         let profile = tempfile::tempdir().unwrap();
         let mut command = Command::new("chromedriver");
-        command.arg("--port=0");
+        // Given 0, it takes a port that is free on IPv6, and may find that taken on IPv4.
+        command.arg(format!("--port={}", super::services::free_port()));
         let driver = Process::start(command);
         let url = format!("http://127.0.0.1:{}/session", driver.logged_after("successfully on port ").await);
         let mut arguments = vec![

@@ -27,7 +27,10 @@ impl Rig {
     /// The bodies in the topic of `shop`.
     pub async fn bodies(&self) -> Vec<String> {
         if !self.has_kafka {
-            return self.db.rows("SELECT convert_from(body, 'utf8') FROM hookonce.log ORDER BY number").await;
+            return self
+                .db
+                .rows("SELECT convert_from(body, 'utf8') FROM hookonce.log WHERE source = 'shop' ORDER BY number")
+                .await;
         }
         self.kcat(&["-C", "-e"]).await.lines().map(str::to_owned).collect()
     }

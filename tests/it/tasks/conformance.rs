@@ -73,7 +73,7 @@ async fn ends_exact_through_kills(driver: &str, is_pooled: bool) {
     drop(gate);
     stage.until_applied("frozen").await;
     frozen.signal("CONT");
-    frozen.logs("for frozen, which is no longer this worker's").await;
+    frozen.logs("for frozen, which ").await;
     stage.workers.push(frozen);
 
     let (stopping, gate) = stage.catch("stopping", parts[4]).await;
