@@ -85,3 +85,11 @@ impl From<sqlx::Error> for Error {
         Self::BuiltIn(format!("Postgres: {}", hookonce_database::explain(&error)))
     }
 }
+
+/// How soon a reader wants a new record.
+#[derive(Debug, Clone, Copy)]
+pub enum Pace {
+    Prompt,
+    /// A tenth of a second later will do, which costs the broker a fraction.
+    Unhurried,
+}

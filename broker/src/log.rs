@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use crate::built_in::{self, Table};
 use crate::handover::{self, Former, MOVES};
 use crate::kafka::{self, Cluster};
-use crate::{Delivery, Error, Extent, Partition, Shown};
+use crate::{Delivery, Error, Extent, Pace, Partition, Shown};
 use Either::{BuiltIn, Kafka};
 
 const MOVES_PATIENCE: Duration = Duration::from_secs(5);
@@ -183,8 +183,12 @@ impl Log {
 
     /// `name` is the group that Kafka's ACLs see.
     pub fn reader(&self, name: &str) -> Result<Reader, Error> {
+        self.reader_at(Pace::Prompt, name)
+    }
+
+    pub fn reader_at(&self, pace: Pace, name: &str) -> Result<Reader, Error> {
         Ok(Reader(match &self.store {
-            Kafka(cluster) => Kafka(cluster.reader(name)?),
+            Kafka(cluster) => Kafka(cluster.reader(name, pace)?),
             BuiltIn(table) => BuiltIn(Box::new(table.reader())),
         }))
     }

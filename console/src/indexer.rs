@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use hookonce_broker::{Extent, Log, Partition, Reader};
+use hookonce_broker::{Extent, Log, Pace, Partition, Reader};
 use hookonce_database::Link;
 use hookonce_schemas::config::Config;
 use sqlx::PgConnection;
@@ -95,7 +95,7 @@ impl Indexer {
                 Some(reading) => reading,
                 none => none.insert(Reading {
                     sources: sources.clone(),
-                    reader: self.log.reader("scan")?,
+                    reader: self.log.reader_at(Pace::Unhurried, "scan")?,
                     topics: HashMap::new(),
                     expired: BTreeMap::new(),
                 }),

@@ -14,7 +14,7 @@ use rdkafka::{Message, Offset};
 
 use super::client::{Client, Complaints};
 use super::{Cluster, native};
-use crate::{Delivery, Error, Partition, READ_BYTES_MAX};
+use crate::{Delivery, Error, Pace, Partition, READ_BYTES_MAX};
 
 /// A caller that reads ahead has a transaction under way in the same task, which must not wait for a whole read.
 const DECODED_IN_A_TURN: usize = 16;
@@ -27,21 +27,33 @@ pub struct Reader {
 
 impl Cluster {
     /// librdkafka wants a group's name even so; the reader never joins it or commits to it.
-    pub fn reader(&self, group: &str) -> Result<Reader, Error> {
+    pub fn reader(&self, group: &str, pace: Pace) -> Result<Reader, Error> {
         let own = [
             ("group.id", &*self.0.settings.prefixed(group)),
             ("enable.auto.commit", "false"),
             ("enable.auto.offset.store", "false"),
             ("auto.offset.reset", "earliest"), // The caller sees the jump in the offsets, and reports it.
             ("queued.max.messages.kbytes", "6144"),
-            ("fetch.max.bytes", "1048576"), // Compressed, so several times as much in memory.
-            ("fetch.queue.backoff.ms", "5"),
-            // Live events come in one fetch each 15 ms, and so share a transaction.
-            ("fetch.min.bytes", "262144"),
-            ("fetch.wait.max.ms", "15"),
             ("fetch.error.backoff.ms", "100"),
         ];
-        let consumer = self.0.settings.create(&own, Complaints::default())?;
+        // The most bytes of a fetch are compressed ones, so several times as many in memory.
+        let paced = match pace {
+            // Live events come in one fetch each 15 ms, and so share a transaction.
+            Pace::Prompt => [
+                ("fetch.max.bytes", "1048576"),
+                ("fetch.queue.backoff.ms", "5"),
+                ("fetch.min.bytes", "262144"),
+                ("fetch.wait.max.ms", "15"),
+            ],
+            // It pauses between fetches, and not within them: a broker looks at a waiting fetch again for each write.
+            Pace::Unhurried => [
+                ("fetch.max.bytes", "4194304"),
+                ("fetch.queue.backoff.ms", "100"),
+                ("queued.min.messages", "1"),
+                ("fetch.wait.max.ms", "250"),
+            ],
+        };
+        let consumer = self.0.settings.create(&[&own[..], &paced].concat(), Complaints::default())?;
         Ok(Reader { cluster: self.clone(), consumer, reading: HashSet::new() })
     }
 }
