@@ -24,7 +24,9 @@ export async function attempt<Tx>(driver: Driver<Tx>, claimed: Claimed, task: Ta
         const event = readEvent(answer);
         const giveUp = lost.then(() => Promise.reject(new Error("the task outlasted its lease")));
         await lending(tx, (lent) => Promise.race([continuing(event, () => task(event, lent)), giveUp]));
-        await driver.select("finish", JSON.stringify({ id, calls: event.calls }), tx);
+        const finish = JSON.stringify({ id, calls: event.calls });
+        // Postgres logs the text of a statement that fails, and a call has a body.
+        await ((event.calls.length === 0 && driver.selectAndCommit?.("finish", finish, tx)) || driver.select("finish", finish, tx));
       } catch (error) {
         own = { error, code: (await isConnected(driver, tx)) ? sqlstate(error) : CONNECTION_LOST };
         throw error;

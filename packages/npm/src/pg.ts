@@ -9,8 +9,8 @@ type Answer = QueryResult<{ answer: string | null }>;
 
 export function fromPg(pool: Pool): Driver<PoolClient> {
   outlastOutages(pool);
-  // BEGIN goes with the worker's first statement, which saves a round trip.
-  const unbegun = new WeakSet<PoolClient>();
+  // BEGIN goes with the worker's first statement and COMMIT with its last, which saves two round trips of five.
+  const [unbegun, committed] = [new WeakSet<PoolClient>(), new WeakSet<PoolClient>()];
   const begin = async (tx: PoolClient, sql: string): Promise<Answer> => ((await tx.query(`BEGIN; ${sql}`)) as unknown as Answer[])[1];
   return {
     async select(name, request, tx) {
@@ -19,6 +19,10 @@ export function fromPg(pool: Pool): Driver<PoolClient> {
         tx && unbegun.delete(tx) ? begin(tx, sql(tx.escapeLiteral(request))) : (tx ?? pool).query(sql("$1"), [request]);
       return (await asking).rows[0].answer;
     },
+    async selectAndCommit(name, request, tx) {
+      await tx.query(`SELECT hookonce.${name}(${tx.escapeLiteral(request)}); COMMIT`);
+      committed.add(tx);
+    },
     execute: (sql, tx) => (unbegun.delete(tx) ? begin(tx, sql) : tx.query(sql)),
     async transaction(work) {
       const client = await pool.connect();
@@ -26,7 +30,7 @@ export function fromPg(pool: Pool): Driver<PoolClient> {
       try {
         unbegun.add(client);
         const result = await work(client);
-        await client.query("COMMIT");
+        if (!committed.delete(client)) await client.query("COMMIT");
         return result;
       } catch (error) {
         await client.query("ROLLBACK").catch(() => (isBroken = true));

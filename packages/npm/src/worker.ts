@@ -74,8 +74,9 @@ export class Worker<Tx> {
     const slots = new Slots(this.options.concurrency);
     let [count, busyAt, trouble] = [0, Date.now(), ""];
     try {
-      while (!this.isStopping) {
-        const [before, room, overdue] = [slots.size, slots.room(), slots.olderThan(this.options.lease * 1000)];
+      // After a stop it still asks about overdue tasks, or one that hangs would keep the process up.
+      while (!this.isStopping || slots.size > 0) {
+        const [before, room, overdue] = [slots.size, this.isStopping ? 0 : slots.room(), slots.olderThan(this.options.lease * 1000)];
         let pause = Math.min(Math.max((Date.now() - busyAt) / 20, LOOK_AFTER_MIN_MS), LOOK_AFTER_MAX_MS);
         let claim: Claim = { tasks: [], more: false, lost: [] };
         try {
@@ -98,7 +99,7 @@ export class Worker<Tx> {
           [count, busyAt] = [count + 1, Date.now()];
         }
         if (mayBeMore) continue;
-        if (untilDrained && slots.size === 0) break;
+        if ((untilDrained || this.isStopping) && slots.size === 0) break;
         await slots.pause(pause);
       }
     } finally {

@@ -237,6 +237,23 @@ async fn a_task_that_hangs_is_given_up_and_ends_dead() {
 }
 
 #[tokio::test]
+async fn a_worker_that_is_stopped_waits_for_a_hung_task_only_until_its_lease_ends() {
+    let on = async |driver| {
+        let rig = Rig::new(SCHEMA, EFFECT).await;
+        let (_run, ingest) = rig.serve("run").await;
+        deliver(&ingest, &[doing("hung", "thing1", json!({ "does": "hang" }))], 1).await;
+        let running = worker(driver, &rig.db.url, 3);
+        rig.db.until("SELECT lease IS NOT NULL FROM hookonce.tasks", &["t"]).await;
+        running.stop().await;
+        assert_eq!(
+            rig.db.rows("SELECT state, (SELECT count(*) FROM effects) FROM hookonce.tasks").await,
+            ["waiting|0"]
+        );
+    };
+    futures_util::future::join_all(["psycopg_async", "pg"].map(on)).await;
+}
+
+#[tokio::test]
 async fn an_odd_error_is_reported_like_any_other() {
     for (driver, said) in [("psycopg", "Dead: the task raised psycopg.Rollback"), ("pg", "Dead: a,list")] {
         let rig = Rig::new(SCHEMA, EFFECT).await;

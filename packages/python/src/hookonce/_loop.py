@@ -83,7 +83,8 @@ class Loop(ABC):
         running: dict[asyncio.Task[None], Attempt] = {}
         count, busy_at, trouble = 0, time.monotonic(), None
         try:
-            while not self._stopping.is_set():
+            # After a stop it still asks about overdue tasks, or one that hangs would keep the process up.
+            while running or not self._stopping.is_set():
                 pause = min(max((time.monotonic() - busy_at) / 20, LOOK_AFTER_MIN), LOOK_AFTER_MAX)
                 try:
                     claim, trouble = await self._claim(session, list(running.values())), None
@@ -118,7 +119,8 @@ class Loop(ABC):
         return count
 
     async def _claim(self, session: Session, running: list[Attempt]) -> Claim:
-        room = 0 if any(it.task.alone for it in running) else self._concurrency - len(running)
+        is_closed = self._stopping.is_set() or any(it.task.alone for it in running)
+        room = 0 if is_closed else self._concurrency - len(running)
         overdue = [it.task for it in running if time.monotonic() - it.claimed_at > self._lease]
         if room == 0 and not overdue:
             return NOTHING
