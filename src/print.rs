@@ -63,3 +63,15 @@ pub fn progress(doing: &'static str) -> impl Fn(u64, u64) + Sync {
         bar.set_position(done);
     }
 }
+
+/// The same where the total is not known.
+pub fn counter(what: &'static str) -> impl Fn(u64) + Sync {
+    let style = ProgressStyle::with_template("{human_pos} {msg}").expect("the template is valid");
+    let bar = ProgressBar::no_length().with_style(style).with_message(what).with_finish(ProgressFinish::AndClear);
+    move |done| bar.set_position(done)
+}
+
+/// Whether a bar can be seen.
+pub fn has_terminal() -> bool {
+    io::stderr().is_terminal()
+}

@@ -11,6 +11,7 @@ mod held;
 mod ingest;
 mod load;
 mod memory;
+mod mirror;
 mod peers;
 #[path = "../../tests/it/rig/mod.rs"]
 #[allow(dead_code, unused_imports, unused_macros, reason = "the tests use the rest")]
@@ -69,6 +70,7 @@ enum Suite {
     Calls,
     Console,
     Tasks,
+    Mirror,
     Versus,
 }
 
@@ -107,6 +109,7 @@ async fn main() {
             Suite::Calls => calls::to_a_quick_and_a_slow_receiver().await,
             Suite::Console => console::on_a_large_log().await,
             Suite::Tasks => tasks::beside_job_queues().await,
+            Suite::Mirror => mirror::beside_the_sync_engine().await,
             Suite::Versus => drain::beside_another_build(&ARGUMENTS.other.canonicalize().unwrap()).await,
             Suite::Drill => drill::beside_applying().await,
         };

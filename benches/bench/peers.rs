@@ -15,6 +15,8 @@ use crate::{Figures, figures, scaled, usage};
 pub enum System {
     Kafka,
     BuiltIn,
+    /// On Kafka, with the whole mirror in place of one upsert.
+    Mirror,
     SyncEngine,
     /// With an index that it does not ship, and needs for every event.
     SyncEngineIndexed,
@@ -33,12 +35,11 @@ pub struct Running {
 impl Running {
     pub async fn start(system: System, mut rig: Rig) -> Self {
         rig.has_kafka = system != BuiltIn;
-        work::configure(
-            &mut rig,
-            &format!("{UPSERT}tie_break = {{ field = 'status', order = ['incomplete', 'trialing', 'active'] }}"),
-        );
+        let upsert =
+            format!("{UPSERT}tie_break = {{ field = 'status', order = ['incomplete', 'trialing', 'active'] }}");
+        work::configure(&mut rig, if system == Mirror { work::MIRROR } else { &upsert });
         let (processes, url) = match system {
-            Kafka => {
+            Kafka | Mirror => {
                 let (ingest, url) = rig.serve("ingest").await;
                 (vec![ingest, rig.start("consume").await], url)
             }
@@ -65,13 +66,13 @@ impl Running {
 
     /// A peer answers only after its commit.
     pub async fn until_committed(&self, deliveries: u64) {
-        if matches!(self.system, Kafka | BuiltIn) {
+        if matches!(self.system, Kafka | BuiltIn | Mirror) {
             work::until_read(&self.rig, deliveries).await;
         }
     }
 
     fn table(&self, of_sync_engine: &'static str) -> &'static str {
-        if matches!(self.system, SyncEngine | SyncEngineIndexed) { of_sync_engine } else { "subscriptions" }
+        if matches!(self.system, Mirror | SyncEngine | SyncEngineIndexed) { of_sync_engine } else { "subscriptions" }
     }
 
     /// Warms it up, and gives the load that goes on from there.

@@ -27,6 +27,8 @@ upsert = { table = "subscriptions", key = "id" }
 fields = { id = "@entity", customer = "$.data.object.customer", status = "$.data.object.status", quantity = "$.data.object.quantity", changed_at = "@time" }
 "#;
 
+pub const MIRROR: &str = "[consumers.team.mirrors.stripe]\nsource = 'stripe'\n";
+
 /// Events of the type "broken" are dead, for a field that they lack.
 pub const FAILING: &str = r#"
 [consumers.team.handlers.dead]

@@ -1,6 +1,7 @@
 //! Requests to one provider's API, paced and authenticated. A caller gives a path and a query and never a host,
 //! and redirects are not followed, so the credentials go nowhere else.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
@@ -22,6 +23,8 @@ const BACKOFF: ExponentialBuilder =
     ExponentialBuilder::new().with_min_delay(Duration::from_millis(125)).with_max_times(7).with_jitter();
 /// GitHub's allowance comes back each hour.
 const PAUSE_MAX: Duration = Duration::from_secs(3700);
+/// A timer that is this late takes nothing from the rate.
+const TIMER_SLACK: Duration = Duration::from_millis(5);
 
 pub enum Access {
     Header(&'static str, String),
@@ -90,6 +93,8 @@ pub struct Answer {
     pub status: u16,
     pub headers: HeaderMap,
     pub body: String,
+    /// From the request's start to the answer's end.
+    pub took: Duration,
 }
 
 impl Answer {
@@ -146,6 +151,7 @@ pub struct Client {
     open_at: Mutex<Instant>,
     /// With the time at which it is renewed.
     token: Mutex<Option<(String, Instant)>>,
+    sent: AtomicU64,
 }
 
 impl Client {
@@ -160,11 +166,17 @@ impl Client {
             dialect,
             open_at: Mutex::new(Instant::now()),
             token: Mutex::default(),
+            sent: AtomicU64::default(),
         })
     }
 
     pub fn rate(&self) -> f64 {
         self.dialect.rate
+    }
+
+    /// How many requests it has made.
+    pub fn sent(&self) -> u64 {
+        self.sent.load(Ordering::Relaxed)
     }
 
     /// Outlasts rate limits and short outages.
@@ -227,8 +239,10 @@ impl Client {
         {
             let mut open_at = self.open_at.lock().await;
             tokio::time::sleep_until(*open_at).await;
-            *open_at = Instant::now() + Duration::from_secs_f64(1.0 / self.dialect.rate);
+            *open_at = (*open_at).max(Instant::now() - TIMER_SLACK) + Duration::from_secs_f64(1.0 / self.dialect.rate);
         }
+        let began = Instant::now();
+        self.sent.fetch_add(1, Ordering::Relaxed);
         let mut response = request.send().await.map_err(unreachable)?;
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
@@ -238,7 +252,8 @@ impl Client {
             }
         }
         let (status, headers) = (response.status().as_u16(), std::mem::take(response.headers_mut()));
-        let answer = Answer { status, headers, body: String::from_utf8_lossy(&body).into_owned() };
+        let answer =
+            Answer { status, headers, body: String::from_utf8_lossy(&body).into_owned(), took: began.elapsed() };
         let reading = (self.dialect.read)(&answer).unwrap_or(match status {
             401 => Reading::Expired,
             429 => Reading::Limited(Duration::from_secs(1)),

@@ -2,11 +2,14 @@
 //! the API keys, and reads no team's database.
 //!
 //! `reconciler` takes a source's lease, then runs `poll` over windows of time and `fetch` over the hints in its
-//! `queue`. Both go through one of the `apis`, and every request through `client`.
+//! `queue`. Both go through one of the `apis`, and every request through `client`. `history` lends Stripe's
+//! `objects` to a backfill.
 
 mod apis;
 mod client;
 mod fetch;
+mod history;
+mod objects;
 mod poll;
 mod queue;
 mod reach;
@@ -14,6 +17,8 @@ mod reconciler;
 pub mod store;
 
 pub use apis::advice;
+pub use history::History;
+pub use objects::{Bounds, Object, Objects, PAGE_SIZE, Page};
 pub use poll::Progress;
 pub use reconciler::{Reconciler, Report};
 
@@ -25,6 +30,9 @@ pub enum Error {
     Unwell(String),
     #[error("the provider's API: {0}")]
     Refused(String),
+    /// It is about one kind of object, and others may still be read.
+    #[error("the provider's API: {0}")]
+    Declined(String),
     #[error("Postgres: {0}")]
     Database(#[from] sqlx::Error),
     #[error(transparent)]

@@ -33,7 +33,8 @@ impl Known {
         let mut scan = log.scan(log.stretches(&extents, Some(since - CLOCK_SKEW), None).await?)?;
         let mut known = Self::default();
         while let Some(deliveries) = scan.next().await?.filter(|_| known.0.len() < KNOWN_MAX) {
-            known.0.extend(deliveries.iter().map(|it| Self::of(&it.event)));
+            let events = deliveries.iter().map(|it| &it.event).filter(|it| it.envelope.via != Via::Backfill);
+            known.0.extend(events.map(Self::of));
         }
         Ok(known)
     }

@@ -3,6 +3,7 @@
 use hookonce_ingest::{Request, Source};
 use hookonce_schemas::envelope::{Event, Rank, Via};
 use hookonce_schemas::time;
+use serde_json::Value;
 
 use crate::Error;
 use crate::client::Client;
@@ -30,6 +31,13 @@ impl Reach<'_> {
             (envelope.sequence, envelope.account) = (Some(time::format(time::now())), account.map(str::to_owned));
         }))
     }
+}
+
+/// The body of a Stripe event that holds an object's state. `head` has its other members.
+pub fn stripe_snapshot(mut head: Value, id: &str, object: &str) -> String {
+    head["id"] = format!("snapshot:{id}:{}", time::now().timestamp_micros()).into();
+    head["object"] = "event".into();
+    format!("{},\"data\":{{\"object\":{object}}}}}", head.to_string().trim_end_matches('}'))
 }
 
 pub fn lacks(what: &str) -> Error {

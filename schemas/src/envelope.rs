@@ -23,7 +23,7 @@ pub const TRACEPARENT: &str = "traceparent";
 /// On a hint: the address that it came from.
 pub const SENDER_HEADER: &str = "hookonce-sender";
 
-/// How a record came to the log. The last three are only on hints.
+/// How a record came to the log. `stranger`, `tie` and `ask` are only on hints.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Via {
@@ -35,13 +35,15 @@ pub enum Via {
     Stranger,
     Tie,
     Ask,
+    Backfill,
 }
 
 impl Via {
-    const ALL: [Self; 6] = [Self::Webhook, Self::Poll, Self::Fetch, Self::Stranger, Self::Tie, Self::Ask];
+    const ALL: [Self; 7] =
+        [Self::Webhook, Self::Poll, Self::Fetch, Self::Stranger, Self::Tie, Self::Ask, Self::Backfill];
 
     pub fn name(self) -> &'static str {
-        ["webhook", "poll", "fetch", "stranger", "tie", "ask"][self as usize]
+        ["webhook", "poll", "fetch", "stranger", "tie", "ask", "backfill"][self as usize]
     }
 }
 

@@ -8,6 +8,7 @@ pub mod envelope;
 pub mod export;
 pub mod extract;
 pub mod health;
+pub mod mirror;
 pub mod names;
 pub mod path;
 pub mod refusals;

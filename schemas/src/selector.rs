@@ -9,9 +9,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::envelope::{Envelope, Event, Headers};
 use crate::extract::{Found, body_text};
-use crate::names::suggest;
+use crate::names::{glob_matches, suggest};
 use crate::path::Path;
-use crate::value::Value;
+use crate::value::{Shape, Value};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Selector {
@@ -27,6 +27,10 @@ pub enum Selector {
     First(Vec<Selector>),
     /// Gives null where the inner selector finds nothing.
     Optional(Box<Selector>),
+    /// Finds nothing where the value has another shape. Only a mirror writes this and the next.
+    Shaped(Shape, Box<Selector>),
+    /// True if the value fits one of these globs, and otherwise false.
+    Fits(Box<Selector>, Vec<String>),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -116,6 +120,12 @@ impl Selector {
             Self::Header(name) => scope.headers.text(name).map(Value::Text),
             Self::Const(json) => Some(Value::from_json(json)),
             Self::Optional(inner) => Some(inner.select(scope).unwrap_or(Value::Null)),
+            Self::Shaped(shape, inner) => inner.select(scope).filter(|value| shape.fits(*value)),
+            Self::Fits(inner, globs) => {
+                let text = inner.select(scope).and_then(Value::text);
+                let fits = text.is_some_and(|text| globs.iter().any(|glob| glob_matches(glob, &text)));
+                Some(Value::Json(if fits { "true" } else { "false" }))
+            }
             Self::First(choices) => {
                 let mut values = choices.iter().filter_map(|choice| choice.select(scope)).peekable();
                 values.peek()?;
@@ -140,7 +150,7 @@ impl Selector {
     pub fn leaves(&self) -> Vec<&Self> {
         match self {
             Self::First(choices) => choices.iter().flat_map(Self::leaves).collect(),
-            Self::Optional(inner) => inner.leaves(),
+            Self::Optional(inner) | Self::Shaped(_, inner) | Self::Fits(inner, _) => inner.leaves(),
             leaf => vec![leaf],
         }
     }
@@ -169,6 +179,8 @@ impl fmt::Display for Selector {
             }
             Self::Const(json) => f.write_str(json),
             Self::Optional(inner) => write!(f, "{inner} or null"),
+            Self::Shaped(_, inner) => inner.fmt(f),
+            Self::Fits(inner, globs) => write!(f, "whether {inner} is {}", globs.join(" or ")),
             Self::First(choices) => f.write_str(&choices.iter().map(Self::to_string).collect::<Vec<_>>().join(" or ")),
         }
     }

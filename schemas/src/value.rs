@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use crate::decimal::Decimal;
 use crate::time::{self, Time};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -53,3 +54,39 @@ impl<'a> Value<'a> {
         Some(items.into_iter().map(|item| item.get()).collect())
     }
 }
+
+/// What a column can hold.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Shape {
+    Text,
+    Integer,
+    /// Also as a string, in which Stripe writes decimals.
+    Number,
+    Boolean,
+    /// Unix seconds.
+    Time,
+    List,
+    Any,
+}
+
+impl Shape {
+    /// Null has every shape.
+    pub fn fits(self, value: Value<'_>) -> bool {
+        let Value::Json(raw) = value else { return true };
+        match self {
+            Self::Text => raw.starts_with('"'),
+            Self::Integer => raw.parse::<i64>().is_ok(),
+            Self::Number => {
+                !raw.contains(['e', 'E'])
+                    && value.text().is_some_and(|it| it.len() < 64 && Decimal::parse(&it).is_some())
+            }
+            Self::Boolean => raw == "true" || raw == "false",
+            Self::Time => raw.parse().is_ok_and(|seconds: i64| (0..=LAST_SECOND).contains(&seconds)),
+            Self::List => raw.starts_with('['),
+            Self::Any => true,
+        }
+    }
+}
+
+/// Of the year 9999.
+const LAST_SECOND: i64 = 253_402_300_799;

@@ -116,6 +116,17 @@ need_pgbouncer() {
     mv pgbouncer ../bin) >"$folder/log" 2>&1 || fail "could not build PgBouncer: $(tail -n 20 "$folder/log")"
 }
 
+# Stripe's own mock of its API, built from its source.
+need_stripe_mock() {
+  local version=v0.203.0
+  local folder=${XDG_CACHE_HOME:-$HOME/.cache}/hookonce/stripe-mock-$version
+  PATH=$folder:$PATH
+  [ ! -x "$folder/stripe-mock" ] || return 0
+  need go golang-go go
+  say "Building stripe-mock in $folder"
+  GOBIN=$folder go install "github.com/stripe/stripe-mock@$version" >&2 || fail "could not build stripe-mock, which needs Go 1.22 or later"
+}
+
 need_node() { need npm "nodejs npm" node; }
 
 # need_node_modules FOLDER

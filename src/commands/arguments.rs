@@ -2,7 +2,11 @@
 
 use clap::Args;
 use hookonce_console::admin::{Since, Window, WrongCall};
+use hookonce_schemas::config::{Config, Needs, Which};
+use hookonce_schemas::mirror::{KINDS, Kind};
 use hookonce_schemas::time::Time;
+
+use super::context::Context;
 
 #[derive(Args)]
 pub struct WindowArguments {
@@ -17,6 +21,40 @@ pub struct WindowArguments {
 impl WindowArguments {
     pub fn window(&self) -> Window {
         Window { since: self.since, until: self.until }
+    }
+}
+
+#[derive(Args)]
+pub struct StripeObjects {
+    /// The Stripe source. Default: the only one
+    source: Option<String>,
+    /// Only these kinds, by their tables' names. Default: all that the config keeps
+    #[arg(long, value_name = "TABLES", value_delimiter = ',', value_parser = Kind::named)]
+    objects: Vec<&'static Kind>,
+}
+
+impl StripeObjects {
+    /// The source's name, and a config that has its api and no other source's.
+    pub fn load(&self, context: &Context) -> anyhow::Result<(String, Config)> {
+        let source = match self.source.clone() {
+            Some(name) => name,
+            None => {
+                let sources = context.read(&Needs { offline: true, ..Needs::default() })?.sources;
+                only(
+                    "Stripe source",
+                    sources.into_iter().filter(|(_, it)| it.provider == "stripe").map(|(name, _)| name),
+                )?
+            }
+        };
+        let config =
+            context.load(&Needs { apis: Which::Named(vec![source.clone()]), ..Needs::consumers(Which::All) })?;
+        Ok((source, config))
+    }
+
+    /// Each once, in the catalog's order.
+    pub fn kinds(&self) -> Option<Vec<&'static Kind>> {
+        let is_named = |kind: &&Kind| self.objects.iter().any(|it| it.table == kind.table);
+        (!self.objects.is_empty()).then(|| KINDS.iter().filter(is_named).collect())
     }
 }
 

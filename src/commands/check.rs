@@ -11,6 +11,7 @@ use hookonce_consumer::{Checked, Engine, Fault, Sender, advice, check_log_move};
 use hookonce_ingest::Source;
 use hookonce_reconcile::Reconciler;
 use hookonce_schemas::config::{Config, Consumer, Needs, Secret, Which};
+use hookonce_schemas::mirror;
 use hookonce_schemas::snapshot::hints_of;
 
 use super::context::{Context, Reported};
@@ -73,7 +74,18 @@ impl Arguments {
                     file.display()
                 ))?;
             }
-            for (name, handler) in &settings.handlers {
+            for (name, it) in settings
+                .mirrors
+                .iter()
+                .filter(|(_, it)| !config.only_consumes && config.sources[&it.source].api.is_none())
+            {
+                let lack = "so it gets no history, no missed event, and only the beginning of a long list";
+                print::line(format!(
+                    "warning  {}: {consumer}: the source of the mirror {name} has no api, {lack}",
+                    it.place
+                ))?;
+            }
+            for (name, handler) in settings.handlers.iter().filter(|(name, _)| !mirror::is_its_handler(name)) {
                 let of_source = |source: &String| {
                     let of_api = hookonce_reconcile::advice(source, &config.sources[source], handler);
                     sources.get(source).into_iter().flat_map(|it| it.advice(handler)).chain(of_api)

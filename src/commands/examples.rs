@@ -9,12 +9,17 @@ First steps:
   hookonce send --times 3 --wait
   hookonce sql 'SELECT * FROM charges'";
 
-const EXAMPLES: [(&str, &[&str]); 19] = [
-    ("init", &["init", "init shop --provider shopify"]),
+const EXAMPLES: [(&str, &[&str]); 21] = [
+    ("init", &["init", "init shop --provider shopify", "init --provider stripe --mirror"]),
     ("run", &["run", "run --config deploy/hookonce.toml --ops-listen 127.0.0.1:9090"]),
     ("ingest", &["ingest"]),
     ("consume", &["consume", "consume billing warehouse"]),
     ("reconcile", &["reconcile", "reconcile stripe --once --since 3d"]),
+    (
+        "backfill",
+        &["backfill stripe --estimate", "backfill stripe", "backfill stripe --objects customers,subscriptions"],
+    ),
+    ("verify", &["verify stripe", "verify stripe --repair"]),
     ("console", &["console"]),
     ("check", &["check", "check --consumer billing", "check --offline"]),
     ("try", &["try", "try event.json --source stripe --consumer billing"]),

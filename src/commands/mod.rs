@@ -1,6 +1,7 @@
 //! The commands, a file for each: its arguments, the part of the config that it needs, and what it prints.
 
 mod arguments;
+mod backfill;
 mod check;
 mod context;
 mod dlq;
@@ -19,6 +20,7 @@ mod sql;
 mod status;
 mod trace;
 mod try_out;
+mod verify;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -60,6 +62,10 @@ enum Command {
     },
     /// Ask providers for the events that never arrived
     Reconcile(reconcile::Arguments),
+    /// Put all of a Stripe account's objects in the log, for its mirrors and upserts
+    Backfill(backfill::Arguments),
+    /// Compare the mirrors with Stripe, and repair them
+    Verify(verify::Arguments),
     /// Serve the web pages and the API, and send alerts
     Console(serve::Arguments),
     /// Validate the config, the broker, the databases and every statement; changes nothing
@@ -122,6 +128,8 @@ impl Cli {
                 arguments.run(context, Needs { consumes: true, ..Needs::consumers(Which::named_or_all(names)) }).await
             }
             Command::Reconcile(it) => it.run(context).await,
+            Command::Backfill(it) => it.run(context).await,
+            Command::Verify(it) => it.run(context).await,
             Command::Console(it) => {
                 it.run(context, Needs { console: true, cursors: true, index: true, ..Needs::consumers(Which::All) })
                     .await

@@ -35,7 +35,7 @@ impl Arguments {
     }
 
     pub async fn run(self, context: &Context) -> Result<()> {
-        let needs = Needs { apis: Which::named_or_all(self.sources), ..Needs::default() };
+        let needs = Needs { apis: Which::named_or_all(self.sources), schedules: !self.once, ..Needs::default() };
         if !self.once {
             return self.serving.run(context, needs).await;
         }

@@ -11,6 +11,7 @@ use hookonce_console::Console;
 use hookonce_console::admin::WrongCall;
 use hookonce_consumer::Worker;
 use hookonce_ingest::Ingest;
+use hookonce_mirror::Schedule;
 use hookonce_reconcile::Reconciler;
 use hookonce_schemas::config::{self, Config, Needs, Secret, Which};
 use hookonce_schemas::health::Health;
@@ -68,6 +69,7 @@ impl Arguments {
         }
         let of_destinations = Vec::from_iter(workers.iter().flat_map(Worker::other_healths));
         let reconcilers = Reconciler::all(&config, &needs.apis, &log)?;
+        let schedules = if needs.schedules { Schedule::all(&config, &needs.apis, &log)? } else { Vec::new() };
         let console = Console::new(&config, &log)?;
         let stop = shutdown::on_signal()?;
         if needs.is_whole && !config.sources.is_empty() {
@@ -87,6 +89,9 @@ impl Arguments {
         for reconciler in reconcilers {
             let health = health(format!("reconciler {}", reconciler.name()));
             roles.spawn(reconciler.run(health, stop.clone()).map(Ok));
+        }
+        for schedule in schedules {
+            roles.spawn(schedule.run(stop.clone()).map(Ok));
         }
         if let Some(console) = console {
             let listener = console.address().map(|address| listen("console", address)).transpose()?;

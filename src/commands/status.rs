@@ -143,6 +143,7 @@ fn show_consumer(consumer: &ConsumerStatus) -> std::io::Result<()> {
             print::time(since)
         ))?;
     }
+    consumer.mirrors.iter().try_for_each(print::line)?;
     for gap in &consumer.gaps {
         let what = match gap.records {
             Some(records) => format!("lost {} before they were read", print::count(records, "record")),
@@ -150,7 +151,7 @@ fn show_consumer(consumer: &ConsumerStatus) -> std::io::Result<()> {
         };
         print::line(format!("gap: the log of {} {what} (noticed {})", gap.source, print::time(gap.noticed_at)))?;
     }
-    let rows = consumer.handlers.iter().map(|it| {
+    let rows = consumer.handlers_to_show().map(|it| {
         let counts = [
             it.applied,
             it.duplicates,
@@ -166,7 +167,7 @@ fn show_consumer(consumer: &ConsumerStatus) -> std::io::Result<()> {
         ];
         std::iter::once(it.name.clone()).chain(counts.map(|count| count.to_string()))
     });
-    if !consumer.handlers.is_empty() {
+    if consumer.handlers_to_show().next().is_some() {
         print::table(
             [
                 "HANDLER",

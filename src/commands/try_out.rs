@@ -8,6 +8,7 @@ use hookonce_consumer::{Engine, Fault, TableChange, Tried};
 use hookonce_ingest::Source;
 use hookonce_schemas::config::{Config, Needs, Secret, Which};
 use hookonce_schemas::envelope::Event;
+use hookonce_schemas::mirror;
 use hookonce_schemas::names::{excerpt, suggest};
 use hookonce_schemas::time;
 use serde::Serialize;
@@ -148,7 +149,11 @@ fn show(report: &Report) -> std::io::Result<()> {
     } else if report.handlers.is_empty() {
         print::line("  no handler reads this source")?;
     }
-    for it in &report.handlers {
+    let is_shown = |it: &&Tried| !(mirror::is_its_handler(&it.handler) && it.outcome == "not matched");
+    if !report.handlers.is_empty() && !report.handlers.iter().any(|it| is_shown(&it)) {
+        print::line("  no mirror keeps its object")?;
+    }
+    for it in report.handlers.iter().filter(is_shown) {
         let why = it.why.as_ref().map_or(String::new(), |why| format!(": {why}"));
         print::line(format!("  {}.{}: {}{why}", it.consumer, it.handler, it.outcome))?;
         for (name, value) in &it.fields {

@@ -156,7 +156,7 @@ fn crates() -> Vec<PathBuf> {
 
 #[test]
 fn no_files_import_each_other_in_a_circle() {
-    assert!(crates().len() >= 9);
+    assert!(crates().len() >= 10);
     let of_crate = |folder: PathBuf| circles(Crate::at(folder.to_str().unwrap()).imports()).into_iter();
     let found = Vec::from_iter(crates().into_iter().flat_map(of_crate).map(|(from, to)| format!("{from} → {to}")));
     assert!(found.is_empty(), "{found:#?}");
@@ -202,7 +202,7 @@ fn only_the_store_names_the_consumers_tables() {
     let tables = Vec::from_iter(made.filter_map(|rest| rest.split_whitespace().next()));
     assert!(tables.contains(&"hookonce.ledger"));
     let mut naming = BTreeSet::new();
-    for folder in ["consumer", "console", "."] {
+    for folder in ["consumer", "console", "mirror", "."] {
         for (name, file) in Crate::at(folder).0 {
             if file.texts.iter().any(|text| tables.iter().any(|table| text.contains(table))) {
                 naming.insert(format!("{folder}/{}", name[0]));

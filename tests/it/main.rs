@@ -24,6 +24,7 @@ mod layers;
 mod library;
 mod manual;
 mod mending;
+mod mirror;
 mod model;
 mod overload;
 mod parsers;

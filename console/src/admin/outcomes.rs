@@ -8,7 +8,8 @@ use hookonce_consumer::model::position::Position;
 use hookonce_consumer::store::outcomes::{self, TracedOutcome};
 use hookonce_consumer::store::positions;
 use hookonce_schemas::config::Handler;
-use hookonce_schemas::envelope::{Event, OTHER_MODE_TYPE};
+use hookonce_schemas::envelope::{Event, OTHER_MODE_TYPE, Rank, Via};
+use hookonce_schemas::mirror;
 use hookonce_schemas::time::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -91,7 +92,9 @@ impl Team<'_> {
             let (outcome, why) = if is_ahead { (UNREAD, None) } else { (IGNORED, Some(earlier.to_owned())) };
             return vec![without_row(None, outcome, why)];
         }
-        let takers = self.settings.handlers.iter().filter(|(_, it)| it.takes(&event.source, &event.event_type));
+        // Each table of a mirror takes every type, and picks its own objects.
+        let own = self.settings.handlers.iter().filter(|(name, _)| !mirror::is_its_handler(name));
+        let takers = own.filter(|(_, it)| it.takes(&event.source, &event.event_type));
         let idle = Vec::from_iter(takers.filter(|(name, _)| all.iter().all(|it| it.handler.as_ref() != Some(name))));
         // An event that no handler could read has its one row under no handler's name.
         if !all.iter().any(|it| it.handler.as_ref().is_some_and(|name| name.starts_with('('))) {
@@ -102,7 +105,8 @@ impl Team<'_> {
         if all.is_empty() {
             let why = match event.event_type == OTHER_MODE_TYPE {
                 true => "it is not of the source's mode",
-                false => "no handler takes its type",
+                false if self.settings.mirrors.is_empty() => "no handler takes its type",
+                false => "no handler takes its type, and no mirror kept its object when it was read",
             };
             all.push(without_row(None, IGNORED, Some(why.to_owned())));
         }
@@ -129,8 +133,10 @@ impl Known {
 /// Why a handler that takes an event's type has no row for it, by today's config.
 fn why_idle(handler: &Handler, event: &Delivery, record: Option<&Event>) -> String {
     const ADDED: &str = "the handler was added or changed after the event was read; `hookonce replay` applies it";
-    if event.event_type.ends_with("snapshot") && event.via != "webhook" && !handler.sees_snapshots() {
-        return "a snapshot reaches only handlers with an upsert or a once_per".to_owned();
+    let via = if event.via == Via::Backfill.name() { Via::Backfill } else { Via::Fetch };
+    let is_snapshot = event.event_type.ends_with("snapshot") && event.via != Via::Webhook.name();
+    if let Some(why) = handler.why_blind_to(via, if is_snapshot { Rank::Snapshot } else { Rank::Other }) {
+        return why.to_owned();
     }
     match record {
         _ if handler.when.is_empty() => ADDED.to_owned(),

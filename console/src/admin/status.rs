@@ -12,7 +12,9 @@ use hookonce_consumer::store::counts::{self, HandlerStatus};
 use hookonce_consumer::store::positions::{self, Gap};
 use hookonce_consumer::store::registry;
 use hookonce_consumer::store::tasks::{self, TaskStatus};
+use hookonce_consumer::store::verifications::{self, MirrorStatus};
 use hookonce_reconcile::store::{Cursor, cursors, fetch_error};
+use hookonce_schemas::mirror;
 use hookonce_schemas::time::{self, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -78,6 +80,8 @@ pub struct ConsumerStatus {
     pub destinations: Vec<DestinationStatus>,
     #[serde(default)]
     pub tasks: Vec<TaskStatus>,
+    #[serde(default)]
+    pub mirrors: Vec<MirrorStatus>,
     pub gaps: Vec<Gap>,
 }
 
@@ -85,6 +89,12 @@ impl ConsumerStatus {
     /// Events and calls.
     pub fn dead(&self) -> i64 {
         self.handlers.iter().map(|it| it.dead).chain(self.destinations.iter().map(|it| it.dead)).sum()
+    }
+
+    /// All but those of a mirror that have had no event.
+    pub fn handlers_to_show(&self) -> impl Iterator<Item = &HandlerStatus> {
+        let is_idle = |it: &HandlerStatus| it.applied + it.stale + it.waiting + it.dead + it.discarded == 0;
+        self.handlers.iter().filter(move |it| !(mirror::is_its_handler(&it.name) && is_idle(it)))
     }
 
     pub fn queued(&self) -> i64 {
@@ -194,6 +204,7 @@ impl Team<'_> {
             status.handlers = counts::of_handlers(db, self.name, &handlers).await?;
             status.destinations = calls::destinations(db, self.name, &destinations).await?;
             status.tasks = tasks::statuses(db, self.name, &self.settings.tasks()).await?;
+            status.mirrors = verifications::statuses(db, self.name, self.settings).await?;
             status.gaps = positions::gaps(db, self.name).await?;
             Ok(stored)
         };

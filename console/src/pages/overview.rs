@@ -97,6 +97,7 @@ fn team(team: &ConsumerStatus, history: &History) -> Markup {
                         @match it.asked_at { Some(at) => { "a worker last asked " (ago(at)) "." }, None => "no worker has asked for it yet." }
                     }
                 }
+                @for it in &team.mirrors { p.quiet { (capitalized(&it.to_string())) "." } }
                 @if team.handlers.len() > 1 { p.quiet { "These add up its handlers, so an event that two of them take counts twice." } }
                 details { summary { "By handler" @if !team.destinations.is_empty() { " and destination" } } (tables(team)) }
             }
@@ -105,7 +106,7 @@ fn team(team: &ConsumerStatus, history: &History) -> Markup {
 }
 
 fn tables(team: &ConsumerStatus) -> Markup {
-    let handlers = team.handlers.iter().map(|it| {
+    let handlers = team.handlers_to_show().map(|it| {
         (
             &it.name,
             vec![

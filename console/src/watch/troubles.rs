@@ -33,10 +33,11 @@ pub enum Kind {
     Refused,
     Failing,
     Untaken,
+    Mirror,
 }
 
 impl Kind {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::Unreachable,
         Self::Stalled,
         Self::Gap,
@@ -47,10 +48,11 @@ impl Kind {
         Self::Refused,
         Self::Failing,
         Self::Untaken,
+        Self::Mirror,
     ];
 
     pub fn name(self) -> &'static str {
-        ["unreachable", "stalled", "gap", "dead", "poll", "silent", "fetch", "refused", "failing", "untaken"]
+        ["unreachable", "stalled", "gap", "dead", "poll", "silent", "fetch", "refused", "failing", "untaken", "mirror"]
             [self as usize]
     }
 }
@@ -60,7 +62,7 @@ pub struct Trouble {
     pub kind: Kind,
     /// A consumer's name, a source's, or `LOG`.
     pub subject: String,
-    /// Where a subject can have several of a kind: the cause of refusals, or the name of a destination or a task.
+    /// Where a subject can have several of a kind: the cause of refusals, or the name of a destination, a task or a mirror.
     pub part: String,
     /// It holds nothing from a payload.
     pub text: String,
@@ -97,6 +99,7 @@ impl Trouble {
             Kind::Refused => format!("No more requests to {subject} are refused because {part}"),
             Kind::Failing => format!("The calls of {subject} to {part} are not failing any more"),
             Kind::Untaken => format!("The tasks {part} of {subject} are being taken again"),
+            Kind::Mirror => format!("The mirror {part} of {subject} has no known difference from Stripe any more"),
             Kind::Gap => return None,
         })
     }
@@ -117,7 +120,9 @@ pub fn unknown<'s>(status: &'s Status, history: &History, now: Time) -> Vec<(Kin
     let of_consumer = |it: &'s ConsumerStatus| {
         let is_watched = history.of_consumer(&it.name).first().is_some_and(|first| now - first.at > STUCK_AFTER);
         let kinds = match it.lag {
-            _ if it.error.is_some() => &[Kind::Stalled, Kind::Gap, Kind::Dead, Kind::Failing, Kind::Untaken][..],
+            _ if it.error.is_some() => {
+                &[Kind::Stalled, Kind::Gap, Kind::Dead, Kind::Failing, Kind::Untaken, Kind::Mirror][..]
+            }
             // Whether it moves is known only after a while, or once it has.
             Some(1..) if !is_watched && history.of_consumer(&it.name).iter().all(|point| point.total == it.read) => {
                 &[Kind::Stalled]
@@ -179,11 +184,18 @@ fn of_consumer(consumer: &ConsumerStatus, history: &History, now: Time) -> Vec<T
             format!("No worker has taken the tasks {task} of {name}, which have been due since {}", time::shown(since));
         Trouble { part: task.to_owned(), ..Trouble::new(Kind::Untaken, name, text) }
     });
+    let mirrors =
+        consumer.mirrors.iter().filter(|it| it.wrong > 0 || it.error.is_some() || it.is_overdue).map(|it| Trouble {
+            part: it.name.clone(),
+            size: it.wrong,
+            ..Trouble::new(Kind::Mirror, name, format!("In {name}, {it}"))
+        });
     [stalled.map(|text| Trouble::new(Kind::Stalled, name, text)), gaps, dead]
         .into_iter()
         .flatten()
         .chain(failing)
         .chain(untaken)
+        .chain(mirrors)
         .collect()
 }
 

@@ -1,7 +1,7 @@
 //! How a handler sees one event, for a person who tries it. Pure.
 
 use hookonce_schemas::config::Handler;
-use hookonce_schemas::envelope::{Event, OTHER_MODE_TYPE, Rank};
+use hookonce_schemas::envelope::{Event, OTHER_MODE_TYPE};
 use hookonce_schemas::extract::Extractor;
 use hookonce_schemas::selector::{Scope, Selector};
 
@@ -17,8 +17,8 @@ pub fn why_not(handler: &Handler, event: &Event) -> Option<String> {
             Some(types) => format!("its `types` are {}", types.join(", ")),
             None => "it has no transition on this type".to_owned(),
         }
-    } else if event.envelope.rank == Rank::Snapshot && !handler.sees_snapshots() {
-        "a snapshot reaches only handlers with an upsert or a once_per".to_owned()
+    } else if let Some(why) = handler.why_blind_to(event.envelope.via, event.envelope.rank) {
+        why.to_owned()
     } else {
         return handler.when.why_not(event);
     })

@@ -48,8 +48,9 @@ pub fn build<'a: 'v, 'v>(handler: &'a Handler, event: &Event, scope: Scope<'_, '
         None => None,
     };
     let list = handler.upsert.as_ref().and_then(|upsert| upsert.list.as_ref());
-    let items =
-        list.filter(|_| !deletes).map_or(Ok(Vec::new()), |list| items::rows(handler, list, scope, &mut digest))?;
+    let is_partial = !deletes && spec.upsert.as_ref().is_some_and(|upsert| !upsert.is_whole_when.hold(scope));
+    let rows = |list| items::rows(handler, list, scope, is_partial, &mut digest);
+    let items = list.filter(|_| !deletes).map_or(Ok(Vec::new()), rows)?;
     let entity = match (&spec.entity, &row) {
         (Some(parts), _) => Some(joined("entity", parts.iter(), scope)?),
         (None, Some(row)) => Some(row.id.clone()),
@@ -90,6 +91,7 @@ pub fn build<'a: 'v, 'v>(handler: &'a Handler, event: &Event, scope: Scope<'_, '
         version,
         row,
         items,
+        is_partial,
         transitions,
         once_key,
         skip_if: handler.skip_if.as_ref().map(|statement| step(statement, scope, None)).transpose()?,

@@ -36,14 +36,17 @@ pub fn statements<'a: 'v, 'v>(
     Ok((steps, repeated))
 }
 
-/// First the rows go that the list no longer has. The items' values are added to `digest`, so that they count in a tie.
+/// First the rows go that the list no longer has, unless it `is_partial`. The items' values are added to `digest`, so
+/// that they count in a tie.
 pub fn rows<'a: 'v, 'v>(
     handler: &'a Handler,
     list: &'a List,
     scope: Scope<'_, 'v>,
+    is_partial: bool,
     digest: &mut Sha256,
 ) -> Result<Vec<Step<'a>>, Outcome> {
-    let (items, mut keys) = (find(handler, scope)?, HashSet::new());
+    let items = if is_partial { find(handler, scope).unwrap_or_default() } else { find(handler, scope)? };
+    let mut keys = HashSet::new();
     let mut steps = vec![step(&list.prune, scope, None)?];
     steps[0].arguments.push(Some(items.len().to_string()));
     visit(handler, &items, scope, 0, |scope, number| {
@@ -61,7 +64,7 @@ pub fn rows<'a: 'v, 'v>(
         steps.push(write);
         Ok(bytes(&steps[number..]))
     })?;
-    Ok(steps)
+    Ok(steps.split_off(usize::from(is_partial)))
 }
 
 fn find<'v>(handler: &'v Handler, scope: Scope<'_, 'v>) -> Result<Vec<&'v str>, Outcome> {

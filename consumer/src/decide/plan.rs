@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use hookonce_schemas::config::{Apply, Missing, NO_STATE};
-use hookonce_schemas::envelope::Rank;
+use hookonce_schemas::envelope::{Rank, Via};
 use hookonce_schemas::value::Value;
 
 use super::order;
@@ -214,6 +214,7 @@ impl<'a> Plan<'a> {
         match self.order(progress, intent, &mut decision) {
             Ok(()) => decision.advances = intent.version.is_some(),
             Err(Outcome::Stale) => decision.outcome = Outcome::Stale,
+            Err(Outcome::Skipped) if decision.reason == Some(Reason::NoRow) => return decision,
             Err(held) => return Decision { outcome: held, reason: None, ..decision },
         }
         decision.write =
@@ -240,6 +241,7 @@ impl<'a> Plan<'a> {
     fn acts(&self, progress: &Progress<'a>, job: usize, intent: &Intent<'a>, is_latest: bool) -> bool {
         let spec = &intent.handler.spec;
         spec.acts()
+            && self.jobs[job].event.envelope.via != Via::Backfill
             && (self.jobs[job].event.envelope.rank != Rank::Snapshot || spec.acts_on_snapshots())
             && (is_latest || spec.apply != Some(Apply::Latest))
             && self.once_keys.of_job[job].is_none_or(|once_key| progress.once_keys_free[once_key])
@@ -271,6 +273,11 @@ impl<'a> Plan<'a> {
         let seen = progress.rows[row].as_deref();
         decision.expects = Some(progress.rows[row].clone());
         if seen.is_none() && upsert.missing == Missing::Wait {
+            // Most of a whole account's past will never get a row.
+            if self.jobs[decision.job].event.envelope.via == Via::Backfill {
+                decision.reason = Some(Reason::NoRow);
+                return Err(Outcome::Skipped);
+            }
             return Err(Outcome::waiting(&format!("{} has no row with this key yet", upsert.table)));
         }
         if let Some(machine) = &intent.handler.machine {

@@ -1,6 +1,6 @@
 //! From an event to a job for each handler that takes it. Pure.
 
-use hookonce_schemas::envelope::{Envelope, Event, Rank};
+use hookonce_schemas::envelope::{Envelope, Event};
 use hookonce_schemas::extract::{Extractor, Found};
 use hookonce_schemas::selector::Scope;
 
@@ -116,7 +116,7 @@ fn again<'a>(program: &'a Program, held: &'a Held, number: usize) -> Job<'a> {
 
 fn takes(handler: &Handler, envelope: &Envelope) -> bool {
     handler.spec.takes(&envelope.source, &envelope.event_type)
-        && (envelope.rank != Rank::Snapshot || handler.spec.sees_snapshots())
+        && handler.spec.why_blind_to(envelope.via, envelope.rank).is_none()
 }
 
 /// `None` for JSON in which some handler's path leads into a broken value, such as half of a surrogate pair.

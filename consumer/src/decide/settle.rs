@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use hookonce_schemas::config::{Consumer, Missing, OnNoRows};
-use hookonce_schemas::envelope::{Event, Via};
+use hookonce_schemas::envelope::{Event, Rank, Via};
 use hookonce_schemas::snapshot;
 use hookonce_schemas::time::Time;
 
@@ -18,10 +18,21 @@ use crate::model::program::Program;
 const RETRY_AFTER_MIN: Duration = Duration::from_secs(1);
 const RETRY_AFTER_MAX: Duration = Duration::from_secs(300);
 
-/// A hint for each tie that a fetch can settle.
-pub fn ties(settings: &Consumer, settled: &[Settled<'_>]) -> Vec<Event> {
-    let tied = settled.iter().filter(|it| it.tied_with.is_some() && can_be_fetched(settings, it.job));
-    tied.map(|it| it.job.event.to_hint(Via::Tie, &[])).collect()
+/// A hint for each event whose tie a fetch can settle, or whose list it can complete.
+pub fn to_fetch(settings: &Consumer, settled: &[Settled<'_>]) -> Vec<Event> {
+    // A snapshot has all that Stripe would give.
+    let lacks_items = |it: &Settled| {
+        let is_partial = it.job.intent.as_ref().is_ok_and(|intent| intent.is_partial);
+        is_partial && it.outcome == Outcome::Applied && it.job.event.envelope.rank != Rank::Snapshot
+    };
+    let unsure =
+        settled.iter().filter(|it| (it.tied_with.is_some() || lacks_items(it)) && can_be_fetched(settings, it.job));
+    // Hints merge by their entity, and an event may name none.
+    let hint = |it: &Settled| match (&it.job.event.envelope.entity, &it.job.intent) {
+        (None, Ok(intent)) => it.job.event.amended(|it| it.entity.clone_from(&intent.entity)).to_hint(Via::Tie, &[]),
+        _ => it.job.event.to_hint(Via::Tie, &[]),
+    };
+    unsure.map(hint).collect()
 }
 
 /// An object whose snapshot the handler would not see is not worth a read.
@@ -67,7 +78,8 @@ pub fn settle<'a>(plan: &Plan<'a>, decided: Decided<'a>, tallies: &mut BTreeMap<
         tally.count(&outcome, job.is_for_a_task());
         tally.ties += i64::from(tied_with.is_some());
         tally.no_rows += i64::from(no_rows);
-        tally.reconciled += i64::from(job.event.envelope.via != Via::Webhook && job.held.is_none() && !is_old_news);
+        let was_missed = !matches!(job.event.envelope.via, Via::Webhook | Via::Backfill) && !is_old_news;
+        tally.reconciled += i64::from(was_missed && job.held.is_none());
         let overtaker = overtakers[index].map(|other| plan.jobs[other].event.envelope.id.as_str());
         let overtaken_by = job.held.and_then(|held| held.overtaken_by.as_deref()).or(overtaker);
         settled.push(Settled { job, outcome, reason, overtaken_by, tied_with, no_rows, has_acted: acts, retry_in });

@@ -129,7 +129,7 @@ pub fn compose<'c, 'a: 'c>(
             if let (Some(reads), Some(seen)) = (&upsert.reads, &decision.expects) {
                 push(Purpose::Expect, reads.expect, &mut texts(&row.key).chain([seen.as_deref()]));
             }
-            if decision.write.is_some() && !intent.items.is_empty() {
+            if decision.write.is_some() && (intent.is_partial || !intent.items.is_empty()) {
                 intent
                     .items
                     .iter()

@@ -69,8 +69,8 @@ impl Builder {
     /// Named by its hash, so that processes with different handlers never disturb each other.
     pub async fn install(self, db: &mut PgConnection) -> sqlx::Result<Arc<str>> {
         let steps = format!(
-            "FOR hk_index IN 1 .. cardinality(hk_ops) LOOP hk_step := hk_index;\n{PAUSE}\nCASE hk_ops[hk_index]\n{}\nEND CASE; END LOOP;",
-            self.branches.join("\n")
+            "FOR hk_index IN 1 .. cardinality(hk_ops) LOOP hk_step := hk_index;\n{PAUSE}\n{} END LOOP;",
+            choice(&self.branches, 1)
         );
         let hash = &sha256_hex(definition("", "", &steps) + RECOVERY)[..24];
         let (plain, catching) = (format!("hookonce.run_{hash}"), format!("hookonce.try_{hash}"));
@@ -81,6 +81,16 @@ impl Builder {
         }
         Ok(format!("SELECT * FROM {catching}($1, $2, $3)").into())
     }
+}
+
+/// A CASE tries its branches in turn, and a mirror has hundreds. `first` is the op of the first branch.
+fn choice(branches: &[String], first: usize) -> String {
+    if branches.len() <= 16 {
+        return format!("CASE hk_ops[hk_index]\n{}\nEND CASE;", branches.join("\n"));
+    }
+    let (low, high) = branches.split_at(branches.len() / 2);
+    let middle = first + low.len();
+    format!("IF hk_ops[hk_index] < {middle} THEN {} ELSE {} END IF;", choice(low, first), choice(high, middle))
 }
 
 fn definition(name: &str, tag: &str, body: &str) -> String {

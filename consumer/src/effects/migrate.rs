@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use hookonce_database::{Link, execute};
-use hookonce_schemas::config::{Consumer, Mistakes, Place, read_text};
+use hookonce_schemas::config::{Consumer, Mirror, Mistakes, Place, read_text};
+use hookonce_schemas::mirror;
 use hookonce_schemas::names::sha256_hex;
 use sqlx::PgConnection;
 
@@ -19,8 +20,20 @@ pub struct Migration {
     checksum: String,
 }
 
-/// A team's `.sql` files, by their leading number and then by name. Those that undo (`.down.sql`) are left out.
+/// Those of its mirrors come first, so that the team's can make views on them.
 pub fn read(consumer: &Consumer) -> Result<Vec<Migration>, Mistakes> {
+    let of_mirror = |(schema, settings): (&String, &Mirror)| {
+        let sql = mirror::tables::migration(schema, settings);
+        let checksum = sha256_hex(&sql);
+        // Other tables or columns make it another migration.
+        let name = format!("the tables of the mirror {schema} ({})", &checksum[..8]);
+        Migration { name, place: settings.place.clone(), sql, checksum }
+    };
+    Ok(consumer.mirrors.iter().map(of_mirror).chain(files(consumer)?).collect())
+}
+
+/// A team's `.sql` files, by their leading number and then by name. Those that undo (`.down.sql`) are left out.
+fn files(consumer: &Consumer) -> Result<Vec<Migration>, Mistakes> {
     let Some(folder) = &consumer.migrations else { return Ok(Vec::new()) };
     let unreadable = |error| Mistakes::one(&consumer.place, format!("cannot read {}: {error}", folder.display()));
     let mut migrations = Vec::new();

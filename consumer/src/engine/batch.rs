@@ -88,7 +88,7 @@ pub async fn run<'a>(db: &mut PgConnection, context: Context<'a>, batch: Batch<'
         waiting::note_overtaken(db, &passers).await?;
         held::store(db, &settled).await?;
         waiting::wake(db, program, &woken).await?;
-        let hints = [settle::ties(&program.settings, &settled), settle::fetches_again(&settled, time::now())];
+        let hints = [settle::to_fetch(&program.settings, &settled), settle::fetches_again(&settled, time::now())];
         hints::add(db, consumer, &hints.concat()).await?;
         // What a replay passes over is no repeat of the provider's.
         counts::add(db, &tallies, role != Role::Guest).await?;

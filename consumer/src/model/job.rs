@@ -39,6 +39,8 @@ pub struct Intent<'a> {
     pub row: Option<Row>,
     /// For an upsert with a `parent`: what makes its rows those of the list.
     pub items: Vec<Step<'a>>,
+    /// The event has only a part of that list.
+    pub is_partial: bool,
     /// The transitions that fit the event.
     pub transitions: Vec<usize>,
     /// The joined `once_per` values.

@@ -15,6 +15,8 @@ pub enum Reason<'a> {
     OnceKey(&'a str),
     SkipIf,
     NoTransition,
+    /// For a backfill, with `missing = "wait"`.
+    NoRow,
     /// It was held, and today's handler does not take it.
     Untaken,
 }
@@ -28,6 +30,7 @@ impl Reason<'_> {
             Self::OnceKey(key) => format!("once:{key}"),
             Self::SkipIf => "skip_if".to_owned(),
             Self::NoTransition => "transition".to_owned(),
+            Self::NoRow => "no_row".to_owned(),
             Self::Untaken => "untaken".to_owned(),
         }
     }
@@ -43,6 +46,7 @@ pub fn explain(outcome: &str, stored: Option<&str>) -> Option<String> {
         ("skipped", ("once", key)) => format!("the once key {key} had been taken"),
         ("skipped", ("skip_if", _)) => "its skip_if found a row".to_owned(),
         ("skipped", ("transition", _)) => "no transition fits its type and values".to_owned(),
+        ("skipped", ("no_row", _)) => "it has no row, and a backfill does not wait for one".to_owned(),
         ("skipped", ("untaken", _)) => {
             "it was held, and when it was tried again this handler did not take it".to_owned()
         }

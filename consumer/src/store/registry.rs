@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 
 use hookonce_schemas::config::{Consumer, Mistakes};
+use hookonce_schemas::mirror;
 use hookonce_schemas::names::sha256_hex;
 use sqlx::PgConnection;
 
@@ -78,7 +79,7 @@ pub(crate) async fn identify(
             }
             (Some(it), _) | (_, Some(it)) => rename(db, it, name).await?,
             (None, None) => {
-                new = Some((name, spec));
+                new = Some((name, spec)).filter(|_| !mirror::is_its_handler(name)).or(new);
                 create(db, consumer, spec.renamed_from.iter().chain([name]).cloned().collect()).await?
             }
         };
@@ -91,7 +92,8 @@ pub(crate) async fn identify(
         let version_definition = key_definitions::of_versions(db, spec, identity.id).await?;
         handlers.push(Identity { version_definition, ..identity });
     }
-    let gone = known.iter().find(|it| it.live && handlers.iter().all(|handler| handler.id != it.id));
+    let mut own = known.iter().filter(|it| !mirror::is_its_handler(&it.name));
+    let gone = own.find(|it| it.live && handlers.iter().all(|handler| handler.id != it.id));
     if let (Some(gone), Some((name, spec))) = (gone, new) {
         let why = format!(
             "handler \"{name}\" is new while \"{0}\" is gone. If it was renamed, add renamed_from = \"{0}\", or events that \

@@ -7,14 +7,16 @@ use hookonce_ingest::json::{at, text_at};
 use hookonce_schemas::config;
 use hookonce_schemas::envelope::Event;
 use hookonce_schemas::extract::body_text;
-use hookonce_schemas::{snapshot, time};
+use hookonce_schemas::mirror::Kind;
+use hookonce_schemas::snapshot;
 use serde_json::json;
 
 use super::contract::{Api, DAY, POLL_EVERY, bearer, iso, segment};
 use crate::Error;
 use crate::client::{Ask, Dialect};
+use crate::objects::{Object, Objects};
 use crate::poll::Poll;
-use crate::reach::{Reach, lacks};
+use crate::reach::{Reach, lacks, stripe_snapshot};
 
 /// The v2 API refuses a request that names no version.
 const V2_VERSION: &str = "2026-12-16.endive";
@@ -73,36 +75,65 @@ impl Stripe {
         }
     }
 
-    /// The request for a hint's object, and the type of its snapshot.
-    fn object_of(&self, hint: &Event) -> Option<(Ask, String)> {
-        let (body, envelope) = (body_text(&hint.body).ok()?, &hint.envelope);
+    /// The object that a hint's body is about, with its list whole.
+    async fn find(&self, body: &str, event_type: &str, objects: Objects<'_>) -> Result<Option<Found>, Error> {
+        let of_object = |name: &str| text_at(body, &["data", "object", name]);
+        let kind = of_object("object").and_then(|it| Kind::of_object(&it));
+        // No path can be made from the names of these, nor from an ID that a person chose.
+        let is_odd = of_object("id").is_some_and(|id| segment(&id).is_none());
+        if let Some(kind) = kind.filter(|it| it.is_summary || it.each.is_some() || is_odd) {
+            let Some(id) = of_object(kind.id_member()) else { return Ok(None) };
+            let Object { raw, is_gone, api_version, .. } =
+                objects.fetch(kind, &id, of_object("customer").as_deref()).await?;
+            return Ok((!is_gone).then(|| Found {
+                id,
+                raw,
+                api_version,
+                snapshot_type: snapshot::type_of(event_type),
+            }));
+        }
+        let Some((ask, snapshot_type)) = self.request_for(body, event_type, objects) else { return Ok(None) };
+        let answer = objects.client.send(&ask).await?.found()?;
+        let Some(answer) = answer.filter(|it| it.text(&["deleted"]).as_deref() != Some("true")) else {
+            return Ok(None);
+        };
+        let (id, raw) = (answer.text(&["id"]).ok_or_else(|| lacks("the object's ID"))?, answer.body.trim());
+        let whole = match answer.text(&["object"]).and_then(|it| Kind::of_object(&it)) {
+            Some(kind) => objects.complete(kind, &id, raw).await?,
+            None => None,
+        };
+        let api_version = answer.header("stripe-version").or(objects.version).map(str::to_owned);
+        Ok(Some(Found { raw: whole.unwrap_or_else(|| raw.to_owned()), id, api_version, snapshot_type }))
+    }
+
+    /// With the type of the object's snapshot.
+    fn request_for(&self, body: &str, event_type: &str, objects: Objects<'_>) -> Option<(Ask, String)> {
         let (path, snapshot_type) = match text_at(body, &["related_object", "url"]) {
             Some(path) if path.starts_with("/v2/") => {
                 (path, format!("{}.snapshot", text_at(body, &["related_object", "type"])?))
             }
-            Some(path) => (path, snapshot::type_of(envelope.event_type.trim_start_matches("v1."))),
+            Some(path) => (path, snapshot::type_of(event_type.trim_start_matches("v1."))),
             None => {
                 let of_object = |name| text_at(body, &["data", "object", name]);
                 let path = format!("/v1/{}s/{}", of_object("object")?.replace('.', "/"), segment(&of_object("id")?)?);
-                (path, snapshot::type_of(&envelope.event_type))
+                (path, snapshot::type_of(event_type))
             }
         };
         path.strip_prefix('/')?.split('/').try_for_each(|part| segment(part).map(drop))?;
-        let account = envelope.account.as_deref().filter(|it| it.bytes().all(|byte| byte.is_ascii_graphic()));
         let ask = match path.get(..4)? {
-            "/v2/" => self.v2(&path, account),
-            // The object must have the shape of the webhook that it stands in for.
-            "/v1/" => {
-                let version =
-                    text_at(body, &["api_version"]).filter(|it| it.bytes().all(|byte| byte.is_ascii_graphic()));
-                Ask::new(path)
-                    .header("stripe-account", account)
-                    .header("stripe-version", version.or(self.version.clone()).as_deref())
-            }
+            "/v2/" => self.v2(&path, objects.account),
+            "/v1/" => objects.ask(&path),
             _ => return None,
         };
         Some((ask, snapshot_type))
     }
+}
+
+struct Found {
+    id: String,
+    raw: String,
+    api_version: Option<String>,
+    snapshot_type: String,
 }
 
 /// Oldest first. An event that is listed for a connected account does not always name it, as its webhook does.
@@ -145,21 +176,26 @@ impl Api for Stripe {
     /// The snapshot takes the second of its hint. That second has passed, so it shows all that happened in it.
     fn fetch<'a>(&'a self, hint: &'a Event, reach: Reach<'a>) -> BoxFuture<'a, Result<Option<Event>, Error>> {
         Box::pin(async move {
-            let Some((ask, snapshot_type)) = self.object_of(hint) else { return Ok(None) };
-            let answer = reach.client.send(&ask).await?.found()?;
-            let Some(answer) = answer.filter(|it| it.text(&["deleted"]).as_deref() != Some("true")) else {
+            let Ok(body) = body_text(&hint.body) else { return Ok(None) };
+            let is_plain = |it: &str| it.bytes().all(|byte| byte.is_ascii_graphic());
+            let account = hint.envelope.account.as_deref();
+            // The object must have the shape of the webhook that it stands in for.
+            let version = text_at(body, &["api_version"]).filter(|it| is_plain(it)).or(self.version.clone());
+            let objects = Objects {
+                client: reach.client,
+                account: account.filter(|it| is_plain(it)),
+                version: version.as_deref(),
+            };
+            let Some(Found { id, raw, api_version, snapshot_type }) =
+                self.find(body, &hint.envelope.event_type, objects).await?
+            else {
                 return Ok(None);
             };
-            let id = answer.text(&["id"]).ok_or_else(|| lacks("the object's ID"))?;
-            let (created, account) = (hint.envelope.time.timestamp(), hint.envelope.account.as_deref());
-            let livemode = body_text(&hint.body).ok().and_then(|body| text_at(body, &["livemode"]));
             let head = json!({
-                "id": format!("snapshot:{id}:{}", time::now().timestamp_micros()), "object": "event", "type": snapshot_type,
-                "created": created, "livemode": livemode.as_deref() != Some("false"), "account": account,
+                "type": snapshot_type, "created": hint.envelope.time.timestamp(), "account": account, "api_version": api_version,
+                "livemode": text_at(body, &["livemode"]).as_deref() != Some("false"),
             });
-            let body =
-                format!("{},\"data\":{{\"object\":{}}}}}", head.to_string().trim_end_matches('}'), answer.body.trim());
-            reach.snapshot(&body, &[], account).map(Some)
+            reach.snapshot(&stripe_snapshot(head, &id, &raw), &[], account).map(Some)
         })
     }
 }

@@ -60,6 +60,12 @@ impl Conditions {
     }
 }
 
+impl FromIterator<(Selector, Condition)> for Conditions {
+    fn from_iter<I: IntoIterator<Item = (Selector, Condition)>>(all: I) -> Self {
+        Self(all.into_iter().collect())
+    }
+}
+
 impl Condition {
     fn holds(&self, value: Value<'_>) -> bool {
         match self {

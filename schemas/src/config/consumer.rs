@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Ask, Destination, Handler, Place, Secret, Span};
+use super::{Ask, Destination, Handler, Mirror, Place, Secret, Span};
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -36,6 +36,9 @@ pub struct Consumer {
     /// For a source that cannot list its payments: a query for those that are open. They are then fetched.
     #[serde(default)]
     pub ask: IndexMap<String, Ask>,
+    /// Tables of a Stripe account's objects, in a schema of each mirror's name. They are written before the handlers run.
+    #[serde(default)]
+    pub mirrors: IndexMap<String, Mirror>,
     /// What is done with events. Each event goes through the handlers in the order written.
     #[serde(default)]
     pub handlers: IndexMap<String, Handler>,
@@ -53,6 +56,7 @@ impl Consumer {
     /// The sources that any handler reads, each once.
     pub fn sources(&self) -> Vec<String> {
         let all = self.handlers.values().flat_map(|handler| handler.source.iter().cloned());
+        let all = self.mirrors.values().map(|mirror| mirror.source.clone()).chain(all);
         all.collect::<indexmap::IndexSet<_>>().into_iter().collect()
     }
 

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Call, Conditions, ForEach, Format, OneOrMany, Place, Span};
-use crate::envelope::OTHER_MODE_TYPE;
+use crate::envelope::{OTHER_MODE_TYPE, Rank, Via};
 use crate::names::{glob_matches, globs_overlap};
 use crate::selector::Selector;
 
@@ -129,6 +129,22 @@ impl Handler {
         self.upsert.is_some() || self.once_per.is_some()
     }
 
+    /// A backfill would make the delayed webhook of a handler that acts on the latest event stale, and its effect lost.
+    pub fn sees_backfills(&self) -> bool {
+        self.upsert.is_some() && self.states.is_none() && self.apply != Some(Apply::Latest)
+    }
+
+    /// Why it does not see a record that no webhook brought, whatever its type.
+    pub fn why_blind_to(&self, via: Via, rank: Rank) -> Option<&'static str> {
+        if via == Via::Backfill && !self.sees_backfills() {
+            Some("a backfill reaches only upserts that have neither states nor apply = \"latest\"")
+        } else if rank == Rank::Snapshot && !self.sees_snapshots() {
+            Some("a snapshot reaches only handlers with an upsert or a once_per")
+        } else {
+            None
+        }
+    }
+
     /// A transition, like the effect of a once key, happens once, whatever announces it.
     pub fn acts_on_snapshots(&self) -> bool {
         self.once_per.is_some() || self.states.is_some() && self.apply == Some(Apply::Latest)
@@ -150,6 +166,7 @@ impl Handler {
     pub fn selectors(&self) -> impl Iterator<Item = &Selector> {
         let transitions = self.states.iter().flat_map(|states| &states.transitions);
         let conditions = transitions.map(|transition| &transition.when).chain([&self.when]);
+        let conditions = conditions.chain(self.upsert.iter().map(|upsert| &upsert.is_whole_when));
         conditions
             .flat_map(Conditions::selectors)
             .chain(self.fields.values())
@@ -189,6 +206,9 @@ pub struct Upsert {
     /// rows.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parent: Option<OneOrMany<String>>,
+    /// A mirror's. Unless this holds, the event has only a part of the list: no row is removed, and the parent is fetched.
+    #[serde(skip)]
+    pub is_whole_when: Conditions,
 }
 
 impl Upsert {

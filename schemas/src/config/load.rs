@@ -10,6 +10,7 @@ use super::document::{Document, Node, Table};
 use super::needs::{Needs, Which};
 use super::validate::is_name;
 use super::{Config, Consumer, Handler, Mistakes, Place, Secret, Source, read_text, validate};
+use crate::mirror;
 use crate::names::suggest;
 
 pub fn load(path: &Path, needs: &Needs) -> Result<Config, Mistakes> {
@@ -72,7 +73,12 @@ pub fn load(path: &Path, needs: &Needs) -> Result<Config, Mistakes> {
     config.consumers.values_mut().for_each(|consumer| consumer.neighbours.clone_from(&consumer_names));
     complete(&mut config, &mut document);
     validate::config(&config, needs, &mut document);
-    document.verdict().map(|()| config)
+    document.verdict()?;
+    for consumer in config.consumers.values_mut() {
+        let of_mirrors = consumer.mirrors.iter().flat_map(|(schema, it)| mirror::handlers::expand(schema, it));
+        consumer.handlers = of_mirrors.chain(std::mem::take(&mut consumer.handlers)).collect();
+    }
+    Ok(config)
 }
 
 fn entries<'t>(table: &'t Table, name: &str) -> impl Iterator<Item = (&'t str, &'t Node)> {
@@ -99,6 +105,17 @@ fn tables_mut<'t>(table: &'t mut Table, name: &str) -> impl Iterator<Item = &'t 
     table.get_mut(name).and_then(table_mut).into_iter().flatten().filter_map(|(_, node)| table_mut(node))
 }
 
+/// What it takes to verify a consumer's mirrors, if any of them has a schedule.
+fn scheduled_part(mut consumer: Node) -> Option<Node> {
+    let table = table_mut(&mut consumer)?;
+    let has_schedule = entries(table, "mirrors").any(|(_, mirror)| mirror.get_ref().get("verify_every").is_some());
+    *table = std::mem::take(table)
+        .into_iter()
+        .filter(|(key, _)| ["database", "mirrors"].contains(&&**key.get_ref()))
+        .collect();
+    has_schedule.then_some(consumer)
+}
+
 /// Gives whether the process needs the top-level database.
 fn prune(root: &mut Table, needs: &Needs, may_index: bool) -> bool {
     let mut keeps_cursors = false;
@@ -118,8 +135,11 @@ fn prune(root: &mut Table, needs: &Needs, may_index: bool) -> bool {
         }
     }
     if let Some(consumers) = root.get_mut("consumers").and_then(table_mut) {
-        *consumers =
-            std::mem::take(consumers).into_iter().filter(|(name, _)| needs.consumers.has(name.get_ref())).collect();
+        let kept = std::mem::take(consumers).into_iter().filter_map(|(name, consumer)| {
+            let is_whole = needs.consumers.has(name.get_ref());
+            Some((name, if is_whole { consumer } else { scheduled_part(consumer).filter(|_| needs.schedules)? }))
+        });
+        *consumers = kept.collect();
     }
     for consumer in tables_mut(root, "consumers") {
         if needs.database.is_some() {
@@ -211,6 +231,9 @@ fn complete_consumer(name: &str, consumer: &mut Consumer, document: &mut Documen
     consumer.place = document.place(document.offset_of(&["consumers", name]));
     if let Some(folder) = &mut consumer.migrations {
         *folder = document.resolve(document.offset_of(&["consumers", name, "migrations"]), folder);
+    }
+    for (mirror_name, mirror) in &mut consumer.mirrors {
+        mirror.place = document.place(document.offset_of(&["consumers", name, "mirrors", mirror_name]));
     }
     for (destination_name, destination) in &mut consumer.destinations {
         destination.place = document.place(document.offset_of(&["consumers", name, "destinations", destination_name]));

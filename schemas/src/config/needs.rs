@@ -33,6 +33,8 @@ pub struct Needs {
     pub secrets: Which,
     /// The sources whose API it asks.
     pub apis: Which,
+    /// It verifies the mirrors that have a schedule, and needs their consumers' databases for that.
+    pub schedules: bool,
     /// It shows how polls are going.
     pub cursors: bool,
     /// It uses the console's tables in the top-level database, if it is given that, and does without otherwise.
@@ -59,6 +61,7 @@ impl Needs {
         Self {
             secrets: Which::All,
             apis: Which::All,
+            schedules: true,
             console: true,
             index: true,
             consumers: Which::All,

@@ -51,6 +51,13 @@ const TEMPLATES: [Template; 7] = [
     template!("gopay", "payments", ("GOPAY_PATH_HEX", "put it in the notification URL")),
 ];
 
+const MIRROR: Template = Template {
+    config: include_str!("templates/mirror.toml"),
+    migration: include_str!("templates/mirror.sql"),
+    table: "stripe.charges",
+    ..TEMPLATES[0]
+};
+
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Where to write. Default: here
@@ -62,15 +69,22 @@ pub struct Arguments {
     /// Also write a handler in this language, and the worker that runs it
     #[arg(long, ignore_case = true, value_name = "LANGUAGE")]
     worker: Option<Language>,
+    /// For Stripe: keep all of its objects in tables, in place of the example's handlers
+    #[arg(long)]
+    mirror: bool,
 }
 
 impl Arguments {
     pub fn run(self) -> Result<()> {
         let template = TEMPLATES.iter().find(|it| it.provider.eq_ignore_ascii_case(&self.provider));
         let (template, dir) = (template.expect("clap took only these"), self.dir.unwrap_or_default());
+        if self.mirror && template.provider != MIRROR.provider {
+            bail!(WrongCall("only Stripe has a mirror; leave out --mirror, or give --provider stripe".to_owned()));
+        }
+        let template = if self.mirror { &MIRROR } else { template };
         // The application's own are not for hookonce to run.
         let migrations = if dir.join("migrations").exists() { "hookonce-migrations" } else { "migrations" };
-        let migration = format!("{migrations}/001_{}.sql", template.table);
+        let migration = format!("{migrations}/001_{}.sql", if self.mirror { "views" } else { template.table });
         let names = ["hookonce.toml", ENV_FILE, &migration, "sample-event.json", "hookonce.schema.json"];
         let [config, env, migration, sample, schema] = names.map(|name| dir.join(name));
         let program = self.worker.map(Language::program);
@@ -118,6 +132,8 @@ impl Arguments {
                 for that, fill in `api` in hookonce.toml.".to_owned(),
             _ => format!("  hookonce sql 'SELECT * FROM {}'", if program.is_some() { worker::TABLE } else { template.table }),
         };
+        let history = "\n\nFor the account's history, fill in `api` in hookonce.toml, start `hookonce run` anew, and then:\n\n  hookonce backfill";
+        let last = if self.mirror { last + history } else { last };
         let start_worker = program.as_ref().map_or(String::new(), |it| {
             format!(
                 "  {:<33}# where hookonce's own package is installed\n  {:<33}# leave it running too\n",

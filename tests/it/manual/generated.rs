@@ -2,6 +2,7 @@
 
 use hookonce_schemas::config::Config;
 use hookonce_schemas::envelope::Envelope;
+use hookonce_schemas::mirror::{Column, KINDS};
 use serde_json::Value;
 
 use crate::rig::*;
@@ -149,4 +150,46 @@ impl Keys {
 fn the_reference_of_keys_is_fresh() {
     let keys = Keys(schemars::schema_for!(Config).to_value());
     assert_fresh("docs/reference/config.md", &format!("{KEYS}{}", keys.section("", &keys.0)));
+}
+
+const TABLES: &str = "# Mirror tables
+
+This page is generated from the mirror's [data file](../../schemas/src/mirror/stripe.toml). [The mirror](mirror.md) has the rules.
+Every table has these columns:
+
+| Column | Holds |
+|---|---|
+| `account` | A connected account's ID, or the empty text for your own |
+| `id` | Stripe's ID. With `account`, and for an item with its parent, it is the key |
+| `deleted` | Whether the object has been deleted at Stripe |
+| `raw` | The whole object, as `jsonb` |
+| `synced_at`, `api_version` | The time and the API version of the event that last wrote the row |
+
+Below are each table's own columns, which are text unless a type is given. A kind marked * can change with no event.
+`other_objects` has only the column `object`.
+
+| Table | Columns |
+|---|---|
+";
+
+#[test]
+fn the_reference_of_the_mirrors_tables_is_fresh() {
+    let listed = |columns: &[Column]| {
+        let groups = columns.chunk_by(|a, b| a.sql_type() == b.sql_type()).map(|group| {
+            let names = Vec::from_iter(group.iter().map(|it| format!("`{}`", it.name))).join(", ");
+            format!("{}: {names}", group[0].sql_type()).replace("text: ", "")
+        });
+        Vec::from_iter(groups).join("; ")
+    };
+    let mut page = TABLES.to_owned();
+    for kind in KINDS.iter() {
+        let own = if kind.is_summary { "None. Its `id` is a customer's".to_owned() } else { listed(&kind.columns) };
+        page += &format!("| `{}`{} | {own} |\n", kind.table, if kind.is_silent { " *" } else { "" });
+        page.extend(
+            kind.child
+                .iter()
+                .map(|it| format!("| `{}` | Its parent `{}`; {} |\n", it.table, it.parent, listed(&it.columns))),
+        );
+    }
+    assert_fresh("docs/reference/mirror-tables.md", &page);
 }

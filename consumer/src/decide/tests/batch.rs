@@ -191,7 +191,7 @@ impl<'a> Batch<'a> {
             ),
             latest: listed(progress.versions.iter().flatten().map(|it| it.event_id.clone())),
             left: listed(all[progress.turns.end..own].iter().map(id)),
-            hints: settle::ties(&program.settings, &settled),
+            hints: settle::to_fetch(&program.settings, &settled),
             retry_in: settled.iter().map(|it| it.retry_in).collect(),
             tally: tallies.get(&1).copied().unwrap_or_default(),
         }

@@ -1,6 +1,7 @@
 //! Mistakes that a config's shape alone does not show. What needs a database is checked by the consumer.
 
 mod call;
+mod mirror;
 mod section;
 mod source;
 mod upsert;
@@ -37,6 +38,10 @@ pub(super) fn config(config: &Config, needs: &Needs, document: &mut Document) {
             &mut at,
         );
         consumer(it, &mut at);
+        for (mirror_name, each) in &it.mirrors {
+            let mut at = Section { document, keys: vec!["consumers", name, "mirrors", mirror_name] };
+            mirror::mirror(mirror_name, each, config, &mut at);
+        }
         for (destination_name, each) in &it.destinations {
             let mut at = Section { document, keys: vec!["consumers", name, "destinations", destination_name] };
             at.check_name(destination_name);
@@ -62,7 +67,7 @@ fn database(url: Option<&Secret>, at: &mut Section) {
 }
 
 fn consumer(consumer: &Consumer, at: &mut Section) {
-    at.require(!consumer.handlers.is_empty(), "", "the consumer has no handlers");
+    at.require(!consumer.handlers.is_empty() || !consumer.mirrors.is_empty(), "", "the consumer has no handlers");
     at.require(
         consumer.wake_url.is_none() || !consumer.tasks().is_empty(),
         "wake_url",

@@ -1,0 +1,202 @@
+//! Compares one mirror with Stripe: first all that Stripe lists, and then each row that was in no list.
+
+use std::collections::{HashMap, VecDeque};
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+use std::time::Duration;
+
+use hookonce_broker::Log;
+use hookonce_consumer::store::{self, verifications};
+use hookonce_reconcile::{Error as ApiError, History, Object, PAGE_SIZE};
+use hookonce_schemas::config::{Config, Mistakes};
+use hookonce_schemas::mirror::Kind;
+use tokio::time::Instant;
+
+use crate::Error;
+use crate::compare::{Comparer, is_of_its_version};
+use crate::rows::Tables;
+use crate::settle::{Repair, Sides};
+use crate::verdict::{Skipped, Verdict};
+use crate::walk::{self, Step, Walk};
+
+/// For the webhook of an object that has just changed. It also makes a second read newer than any row of the first.
+const GRACE: Duration = Duration::from_secs(4);
+const SUSPECTS_MAX: usize = 4000;
+/// If Stripe knows none of so many rows, they are another account's.
+const ALL_UNKNOWN_MAX: usize = 20;
+
+pub struct Verifier {
+    sides: Sides,
+    kinds: Vec<&'static Kind>,
+    is_whole: bool,
+}
+
+/// One run, in one account.
+struct Pass<'a> {
+    sides: &'a mut Sides,
+    account: &'a str,
+    repair: Repair,
+    verdict: &'a mut Verdict,
+    tell: &'a (dyn Fn(u64) + Sync),
+    suspects: VecDeque<(Instant, &'static Kind, Vec<Object>)>,
+    /// How many rows had an object at Stripe before any repair.
+    known: usize,
+}
+
+impl Verifier {
+    /// One for each mirror of this source.
+    pub fn all(source: &str, config: &Config, log: &Log) -> Result<Vec<Self>, Mistakes> {
+        let (history, mut all) = (Arc::new(History::new(source, config)?), Vec::new());
+        for (consumer, settings) in &config.consumers {
+            for (schema, mirror) in settings.mirrors.iter().filter(|(_, it)| it.source == source) {
+                let tables = Tables { link: store::link(settings)?, schema: schema.clone() };
+                let sides = Sides {
+                    history: history.clone(),
+                    log: log.clone(),
+                    publisher: None,
+                    consumer: consumer.clone(),
+                    tables,
+                };
+                all.push(Self { sides, kinds: mirror.kinds(), is_whole: true });
+            }
+        }
+        Ok(all)
+    }
+
+    /// Its consumer's and its mirror's.
+    pub fn names(&self) -> (String, String) {
+        (self.sides.consumer.clone(), self.sides.tables.schema.clone())
+    }
+
+    /// `None` if the mirror has none of these kinds.
+    pub fn only(mut self, kinds: &[&'static Kind]) -> Option<Self> {
+        self.kinds.retain(|own| kinds.iter().any(|it| it.table == own.table));
+        (!self.kinds.is_empty()).then_some(Self { is_whole: false, ..self })
+    }
+
+    /// `tell` gets how many objects have been compared.
+    pub async fn run(&mut self, repair: Repair, tell: &(dyn Fn(u64) + Sync)) -> Result<Verdict, Error> {
+        let ((consumer, mirror), sides) = (self.names(), &mut self.sides);
+        if !sides.tables.exist(&self.kinds).await? {
+            return Err(Error::Unable(format!(
+                "the mirror {mirror} lacks tables; they are made when {consumer} starts"
+            )));
+        }
+        sides.catch_up().await?;
+        let (accounts, reads) = (sides.history.accounts(), sides.history.reads());
+        let mut verdict = Verdict { consumer: consumer.clone(), mirror: mirror.clone(), ..Verdict::default() };
+        for account in &accounts {
+            let kinds = Vec::from_iter(self.kinds.iter().copied().filter(|kind| walk::is_in(kind, account)));
+            Pass { sides, account, repair, verdict: &mut verdict, tell, suspects: VecDeque::new(), known: 0 }
+                .run(kinds)
+                .await?;
+        }
+        for kind in self.kinds.clone() {
+            verdict.other_accounts.extend(sides.tables.other_accounts(kind, accounts.clone()).await?);
+        }
+        verdict.other_accounts.sort();
+        verdict.other_accounts.dedup();
+        verdict.reads = sides.history.reads() - reads;
+        if let Some(first) = verdict.skipped.first().filter(|_| verdict.tables.is_empty()) {
+            return Err(Error::Unable(format!("nothing could be compared; {first}")));
+        }
+        if self.is_whole {
+            let (wrong, skipped) = (verdict.left_wrong(), verdict.skipped.len());
+            sides.tables.link.ask(async |db| verifications::note(db, &consumer, &mirror, wrong, skipped).await).await?;
+        }
+        Ok(verdict)
+    }
+}
+
+impl Pass<'_> {
+    async fn run(mut self, kinds: Vec<&'static Kind>) -> Result<(), Error> {
+        // Eight bytes for each object. A collision would only spare one row its fetch.
+        let (hasher, mut listed) = (RandomState::new(), HashMap::<&str, Vec<u64>>::new());
+        let mut walk = Walk::new(self.sides.history.clone(), self.account, walk::stretches(&kinds, self.account));
+        while let Some(step) = walk.next().await? {
+            match step {
+                Step::Objects(kind, objects) => {
+                    listed.entry(&kind.table).or_default().extend(objects.iter().map(|it| hasher.hash_one(&it.id)));
+                    self.check(kind, objects).await?;
+                }
+                Step::Skipped(it) => self.skip(it),
+            }
+        }
+        for kind in kinds {
+            let mut listed = listed.remove(&*kind.table).unwrap_or_default();
+            listed.sort_unstable();
+            if !self.verdict.skipped.iter().any(|it| it.table == kind.table && it.account == self.account) {
+                match self.check_unlisted(kind, &|id| listed.binary_search(&hasher.hash_one(id)).is_ok()).await {
+                    Err(Error::Api(ApiError::Declined(why))) => {
+                        self.skip(Skipped { table: kind.table.clone(), account: self.account.to_owned(), why })
+                    }
+                    other => other?,
+                }
+            }
+        }
+        self.settle(0).await
+    }
+
+    fn skip(&mut self, skipped: Skipped) {
+        if !self.verdict.skipped.contains(&skipped) {
+            self.verdict.skipped.push(skipped);
+        }
+    }
+
+    /// Absence from a list proves nothing: a closed review and an inline price are in none.
+    async fn check_unlisted(
+        &mut self,
+        kind: &'static Kind,
+        was_listed: &(dyn Fn(&String) -> bool + Sync),
+    ) -> Result<(), Error> {
+        let mut after = String::new();
+        loop {
+            let mut ids = self.sides.tables.ids_after(self.account, kind, &after).await?;
+            let Some(last) = ids.last() else { return Ok(()) };
+            after.clone_from(last);
+            ids.retain(|id| !was_listed(id));
+            for some in ids.chunks(PAGE_SIZE) {
+                let objects = self.sides.fetch(self.account, kind, some.to_vec()).await?;
+                if self.known == 0 && objects.len() >= ALL_UNKNOWN_MAX && objects.iter().all(|it| it.is_gone) {
+                    let why = "Stripe knows none of the mirror's rows, so none is taken for deleted; is the key that of the same account and mode?";
+                    return Err(Error::Unable(why.to_owned()));
+                }
+                self.check(kind, objects).await?;
+            }
+        }
+    }
+
+    async fn check(&mut self, kind: &'static Kind, mut objects: Vec<Object>) -> Result<(), Error> {
+        let rows = self.sides.tables.rows(self.account, kind, objects.iter().map(|it| it.id.clone()).collect()).await?;
+        let (comparer, tally) = (Comparer::new(kind), self.verdict.tally(&kind.table));
+        tally.compared += objects.len() as u64;
+        for (object, row) in objects.iter().filter(|it| !it.is_gone).filter_map(|it| Some((it, rows.get(&it.id)?))) {
+            self.known += 1;
+            tally.of_other_version += u64::from(!is_of_its_version(&row.own, object));
+        }
+        objects.retain(|it| comparer.problem(it, rows.get(&it.id)).is_some());
+        if !objects.is_empty() {
+            self.suspects.push_back((Instant::now() + GRACE, kind, objects));
+        }
+        (self.tell)(self.verdict.sum(|it| it.compared));
+        self.settle(SUSPECTS_MAX).await
+    }
+
+    /// Those that are due, and others until no more than so many are left.
+    async fn settle(&mut self, left_max: usize) -> Result<(), Error> {
+        while (self.suspects.front().is_some_and(|it| it.0 <= Instant::now())
+            || self.suspects.iter().map(|it| it.2.len()).sum::<usize>() > left_max)
+            && let Some((due_at, kind, mut objects)) = self.suspects.pop_front()
+        {
+            tokio::time::sleep_until(due_at).await;
+            // Each round waits for the consumer, so all of a kind that are due go together.
+            for (_, _, more) in self.suspects.iter_mut().filter(|it| it.0 <= Instant::now() && it.1.table == kind.table)
+            {
+                objects.append(more);
+            }
+            self.suspects.retain(|it| !it.2.is_empty());
+            self.sides.settle((self.account, kind), objects, self.repair, self.verdict).await?;
+        }
+        Ok(())
+    }
+}
