@@ -86,18 +86,22 @@ async fn backfill(name: &str, count: u64, rate: f64, page_takes: Duration) -> Fi
     figures(name, named)
 }
 
-async fn rate(system: System) -> f64 {
-    let running = Running::start(system, Rig::new("", "").await).await;
+async fn rate(system: System, more_consumers: usize) -> f64 {
+    let mut running = Running::start(system, Rig::new("", "").await).await;
+    for _ in 0..more_consumers {
+        running.processes.push(running.rig.start("consume").await);
+    }
     running.top_rate(running.warm_up(ENTITIES).await).await.0
 }
 
 pub async fn beside_the_sync_engine() -> Figures {
-    let (ours, theirs, indexed) =
-        (rate(System::Mirror).await, rate(System::SyncEngine).await, rate(System::SyncEngineIndexed).await);
+    let (ours, of_two) = (rate(System::Mirror, 0).await, rate(System::Mirror, 1).await);
+    let (theirs, indexed) = (rate(System::SyncEngine, 0).await, rate(System::SyncEngineIndexed, 0).await);
     let named = [
         ("per_second", ours),
         ("sync_engine_per_second", theirs),
         ("ratio_to_sync_engine", ours / theirs),
+        ("two_consumers_ratio_to_sync_engine", of_two / theirs),
         ("ratio_to_sync_engine_indexed", ours / indexed),
     ];
     let limited = backfill("mirror.100k", scaled(100_000), LIMIT, PAGE_TAKES).await;

@@ -16,8 +16,16 @@ use crate::rows::Row;
 use crate::verdict::Problem;
 
 /// These may differ between two reads, or between a read and a webhook, with nothing changed.
-const UNSTEADY: [&str; 6] =
-    ["hosted_invoice_url", "invoice_pdf", "receipt_url", "pdf", "client_secret", "next_invoice_sequence"];
+const UNSTEADY: [&str; 8] = [
+    "hosted_invoice_url",
+    "invoice_pdf",
+    "receipt_url",
+    "pdf",
+    "client_secret",
+    "next_invoice_sequence",
+    "webhooks_delivered_at",
+    "livemode",
+];
 
 pub struct Comparer {
     kind: &'static Kind,

@@ -4,8 +4,10 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use hookonce_reconcile::{Bounds, Error, History, Objects, PAGE_SIZE};
 use hookonce_schemas::mirror::Kind;
 
-use crate::walk::{self, AT_ONCE, FIRST_SECOND};
+use crate::walk::{self, AT_ONCE};
 
+/// 2011, before Stripe had any object.
+const FIRST_SECOND: i64 = 1_293_840_000;
 const SAMPLES_MAX: usize = 12;
 /// Any further ones are taken to be like these.
 const CONNECTED_ACCOUNTS_MAX: usize = 3;
@@ -18,7 +20,7 @@ pub async fn reads(history: &History, kinds: &[&'static Kind]) -> Result<u64, Er
         let own = kinds.iter().filter(|kind| walk::is_in(kind, account));
         let lists = own.flat_map(|kind| kind.lists.iter().map(|list| of_list(history.of(account), kind, list)));
         let each = stream::iter(lists).buffer_unordered(AT_ONCE).map(|reads| match reads {
-            Err(Error::Declined(_)) => Ok(1.0),
+            Err(Error::Declined(_) | Error::Rejected(_)) => Ok(1.0),
             other => other,
         });
         total += each.try_collect::<Vec<_>>().await?.iter().sum::<f64>() * if account.is_empty() { 1.0 } else { share };

@@ -78,7 +78,12 @@ impl Sides {
         let fetch = |id: String| async move {
             objects.fetch(kind, &id, rows.get(&id).and_then(|row| row.own["customer"].as_str())).await
         };
-        Ok(stream::iter(ids).map(fetch).buffer_unordered(AT_ONCE).try_collect().await?)
+        let fetched: Vec<Object> = stream::iter(ids).map(fetch).buffer_unordered(AT_ONCE).try_collect().await?;
+        let is_live = |it: &Object| rows.get(&it.id).is_some_and(|row| row.own["raw"]["livemode"] == true);
+        if !self.history.is_live() && fetched.iter().any(|it| it.raw.is_empty() && is_live(it)) {
+            return Err(Error::Unable("the mirror has live objects, and the key is a test key".to_owned()));
+        }
+        Ok(fetched)
     }
 
     /// Those that differ from their rows, and how many could not be compared as their rows were newer each time.

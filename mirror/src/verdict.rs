@@ -85,6 +85,11 @@ impl Verdict {
         self.sum(|it| it.missing + it.different + it.deleted)
     }
 
+    /// Something could not be compared.
+    pub fn is_partial(&self) -> bool {
+        !self.skipped.is_empty() || !self.other_accounts.is_empty() || self.sum(|it| it.changing) > 0
+    }
+
     pub fn left_wrong(&self) -> u64 {
         self.found() - self.sum(|it| it.repaired)
     }

@@ -39,8 +39,6 @@ struct Pass<'a> {
     verdict: &'a mut Verdict,
     tell: &'a (dyn Fn(u64) + Sync),
     suspects: VecDeque<(Instant, &'static Kind, Vec<Object>)>,
-    /// How many rows had an object at Stripe before any repair.
-    known: usize,
 }
 
 impl Verifier {
@@ -87,9 +85,7 @@ impl Verifier {
         let mut verdict = Verdict { consumer: consumer.clone(), mirror: mirror.clone(), ..Verdict::default() };
         for account in &accounts {
             let kinds = Vec::from_iter(self.kinds.iter().copied().filter(|kind| walk::is_in(kind, account)));
-            Pass { sides, account, repair, verdict: &mut verdict, tell, suspects: VecDeque::new(), known: 0 }
-                .run(kinds)
-                .await?;
+            Pass { sides, account, repair, verdict: &mut verdict, tell, suspects: VecDeque::new() }.run(kinds).await?;
         }
         for kind in self.kinds.clone() {
             verdict.other_accounts.extend(sides.tables.other_accounts(kind, accounts.clone()).await?);
@@ -101,8 +97,12 @@ impl Verifier {
             return Err(Error::Unable(format!("nothing could be compared; {first}")));
         }
         if self.is_whole {
-            let (wrong, skipped) = (verdict.left_wrong(), verdict.skipped.len());
-            sides.tables.link.ask(async |db| verifications::note(db, &consumer, &mirror, wrong, skipped).await).await?;
+            let (wrong, is_partial) = (verdict.left_wrong(), verdict.is_partial());
+            sides
+                .tables
+                .link
+                .ask(async |db| verifications::note(db, &consumer, &mirror, wrong, is_partial).await)
+                .await?;
         }
         Ok(verdict)
     }
@@ -110,6 +110,7 @@ impl Verifier {
 
 impl Pass<'_> {
     async fn run(mut self, kinds: Vec<&'static Kind>) -> Result<(), Error> {
+        self.check_key(&kinds).await?;
         // Eight bytes for each object. A collision would only spare one row its fetch.
         let (hasher, mut listed) = (RandomState::new(), HashMap::<&str, Vec<u64>>::new());
         let mut walk = Walk::new(self.sides.history.clone(), self.account, walk::stretches(&kinds, self.account));
@@ -137,6 +138,26 @@ impl Pass<'_> {
         self.settle(0).await
     }
 
+    /// With another account's key, a repair would delete every row. One row that Stripe knows rules that out.
+    async fn check_key(&mut self, kinds: &[&'static Kind]) -> Result<(), Error> {
+        let mut unknown = 0;
+        for kind in kinds.iter().filter(|kind| kind.own.is_none() && !kind.has_chosen_ids) {
+            let ids = self.sides.tables.ids_after(self.account, kind, "").await?;
+            for id in ids.iter().step_by((ids.len() / ALL_UNKNOWN_MAX).max(1)) {
+                match self.sides.fetch(self.account, kind, vec![id.clone()]).await {
+                    Err(Error::Api(ApiError::Declined(_))) => break,
+                    Ok(objects) if objects.iter().all(|it| it.raw.is_empty()) => unknown += 1,
+                    other => return other.map(drop),
+                }
+                if unknown == ALL_UNKNOWN_MAX {
+                    let why = "Stripe knows none of the rows that it was asked for; is the key that of the same account and mode?";
+                    return Err(Error::Unable(why.to_owned()));
+                }
+            }
+        }
+        Ok(())
+    }
+
     fn skip(&mut self, skipped: Skipped) {
         if !self.verdict.skipped.contains(&skipped) {
             self.verdict.skipped.push(skipped);
@@ -157,10 +178,6 @@ impl Pass<'_> {
             ids.retain(|id| !was_listed(id));
             for some in ids.chunks(PAGE_SIZE) {
                 let objects = self.sides.fetch(self.account, kind, some.to_vec()).await?;
-                if self.known == 0 && objects.len() >= ALL_UNKNOWN_MAX && objects.iter().all(|it| it.is_gone) {
-                    let why = "Stripe knows none of the mirror's rows, so none is taken for deleted; is the key that of the same account and mode?";
-                    return Err(Error::Unable(why.to_owned()));
-                }
                 self.check(kind, objects).await?;
             }
         }
@@ -171,7 +188,6 @@ impl Pass<'_> {
         let (comparer, tally) = (Comparer::new(kind), self.verdict.tally(&kind.table));
         tally.compared += objects.len() as u64;
         for (object, row) in objects.iter().filter(|it| !it.is_gone).filter_map(|it| Some((it, rows.get(&it.id)?))) {
-            self.known += 1;
             tally.of_other_version += u64::from(!is_of_its_version(&row.own, object));
         }
         objects.retain(|it| comparer.problem(it, rows.get(&it.id)).is_some());

@@ -15,11 +15,9 @@ use crate::Error;
 use crate::verdict::Skipped;
 
 pub const AT_ONCE: usize = 16;
-/// 2011, before Stripe had any object.
-pub const FIRST_SECOND: i64 = 1_293_840_000;
-/// A cut costs a read, so a stretch is cut only after so many pages, and if it seems to have many more.
+/// A cut costs a read. So a short list is not cut, and a stretch keeps about so many pages for itself.
 const PAGES_BEFORE_A_CUT: u32 = 3;
-const PAGES_WORTH_A_CUT: i64 = 16;
+const PAGES_KEPT: i64 = 24;
 const LOST_PLACES_MAX: u32 = 20;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -30,7 +28,6 @@ pub struct Stretch {
     bounds: Bounds,
     /// When the last object was created.
     reached: Option<i64>,
-    /// Since it was last cut.
     pages: u32,
     lost_places: u32,
 }
@@ -138,14 +135,17 @@ impl Walk {
 
 /// The objects of a stretch's next page, and what is left of it.
 async fn read(objects: Objects<'_>, kind: &Kind, stretch: Stretch, may_cut: bool) -> Read {
-    let unknown = || ApiError::Declined("it has no such list for this account and API version".to_owned());
+    let unknown = || ApiError::Declined("Stripe has no such list for this account and API version".to_owned());
+    // Further on, a refusal is about one page, and to skip the rest would lose it.
+    let is_first = stretch.bounds.after.is_none() && stretch.bounds.before.is_none();
+    let at_first = |error| if is_first && matches!(error, ApiError::Rejected(_)) { unknown() } else { error };
     if kind.own.as_ref() == Some(&stretch.list) {
-        return Ok((vec![objects.single(&stretch.list).await?.ok_or_else(unknown)?], Vec::new()));
+        return Ok((vec![objects.single(&stretch.list).await.map_err(at_first)?.ok_or_else(unknown)?], Vec::new()));
     }
-    if stretch.bounds.after.is_none() && !is_used(objects, kind).await? {
+    if is_first && !is_used(objects, kind).await.map_err(at_first)? {
         return Ok(Default::default());
     }
-    match objects.page(&stretch.list, &stretch.bounds).await? {
+    match objects.page(&stretch.list, &stretch.bounds).await.map_err(at_first)? {
         Some(page) => {
             let last = page.objects.last().filter(|_| page.has_more).map(|it| it.id.clone());
             let rest = last.map_or(Vec::new(), |id| stretch.after(id, times(kind, &page), may_cut));
@@ -163,19 +163,14 @@ impl Stretch {
         let lost_places = if reached == self.reached { self.lost_places } else { 0 };
         (self.bounds.after, self.reached, self.pages, self.lost_places) =
             (Some(id), reached, self.pages + 1, lost_places);
-        let from = self.bounds.from.unwrap_or(FIRST_SECOND);
-        let is_long = |(first, last): &(i64, i64)| last - from > (first - last).max(1) * PAGES_WORTH_A_CUT;
-        let Some((_, last)) = times.filter(|it| may_cut && self.pages >= PAGES_BEFORE_A_CUT && is_long(it)) else {
+        let is_long = may_cut && (self.pages >= PAGES_BEFORE_A_CUT || self.bounds.before.is_some());
+        let Some((first, last)) = times.filter(|_| is_long) else { return vec![self] };
+        let kept = (first - last).max(1) * PAGES_KEPT;
+        if self.bounds.from.unwrap_or(0) > last - 2 * kept {
             return vec![self];
-        };
-        let (middle, table, list) = (from.midpoint(last), self.table.clone(), self.list.clone());
-        let older = Self {
-            table,
-            list,
-            bounds: Bounds { from: self.bounds.from, before: Some(middle), after: None },
-            ..Self::default()
-        };
-        (self.bounds.from, self.pages) = (Some(middle), 0);
+        }
+        let bounds = Bounds { from: self.bounds.from.replace(last - kept), before: Some(last - kept), after: None };
+        let older = Self { table: self.table.clone(), list: self.list.clone(), bounds, ..Self::default() };
         vec![older, self]
     }
 

@@ -56,7 +56,7 @@ pub struct Dialect {
 
 #[derive(Debug, Clone, Default)]
 pub struct Ask {
-    path: String,
+    pub path: String,
     pub query: String,
     headers: Vec<(&'static str, String)>,
     /// A content type and a body, which make it a POST.

@@ -135,8 +135,9 @@ impl Fetcher<'_> {
 
     /// Whether the provider knows the object. The outer error is the log's, and the inner one this hint's alone.
     async fn fetch_and_publish(&self, hint: &Event) -> Result<Result<bool, Error>, Error> {
+        let via = if hint.envelope.via == Via::Backfill { Via::Backfill } else { Via::Fetch };
         let event = match self.api.fetch(hint, self.reach).await {
-            Ok(Some(event)) => event.amended(|envelope| envelope.via = Via::Fetch),
+            Ok(Some(event)) => event.amended(|envelope| envelope.via = via),
             other => return Ok(other.map(|_| false)),
         };
         match self.publisher.publish(&[event]).await {

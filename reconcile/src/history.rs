@@ -46,6 +46,11 @@ impl History {
         Objects { client: &self.client, account, version: self.settings.version.as_deref() }
     }
 
+    /// By the key, since some kinds of object do not say.
+    pub fn is_live(&self) -> bool {
+        !self.settings.token.as_ref().is_some_and(|it| it.expose().contains("_test_"))
+    }
+
     /// Requests a second.
     pub fn rate(&self) -> f64 {
         self.client.rate()
@@ -57,11 +62,9 @@ impl History {
 
     pub fn event(&self, account: &str, kind: &Kind, object: &Object) -> Result<Event, Error> {
         let account = Some(account).filter(|it| !it.is_empty());
-        // Some kinds do not say their mode.
-        let is_test = self.settings.token.as_ref().is_some_and(|it| it.expose().contains("_test_"));
         let head = json!({
             "type": if object.is_gone { kind.deletion_type() } else { kind.snapshot_type() }, "account": account,
-            "created": object.as_of.timestamp(), "livemode": !is_test, "api_version": object.api_version,
+            "created": object.as_of.timestamp(), "livemode": self.is_live(), "api_version": object.api_version,
         });
         let reach = Reach { client: &self.client, source: &self.source };
         let snapshot = reach.snapshot(&stripe_snapshot(head, &object.id, &object.raw), &[], account)?;

@@ -30,9 +30,12 @@ pub enum Error {
     Unwell(String),
     #[error("the provider's API: {0}")]
     Refused(String),
-    /// It is about one kind of object, and others may still be read.
+    /// The key may not read one kind of object. Others may still be read.
     #[error("the provider's API: {0}")]
     Declined(String),
+    /// It does not accept the request for this path.
+    #[error("the provider's API: it answered 400 to {0}")]
+    Rejected(String),
     #[error("Postgres: {0}")]
     Database(#[from] sqlx::Error),
     #[error(transparent)]

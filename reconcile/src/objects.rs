@@ -28,7 +28,7 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-').remove(b'
 #[derive(Debug, Clone)]
 pub struct Object {
     pub id: String,
-    /// Its JSON.
+    /// Its JSON. Empty if Stripe knows nothing of it.
     pub raw: String,
     /// Stripe no longer has it.
     pub is_gone: bool,
@@ -116,11 +116,13 @@ impl Objects<'_> {
             (Some(child), true) => child.list.clone(),
             _ => kind.fetch_path(customer.is_some()).replace("{customer}", &escaped(customer.unwrap_or_default())),
         };
-        let answer = self.client.insist(&self.ask(&path.replace("{id}", &escaped(id)))).await?;
+        let ask = self.ask(&path.replace("{id}", &escaped(id)));
+        let answer = self.client.insist(&ask).await?;
         let gone = Object { id: id.to_owned(), is_gone: true, ..blank(&answer)? };
-        let Some(answer) = known(answer)?.filter(|it| it.text(&["deleted"]).as_deref() != Some("true")) else {
-            return Ok(gone);
-        };
+        let Some(answer) = known(&ask, answer)? else { return Ok(gone) };
+        if answer.text(&["deleted"]).as_deref() == Some("true") {
+            return Ok(Object { raw: answer.body, ..gone });
+        }
         let raw = match (&kind.child, kind.is_summary) {
             (Some(child), true) => summary_of(kind, child, id, answer.body.trim()),
             _ => answer.body.trim().to_owned(),
@@ -167,7 +169,7 @@ impl Objects<'_> {
                 None => items.clear(),
             }
         }
-        Err(Error::Declined(format!("a list of {} has over {ITEMS_MAX} items", excerpt(owner))))
+        Err(Error::Refused(format!("a list of {} has over {ITEMS_MAX} items", excerpt(owner))))
     }
 
     pub(crate) fn ask(self, target: &str) -> Ask {
@@ -176,7 +178,7 @@ impl Objects<'_> {
     }
 
     async fn get(self, ask: &Ask) -> Result<Option<Answer>, Error> {
-        known(self.client.insist(ask).await?)
+        known(ask, self.client.insist(ask).await?)
     }
 }
 
@@ -202,12 +204,12 @@ fn blank(answer: &Answer) -> Result<Object, Error> {
 }
 
 /// `None` if Stripe has no such thing. Its messages quote a part of the key, so only single words are taken from them.
-fn known(answer: Answer) -> Result<Option<Answer>, Error> {
+fn known(ask: &Ask, answer: Answer) -> Result<Option<Answer>, Error> {
     let of_error = |member| answer.text(&["error", member]).unwrap_or_default();
     match answer.status {
         404 => Ok(None),
         400 if of_error("code") == "resource_missing" || of_error("param") == "starting_after" => Ok(None),
-        400 => Err(Error::Declined("it answered 400; the account or its API version may not have them".to_owned())),
+        400 => Err(Error::Rejected(ask.path.clone())),
         403 => {
             let message = of_error("message");
             let words = message.split(|it: char| !it.is_ascii_alphanumeric() && it != '_');

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use hookonce_broker::Delivery;
 use hookonce_schemas::envelope::{Event, SENDER_HEADER, Via};
+use hookonce_schemas::snapshot;
 use indexmap::IndexMap;
 
 /// Past it, no more are read from the log for now.
@@ -20,8 +21,9 @@ const CONFIRMED_MAX: usize = 100_000;
 const SECOND: Duration = Duration::from_millis(1100);
 const BACKOFF_MAX: Duration = Duration::from_secs(3600);
 
-/// The account, the entity, and whether the hint asks for a snapshot.
-type Key = (Option<String>, Option<String>, bool);
+/// The account and the entity. A hint that asks for a snapshot also has its type, since a price and its plan share an
+/// ID, and whether it is a mirror's.
+type Key = (Option<String>, Option<String>, Option<(String, bool)>);
 /// A partition and an offset.
 type Record = (i32, i64);
 
@@ -59,7 +61,8 @@ pub struct Queue {
 
 fn key(hint: &Event) -> Key {
     let envelope = &hint.envelope;
-    (envelope.account.clone(), envelope.entity.clone(), envelope.event_type.contains(['.', '/']))
+    let snapshot = || (snapshot::type_of(&envelope.event_type), envelope.via == Via::Backfill);
+    (envelope.account.clone(), envelope.entity.clone(), envelope.event_type.contains(['.', '/']).then(snapshot))
 }
 
 impl Queue {
@@ -99,10 +102,10 @@ impl Queue {
 
     pub fn add(&mut self, Delivery { partition, offset, event: hint }: Delivery, now: Instant) {
         let key = key(&hint);
-        let ready_at = (hint.envelope.via != Via::Stranger).then(|| if key.2 { now + SECOND } else { now });
+        let ready_at = (hint.envelope.via != Via::Stranger).then(|| if key.2.is_some() { now + SECOND } else { now });
         let mut new = Entry { hint, failures: 0, record: (partition.number, offset), ready_at };
         if let Some(old) = self.entries.get(&key) {
-            let is_later = key.2 && new.hint.envelope.time.timestamp() > old.hint.envelope.time.timestamp();
+            let is_later = key.2.is_some() && new.hint.envelope.time.timestamp() > old.hint.envelope.time.timestamp();
             if !is_later && (old.ready_at.is_some() || ready_at.is_none()) {
                 return;
             }

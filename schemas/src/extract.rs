@@ -20,7 +20,20 @@ pub struct Extractor {
 struct Node {
     /// The value's own text is needed: a path ends here, or goes on into a list.
     keep: bool,
+    /// Sorted by `order`, since a mirror asks an object for hundreds of names.
     children: Vec<(Step, usize)>,
+}
+
+/// Lengths settle most comparisons.
+fn order(step: &Step) -> Option<(usize, &[u8])> {
+    if let Step::Name(name) = step { Some((name.len(), name.as_bytes())) } else { None }
+}
+
+impl Node {
+    fn named(&self, name: &[u8]) -> Option<usize> {
+        let at = self.children.binary_search_by_key(&Some((name.len(), name)), |(step, _)| order(step)).ok()?;
+        Some(self.children[at].1)
+    }
 }
 
 pub struct Found<'a> {
@@ -60,7 +73,11 @@ impl Extractor {
                 at = tree.child(at, step).unwrap_or_else(|| {
                     let new = tree.nodes.len();
                     tree.nodes.push(Node::default());
-                    tree.nodes[at].children.push((step.clone(), new));
+                    let children = &mut tree.nodes[at].children;
+                    children.insert(
+                        children.partition_point(|(known, _)| order(known) <= order(step)),
+                        (step.clone(), new),
+                    );
                     new
                 });
             }
@@ -79,7 +96,10 @@ impl Extractor {
     }
 
     fn child(&self, at: usize, step: &Step) -> Option<usize> {
-        self.nodes[at].children.iter().find(|(known, _)| known == step).map(|(_, child)| *child)
+        match step {
+            Step::Name(name) => self.nodes[at].named(name.as_bytes()),
+            _ => self.nodes[at].children.iter().find(|(known, _)| known == step).map(|(_, child)| *child),
+        }
     }
 }
 
@@ -214,8 +234,7 @@ impl Visitor<'_> for ChildByName<'_> {
     }
 
     fn visit_bytes<E>(self, name: &[u8]) -> Result<Self::Value, E> {
-        let is_it = |step: &Step| matches!(step, Step::Name(known) if known.as_bytes() == name);
-        Ok(self.0.children.iter().find(|(step, _)| is_it(step)).map(|(_, child)| *child))
+        Ok(self.0.named(name))
     }
 }
 

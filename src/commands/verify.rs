@@ -73,6 +73,7 @@ fn show(verdict: &Verdict, was_to_repair: bool) -> std::io::Result<()> {
         }
         (found, _) => format!("found {found} wrong; `hookonce verify --repair` puts them right"),
     };
+    let ending = if verdict.is_partial() { ending + "; not everything could be compared" } else { ending };
     let (objects, reads) = (print::count(verdict.sum(|it| it.compared), "object"), print::count(verdict.reads, "read"));
     print::line(format!(
         "{}, mirror {}: compared {objects} with {reads}, and {ending}",

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use hookonce_schemas::config::{Consumer, Missing, OnNoRows};
 use hookonce_schemas::envelope::{Event, Rank, Via};
-use hookonce_schemas::snapshot;
 use hookonce_schemas::time::Time;
+use hookonce_schemas::{mirror, snapshot};
 
 use super::plan::{Decided, Decision, Plan};
 use super::turns::Turn;
@@ -27,9 +27,13 @@ pub fn to_fetch(settings: &Consumer, settled: &[Settled<'_>]) -> Vec<Event> {
     };
     let unsure =
         settled.iter().filter(|it| (it.tied_with.is_some() || lacks_items(it)) && can_be_fetched(settings, it.job));
-    // Hints merge by their entity, and an event may name none.
-    let hint = |it: &Settled| match (&it.job.event.envelope.entity, &it.job.intent) {
-        (None, Ok(intent)) => it.job.event.amended(|it| it.entity.clone_from(&intent.entity)).to_hint(Via::Tie, &[]),
+    let hint = |it: &Settled| match &it.job.intent {
+        // To anyone else, what a mirror fetches is a backfill, or adding one would make their delayed webhooks stale.
+        // Hints merge by their entity, and its events may name none.
+        Ok(intent) if mirror::is_its_handler(&intent.handler.name) => {
+            let named = it.job.event.amended(|it| it.entity = it.entity.take().or(intent.entity.clone()));
+            named.to_hint(Via::Backfill, &[])
+        }
         _ => it.job.event.to_hint(Via::Tie, &[]),
     };
     unsure.map(hint).collect()

@@ -24,8 +24,8 @@ pub struct MirrorStatus {
     pub verified_at: Option<Time>,
     /// The objects that were missing, different or deleted then, and were not repaired.
     pub wrong: i64,
-    /// The lists that the provider refused then.
-    pub skipped: i64,
+    /// Not everything could be compared then.
+    pub is_partial: bool,
     /// Why a later try failed.
     pub error: Option<String>,
     /// It has a schedule that nobody keeps.
@@ -42,8 +42,8 @@ impl fmt::Display for MirrorStatus {
                 write!(f, "had {} at {at}; run `hookonce verify --repair`", counted(wrong, "wrong object"))
             }
         }?;
-        if self.skipped > 0 {
-            write!(f, "; {} could not be read", counted(self.skipped, "list"))?;
+        if self.is_partial {
+            f.write_str("; not everything could be compared")?;
         }
         if self.is_overdue {
             f.write_str("; its next turn is overdue, so see that the reconciler is running")?;
@@ -57,7 +57,7 @@ pub async fn statuses(db: &mut PgConnection, consumer: &str, settings: &Consumer
         return Ok(Vec::new());
     }
     let query = "
-        SELECT name, verified_at, coalesce(wrong, 0) AS wrong, coalesce(skipped, 0) AS skipped, error,
+        SELECT name, verified_at, coalesce(wrong, 0) AS wrong, coalesce(is_partial, false) AS is_partial, error,
             coalesce(greatest(tried_at + every * interval '1s', busy_until) < now() - $4 * interval '1s' AND every IS NOT NULL, false) AS is_overdue
         FROM unnest($2::text[], $3::float8[]) AS own (name, every) LEFT JOIN hookonce.verifications ON (consumer, mirror) = ($1, name)";
     let schedules = Vec::from_iter(settings.mirrors.values().map(|it| it.verify_every.map(|it| it.0.as_secs_f64())));
@@ -86,12 +86,18 @@ pub async fn keep_turn(db: &mut PgConnection, consumer: &str, mirror: &str) -> s
     sqlx::query(query).bind(consumer).bind(mirror).bind(TURN.as_secs_f64()).execute(db).await.map(drop)
 }
 
-pub async fn note(db: &mut PgConnection, consumer: &str, mirror: &str, wrong: u64, skipped: usize) -> sqlx::Result<()> {
+pub async fn note(
+    db: &mut PgConnection,
+    consumer: &str,
+    mirror: &str,
+    wrong: u64,
+    is_partial: bool,
+) -> sqlx::Result<()> {
     let query = "
-        INSERT INTO hookonce.verifications (consumer, mirror, verified_at, wrong, skipped) VALUES ($1, $2, now(), $3, $4)
+        INSERT INTO hookonce.verifications (consumer, mirror, verified_at, wrong, is_partial) VALUES ($1, $2, now(), $3, $4)
         ON CONFLICT (consumer, mirror) DO UPDATE
-        SET tried_at = now(), verified_at = now(), busy_until = '-infinity', wrong = $3, skipped = $4, error = NULL";
-    sqlx::query(query).bind(consumer).bind(mirror).bind(wrong as i64).bind(skipped as i64).execute(db).await.map(drop)
+        SET tried_at = now(), verified_at = now(), busy_until = '-infinity', wrong = $3, is_partial = $4, error = NULL";
+    sqlx::query(query).bind(consumer).bind(mirror).bind(wrong as i64).bind(is_partial).execute(db).await.map(drop)
 }
 
 pub async fn note_failure(db: &mut PgConnection, consumer: &str, mirror: &str, error: &str) -> sqlx::Result<()> {

@@ -99,7 +99,11 @@ impl Stripe {
         };
         let (id, raw) = (answer.text(&["id"]).ok_or_else(|| lacks("the object's ID"))?, answer.body.trim());
         let whole = match answer.text(&["object"]).and_then(|it| Kind::of_object(&it)) {
-            Some(kind) => objects.complete(kind, &id, raw).await?,
+            // The object is worth having without its list.
+            Some(kind) => match objects.complete(kind, &id, raw).await {
+                Err(Error::Declined(_) | Error::Rejected(_)) => None,
+                other => other?,
+            },
             None => None,
         };
         let api_version = answer.header("stripe-version").or(objects.version).map(str::to_owned);

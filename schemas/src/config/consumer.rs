@@ -20,7 +20,7 @@ pub struct Consumer {
     /// Where the consumer begins in the log the very first time. Default: oldest.
     #[serde(default)]
     pub start: Start,
-    /// The most events in one transaction.
+    /// The most events in one transaction. With a mirror, 500 at most.
     #[serde(default = "Consumer::default_batch_size")]
     pub batch_size: NonZeroU16,
     /// How long one call to the database may take. An event that needs longer by itself waits.

@@ -9,7 +9,7 @@ use toml::de::DeValue;
 use super::document::{Document, Node, Table};
 use super::needs::{Needs, Which};
 use super::validate::is_name;
-use super::{Config, Consumer, Handler, Mistakes, Place, Secret, Source, read_text, validate};
+use super::{Config, Consumer, Handler, Mirror, Mistakes, Place, Secret, Source, read_text, validate};
 use crate::mirror;
 use crate::names::suggest;
 
@@ -74,7 +74,8 @@ pub fn load(path: &Path, needs: &Needs) -> Result<Config, Mistakes> {
     complete(&mut config, &mut document);
     validate::config(&config, needs, &mut document);
     document.verdict()?;
-    for consumer in config.consumers.values_mut() {
+    for consumer in config.consumers.values_mut().filter(|it| !it.mirrors.is_empty()) {
+        consumer.batch_size = consumer.batch_size.min(Mirror::BATCH_SIZE_MAX);
         let of_mirrors = consumer.mirrors.iter().flat_map(|(schema, it)| mirror::handlers::expand(schema, it));
         consumer.handlers = of_mirrors.chain(std::mem::take(&mut consumer.handlers)).collect();
     }

@@ -1,5 +1,7 @@
 //! `[consumers.<name>.mirrors.<name>]`: all of a Stripe account in tables.
 
+use std::num::NonZeroU16;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -21,6 +23,9 @@ pub struct Mirror {
 }
 
 impl Mirror {
+    /// It writes whole objects, so a larger batch would only take memory.
+    pub(super) const BATCH_SIZE_MAX: NonZeroU16 = NonZeroU16::new(500).unwrap();
+
     pub fn kinds(&self) -> Vec<&'static Kind> {
         let is_named = |kind: &Kind, name: &String| Kind::named(name).is_ok_and(|it| it.table == kind.table);
         KINDS

@@ -46,6 +46,9 @@ pub struct Kind {
     /// Its event `deleted` means that it is gone.
     #[serde(default)]
     is_deletable: bool,
+    /// People may choose its IDs, so two accounts can have the same.
+    #[serde(default)]
+    pub has_chosen_ids: bool,
     /// It can change with no event.
     #[serde(default)]
     pub is_silent: bool,

@@ -156,7 +156,23 @@ async fn a_kind_that_the_key_may_not_read_is_skipped_and_its_permission_named() 
         stage.rows("SELECT id, deleted, (SELECT count(*) FROM stripe.charges) FROM stripe.payouts").await,
         ["po_1|f|2"]
     );
-    stage.rig.cli("status").await.expect(0, &["1 list could not be read"]);
+    stage.rig.cli("status").await.expect(0, &["not everything could be compared"]);
     stage.rig.cli("backfill --objects payouts").await.expect(1, &["rak_payout_read"]);
     stage.rig.cli("verify --objects payouts").await.expect(1, &["nothing could be compared"]);
+}
+
+#[tokio::test]
+async fn one_refused_request_skips_no_kind() {
+    let stripe = Stripe::with([object("invoice", "in_1", json!({ "lines": lines(1..=5) }))]).await;
+    let stage = Stage::of(&stripe, &format!("{MIRROR}objects = ['invoices', 'payouts']")).await;
+    let refusing = |part: &'static str| {
+        stripe.world().meddler =
+            Some(Box::new(move |_, seen| seen.target.contains(part).then(|| error(400, json!({})))));
+    };
+    refusing("in_1/lines");
+    for command in ["backfill", "verify"] {
+        stage.rig.cli(command).await.expect(1, &["it answered 400 to /v1/invoices/in_1/lines"]);
+    }
+    refusing("payouts");
+    stage.rig.cli("backfill --restart").await.expect(0, &["skipped payouts: Stripe has no such list", "put 1 object"]);
 }

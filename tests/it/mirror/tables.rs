@@ -1,5 +1,7 @@
 //! The mirror's tables: what webhooks put in them, their upgrades, and the queries of the guide.
 
+use axum::response::IntoResponse;
+
 use super::fake::shown;
 use super::*;
 
@@ -208,6 +210,11 @@ async fn the_guides_queries_give_the_right_answers() {
         invoice("failed", "open", 2),
         invoice("sent", "open", 0),
         invoice("paid", "paid", 2),
+        object(
+            "invoice_payment",
+            "inpay_1",
+            json!({ "invoice": "paid", "status": "paid", "payment": { "payment_intent": "pi_1" } }),
+        ),
     ];
     stage.apply(&Vec::from_iter(objects.iter().chain(&customers).map(|it| webhook("thing.updated", 1, it)))).await;
     let page = std::fs::read_to_string(format!("{ROOT}/docs/guides/stripe-mirror.md")).unwrap();
@@ -219,6 +226,44 @@ async fn the_guides_queries_give_the_right_answers() {
     }
     assert_eq!(
         answers,
-        [vec!["monthly prod_1", "trial prod_1", "yearly prod_1"], vec!["eur 4000"], vec!["failed 900"]]
+        [
+            vec!["monthly prod_1", "trial prod_1", "yearly prod_1"],
+            vec!["eur 4000"],
+            vec!["failed 900"],
+            vec!["paid pi_1"]
+        ]
     );
+}
+
+#[tokio::test]
+async fn what_it_fetches_makes_no_webhook_of_another_handler_stale() {
+    let invoice = object("invoice", "in_1", json!({ "lines": lines(1..=5) }));
+    let handler = "[consumers.team.handlers.latest]\nsource = 'stripe'\ntypes = 'invoice.*'\napply = 'latest'\nfields = { id = '@entity', type = '@type' }
+        upsert = { table = 'last', key = 'id' }\nsql = 'INSERT INTO effects VALUES (:type)'";
+    let rig =
+        Rig::new("CREATE TABLE effects (type text); CREATE TABLE last (id text PRIMARY KEY, type text)", "").await;
+    let config = format!("{MIRROR}objects = 'invoices'\n{handler}");
+    let (stage, at) = (Stage::on(rig, &Stripe::with([invoice.clone()]).await.api(), &config).await, now());
+    stage.post(&[webhook("invoice.created", at, &shown(&invoice))]).await;
+    stage.rig.db.until("SELECT count(*) FROM stripe.invoice_lines", &["5"]).await;
+    stage.apply(&[webhook("invoice.paid", at, &shown(&invoice))]).await;
+    assert_eq!(stage.rows("SELECT type FROM effects ORDER BY 1").await, ["invoice.created", "invoice.paid"]);
+}
+
+#[tokio::test]
+async fn ties_of_a_price_and_of_its_plan_are_both_settled() {
+    let named = |kind: &str, nickname: &str| object(kind, "price_1", json!({ "nickname": nickname }));
+    let stripe = Stripe::with([named("price", "last")]).await;
+    let plan = named("plan", "last").to_string();
+    stripe.world().meddler =
+        Some(Box::new(move |_, seen| seen.target.contains("plans/").then(|| plan.clone().into_response())));
+    let stage = Stage::of(&stripe, &format!("{MIRROR}objects = ['prices', 'plans']")).await;
+    let events =
+        ["price", "plan"].map(|kind| ["a", "b"].map(|it| webhook(&format!("{kind}.updated"), 1, &named(kind, it))));
+    stage.post(&events.concat()).await;
+    stage
+        .rig
+        .db
+        .until("SELECT nickname FROM stripe.prices UNION ALL SELECT nickname FROM stripe.plans", &["last", "last"])
+        .await;
 }

@@ -116,11 +116,32 @@ async fn rows_of_another_api_version_are_compared_by_their_columns() {
 }
 
 #[tokio::test]
-async fn the_key_of_another_account_deletes_nothing() {
-    let stage = Stage::of(&Stripe::with([]).await, &format!("{MIRROR}objects = 'charges'")).await;
-    stage.apply(&Vec::from_iter(many("charge", 30).map(|it| webhook("charge.succeeded", now() - 60, &it)))).await;
-    stage.rig.cli("verify --repair").await.expect(1, &["is the key that of the same account"]);
-    assert_eq!(stage.rows("SELECT count(*) FROM stripe.charges WHERE NOT deleted").await, ["30"]);
+async fn the_key_of_another_account_or_mode_changes_nothing() {
+    let shared = [object("coupon", "SALE", json!({})), object("account", "acct_own", json!({}))];
+    for (count, is_live, said) in
+        [(30, false, "is the key that of the same account"), (2, true, "the key is a test key")]
+    {
+        let stage =
+            Stage::of(&Stripe::with([shared[0].clone(), object("payout", "po_theirs", json!({}))]).await, MIRROR).await;
+        let charges = (0..count).map(|n| object("charge", &format!("ch_{n}"), json!({ "livemode": is_live })));
+        stage
+            .apply(&Vec::from_iter(charges.chain(shared.clone()).map(|it| webhook("thing.updated", now() - 60, &it))))
+            .await;
+        stage.rig.cli("verify --repair").await.expect(1, &[said]);
+        assert_eq!(stage.rig.settle().await["read"], count + 2, "nothing was published");
+    }
+}
+
+#[tokio::test]
+async fn what_stripe_fills_in_by_itself_is_no_difference() {
+    let invoice = |delivered: Value| object("invoice", "in_1", json!({ "webhooks_delivered_at": delivered }));
+    let entitlement = object("entitlements.active_entitlement", "ent_1", json!({ "customer": "cus_1" }));
+    let owner = object("customer", "cus_1", json!({}));
+    let stripe = Stripe::with([invoice(json!(1)), entitlement.clone(), owner]).await;
+    let stage = Stage::of(&stripe, &format!("{MIRROR}objects = ['invoices', 'active_entitlements']")).await;
+    let summary = json!({ "object": "entitlements.active_entitlement_summary", "customer": "cus_1", "livemode": false, "entitlements": list([entitlement]) });
+    stage.apply(&[invoice(Value::Null), summary].map(|it| webhook("thing.updated", now() - 60, &it))).await;
+    stage.rig.cli("verify").await.expect(0, &["compared 2 objects", "found no difference"]);
 }
 
 #[tokio::test]
