@@ -45,10 +45,7 @@ async fn stripe(count: u64, page_takes: Duration) -> Receiver {
 async fn peak_of(mut process: Process) -> f64 {
     let mut peak = 0.0;
     while !process.has_ended() {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", process.id())).unwrap_or_default();
-        let kibibytes =
-            status.split_once("VmHWM:").and_then(|(_, rest)| rest.split_whitespace().next()?.parse::<f64>().ok());
-        peak = kibibytes.map_or(peak, |it| it / 1024.0);
+        peak = process.peak_mebibytes().max(peak);
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
     process.ended().await;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use hookonce_broker::{Extent, Log, Publisher};
+use hookonce_broker::{Log, Publisher};
 use hookonce_consumer::store::positions;
 use hookonce_reconcile::{History, Object};
 use hookonce_schemas::mirror::Kind;
@@ -140,11 +140,7 @@ impl Sides {
         let (mut least, mut moved_at) = (i64::MAX, Instant::now());
         loop {
             let stored = self.tables.link.ask(async |db| positions::read(db, &consumer).await).await?;
-            let unread = |extent: &Extent| {
-                let position = stored.get(&extent.partition).filter(|it| *it.topic_id == *extent.topic_id);
-                (extent.end - position.map_or(0, |it| it.next_offset).max(extent.oldest)).max(0)
-            };
-            match extents.iter().map(unread).sum() {
+            match extents.iter().map(|extent| positions::unread(&stored, extent)).sum() {
                 0 => return Ok(()),
                 lag if lag < least => (least, moved_at) = (lag, Instant::now()),
                 _ if moved_at.elapsed() > STILL_MAX => {

@@ -213,10 +213,6 @@ impl Team<'_> {
     }
 
     fn lag(self, stored: &BTreeMap<Partition, Position>, extents: &[Extent]) -> i64 {
-        let unread = |extent: &Extent| {
-            let position = stored.get(&extent.partition).filter(|it| *it.topic_id == *extent.topic_id);
-            (extent.end - position.map_or(0, |it| it.next_offset).max(extent.oldest)).max(0)
-        };
-        self.own(extents).map(unread).sum()
+        self.own(extents).map(|extent| positions::unread(stored, extent)).sum()
     }
 }

@@ -18,13 +18,12 @@ pub async fn prepare(
     call: &Call,
     destination: i32,
 ) -> Result<Outbound, Unfit> {
-    let expression = enqueue(|number| format!("hk_args[hk_used + {number}]"));
-    let op = builder.add_bare(&format!("PERFORM {expression}; hk_used := hk_used + {ENQUEUE_ARGUMENTS};"));
+    let enqueue = builder.add_own(ENQUEUE_ARGUMENTS, |argument| enqueue(argument));
     let follow_up = FollowUp {
         on_success: follow_up(db, builder, spec, &call.on_success).await.map_err(|why| why.within("on_success"))?,
         on_failure: follow_up(db, builder, spec, &call.on_failure).await.map_err(|why| why.within("on_failure"))?,
     };
-    Ok(Outbound { destination, enqueue: Statement { op, inputs: Vec::new() }, follow_up })
+    Ok(Outbound { destination, enqueue, follow_up })
 }
 
 async fn follow_up(

@@ -13,7 +13,7 @@ use sqlx::{AssertSqlSafe, Decode, PgConnection, Postgres, Row};
 
 use super::catalog::Type;
 use crate::error::Failure;
-use crate::model::program::{Op, Program};
+use crate::model::program::{Op, Program, Statement};
 
 /// For an op's code. It ends the call and keeps what was done, so it must come before its job's writes.
 pub const HALT: &str = "hk_stopped_at := hk_step; RETURN;";
@@ -57,6 +57,12 @@ impl Builder {
     /// An op that only takes so many arguments, for the ops after it.
     pub(super) fn add_share(&mut self, count: usize) -> Op {
         self.add_bare(&format!("hk_shared := hk_used; hk_used := hk_used + {count};"))
+    }
+
+    /// An op that hands so many texts to one of hookonce's own functions. `call` writes that, given each one's SQL.
+    pub(super) fn add_own(&mut self, count: usize, call: impl Fn(&dyn Fn(usize) -> String) -> String) -> Statement {
+        let call = call(&|number| format!("hk_args[hk_used + {number}]"));
+        Statement { op: self.add_bare(&format!("PERFORM {call}; hk_used := hk_used + {count};")), inputs: Vec::new() }
     }
 
     /// An op that reads `hk_args` itself, and moves `hk_used` past what it took.

@@ -114,15 +114,9 @@ async fn handler(
         share: shared.map(|inputs| Statement { op: builder.add_share(inputs.len()), inputs }),
         sql,
         call,
-        task: spec.task.as_ref().map(|_| queue_task(builder)),
+        task: spec.task.as_ref().map(|_| builder.add_own(QUEUE_TASK_ARGUMENTS, |argument| tasks::queue(argument))),
         warnings,
     })
-}
-
-fn queue_task(builder: &mut Builder) -> Statement {
-    let expression = tasks::queue(|number| format!("hk_args[hk_used + {number}]"));
-    let op = builder.add_bare(&format!("PERFORM {expression}; hk_used := hk_used + {QUEUE_TASK_ARGUMENTS};"));
-    Statement { op, inputs: Vec::new() }
 }
 
 /// Whether the handlers have been seen to fit the database in this transaction.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hookonce_broker::{Former, Partition};
+use hookonce_broker::{Extent, Former, Partition};
 use hookonce_schemas::time::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -17,6 +17,12 @@ pub async fn read(db: &mut PgConnection, consumer: &str) -> sqlx::Result<BTreeMa
     let rows = sqlx::query(query).bind(consumer).fetch_all(db).await?;
     let entry = |row| Ok((partition(row)?, sqlx::FromRow::from_row(row)?));
     rows.iter().map(entry).collect()
+}
+
+/// How many records of a partition lie beyond what was `read`.
+pub fn unread(stored: &BTreeMap<Partition, Position>, extent: &Extent) -> i64 {
+    let position = stored.get(&extent.partition).filter(|it| *it.topic_id == *extent.topic_id);
+    (extent.end - position.map_or(0, |it| it.next_offset).max(extent.oldest)).max(0)
 }
 
 fn partition(row: &sqlx::postgres::PgRow) -> sqlx::Result<Partition> {

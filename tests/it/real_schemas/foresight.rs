@@ -27,8 +27,7 @@ async fn warnings(rig: &Rig) -> String {
 }
 
 fn export(rig: &Rig, bodies: &[Value]) {
-    let line = |body| hookonce_schemas::export::to_line(&lab::record(body)) + "\n";
-    rig.write("events.jsonl", String::from_iter(bodies.iter().map(line)));
+    rig.write("events.jsonl", String::from_iter(bodies.iter().map(lab::exported)));
 }
 
 #[tokio::test]

@@ -52,6 +52,11 @@ pub fn record(body: &Value) -> Event {
     Event::new(envelope, [], body.to_string().into())
 }
 
+/// The same, as a line of an export.
+pub fn exported(body: &Value) -> String {
+    hookonce_schemas::export::to_line(&record(body)) + "\n"
+}
+
 impl Lab {
     pub async fn new(schema: &str, handlers: &str) -> Self {
         let db = Database::new(schema).await;

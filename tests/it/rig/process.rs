@@ -102,10 +102,10 @@ impl Process {
         self.child.try_wait().unwrap().is_some()
     }
 
-    /// The most memory that it has had. Without /proc, what it has now.
+    /// The most memory that it has had. Without /proc, what it has now. Zero if it has just ended.
     pub fn peak_mebibytes(&self) -> f64 {
         let kibibytes = match std::fs::read_to_string(format!("/proc/{}/status", self.id())) {
-            Ok(status) => status.split_once("VmHWM:").unwrap().1.to_owned(),
+            Ok(status) => status.split_once("VmHWM:").map_or("0", |(_, rest)| rest).to_owned(),
             Err(_) => super::services::run(Command::new("ps").args(["-o", "rss=", "-p", &self.id().to_string()])),
         };
         kibibytes.split_whitespace().next().unwrap().parse::<f64>().unwrap() / 1024.0

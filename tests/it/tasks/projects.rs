@@ -36,8 +36,7 @@ async fn the_drill_finds_a_task_that_depends_on_the_order_and_a_worker_that_look
     let mut rig = Rig::new(SCHEMA, EFFECT).await;
     rig.set("PATH", &workers::path());
     let drill = async |rig: &Rig, events: &[Value], worker: &str| {
-        let line = |body| hookonce_schemas::export::to_line(&lab::record(body)) + "\n";
-        rig.write("events.jsonl", String::from_iter(events.iter().map(line)));
+        rig.write("events.jsonl", String::from_iter(events.iter().map(lab::exported)));
         rig.write("setup.sql", "INSERT INTO counters VALUES ('thing1')");
         let mut command = rig.command("drill --file events.jsonl --setup setup.sql --ignore effects --worker");
         command.arg(worker);
