@@ -43,7 +43,10 @@ fn message(input: &[u8]) -> (Headers, Vec<u8>) {
 
 fn vectors() -> Vec<serde_json::Value> {
     let all: Vec<serde_json::Value> = serde_json::from_str(include_str!("../tests/data/vectors.json")).expect("JSON");
-    all.into_iter().filter(|vector| vector["provider"] != "paypal").collect()
+    // The first has no preset, and the secrets of the others are not for a path.
+    all.into_iter()
+        .filter(|vector| ["paypal", "chargebee", "postmark"].iter().all(|it| vector["provider"] != *it))
+        .collect()
 }
 
 /// A byte that chooses a vector's source and time, a line with the URL, and a message.

@@ -9,7 +9,7 @@ use hookonce_schemas::time::{self, Time};
 use hookonce_schemas::value::Value;
 
 use crate::json::content_hash;
-use crate::preset::Life;
+use crate::preset::{Life, Preset};
 
 /// The type of an event whose source names none.
 const DEFAULT_TYPE: &str = "event";
@@ -18,12 +18,13 @@ pub struct Identity {
     name: String,
     settings: config::Source,
     lives: Vec<Life>,
+    has_plain_id: bool,
     extractor: Extractor,
 }
 
 impl Identity {
     /// `settings` have their preset filled in.
-    pub fn new(name: &str, settings: &config::Source, lives: &[Life]) -> Self {
+    pub fn new(name: &str, settings: &config::Source, Preset { lives, has_plain_id, .. }: &Preset) -> Self {
         let selectors = settings.selectors().map(|(_, selector)| selector);
         let conditions = settings.test_when.iter().chain(lives.iter().flat_map(|life| &life.stages));
         let selectors = selectors.chain(conditions.flat_map(|when| when.selectors()));
@@ -34,6 +35,7 @@ impl Identity {
             extractor: Extractor::new(paths),
             settings: settings.clone(),
             lives: lives.to_vec(),
+            has_plain_id: *has_plain_id,
         }
     }
 
@@ -65,6 +67,7 @@ impl Identity {
         let hashes = hashes(id, scope);
         let id = joined(id, Scope { hashes: Some(&hashes), ..scope });
         let id = id.map_err(|selector| format!("the event has no ID at {selector}"))?;
+        let id = if self.has_plain_id { id.replace("\\:", ":") } else { id };
         let present = |selector: Option<&'_ Selector>| {
             selector
                 .and_then(|it| it.select(scope))

@@ -21,7 +21,7 @@ mod signature;
 mod slots;
 mod source;
 
-pub use preset::names as providers;
+pub use preset::{Setup, names as providers, setup};
 pub use receive::Ingest;
 pub use request::{Reply, Request};
 pub use server::serve;

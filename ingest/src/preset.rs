@@ -15,6 +15,12 @@ pub struct Preset {
     pub scheme: Option<SchemeName>,
     /// A request says only that something has changed, and becomes a hint.
     pub only_hints: bool,
+    /// The parts of its ID cannot be mistaken for each other, so the colons in them need no escaping.
+    pub has_plain_id: bool,
+    /// It signs nothing, and can be given a user and a password.
+    pub sends_basic_auth: bool,
+    /// It tries the endpoint with a wrong signature, and takes no answer that has a body.
+    pub wants_no_body: bool,
     /// The types that name an object without holding it. They raise a hint if the source has an `api`.
     pub thin_types: Vec<String>,
     /// Its events name an account only for a platform, which the source's `api.accounts` gives away.
@@ -45,6 +51,8 @@ pub struct Life {
 #[serde(rename_all = "snake_case")]
 pub enum SchemeName {
     Adyen,
+    /// Standard Webhooks, where an older secret is the key as it is written.
+    Polar,
     Sendgrid,
     StandardWebhooks,
     Twilio,
@@ -53,6 +61,27 @@ pub enum SchemeName {
 
 pub fn names() -> impl Iterator<Item = &'static str> {
     FILES.iter().map(|(name, _)| *name)
+}
+
+/// What a first config of a provider's must have.
+#[derive(Default)]
+pub struct Setup {
+    pub has_basic_auth: bool,
+    pub signs_its_url: bool,
+    /// A secret is all that `send` needs to make an event.
+    pub can_send: bool,
+}
+
+pub fn setup(provider: &str) -> Setup {
+    let source = serde_json::from_value(serde_json::json!({ "provider": provider }));
+    let Some((source, preset)) = source.ok().and_then(|it| apply(&it).ok()) else { return Setup::default() };
+    let signed = source.signature.and_then(|it| it.signed);
+    Setup {
+        has_basic_auth: preset.sends_basic_auth,
+        signs_its_url: preset.scheme == Some(SchemeName::Twilio)
+            || signed.is_some_and(|it| it.names().any(|it| it == "url")),
+        can_send: !preset.only_hints && preset.scheme != Some(SchemeName::Sendgrid),
+    }
 }
 
 /// The source with its provider's preset filled in.
@@ -66,7 +95,8 @@ pub fn apply(source: &config::Source) -> Result<(config::Source, Preset), String
     };
     let read = || {
         let mut table: toml::Table = text.parse()?;
-        let preset = table.remove("preset").map(Preset::deserialize).transpose()?.unwrap_or_default();
+        let mut preset = table.remove("preset").map(Preset::deserialize).transpose()?.unwrap_or_default();
+        preset.has_plain_id &= source.id.is_none() && source.by_type.is_empty();
         table.insert("provider".to_owned(), (*name).into());
         Ok::<_, toml::de::Error>((merge(source.clone(), table.try_into()?), preset))
     };
@@ -90,6 +120,7 @@ fn merge(mut own: config::Source, preset: config::Source) -> config::Source {
     macro_rules! fill {
         ($($key:ident),*) => { $(own.$key = own.$key.or(preset.$key);)* };
     }
+    fill!(tolerance);
     fill!(signature, token, test_when, form, batch, reply, id, event_type, entity, account, time, time_zone, sequence);
     own
 }

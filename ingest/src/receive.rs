@@ -225,7 +225,11 @@ async fn answer(State(ingest): State<Arc<Ingest>>, request: axum::extract::Reque
                 ingest.refusals.add(label, &refusal);
             }
             slot.await_request();
-            refuse(refusal, &head, body).await
+            let response = refuse(refusal, &head, body).await;
+            match ingest.sources.get(name).is_some_and(Source::wants_no_body) {
+                true => response.map(|_| Body::empty()),
+                false => response,
+            }
         }
     };
     REQUESTS.add(1, [label, response.status().as_str()]);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hmac::{Hmac, KeyInit, Mac};
-use hookonce_schemas::config::{self, Algorithm, Encoding, KeyEncoding};
+use hookonce_schemas::config::{self, Algorithm, Encoding, KeyEncoding, TimeUnit};
 use hookonce_schemas::time::Time;
 use sha1::Sha1;
 use sha2::{Digest, Sha256, Sha512};
@@ -136,7 +136,14 @@ pub fn encode(encoding: Encoding, bytes: &[u8]) -> String {
 }
 
 /// The tolerance holds both ways, so that a request dated in the future is not good for ever.
-pub fn check_age(unix_seconds: &str, header: &str, now: Time, tolerance: Duration) -> Result<(), Rejection> {
-    let signed_at: i64 = unix_seconds.parse().map_err(|_| Rejection::Malformed(header.to_owned()))?;
+pub fn check_age(
+    unix_time: &str,
+    unit: TimeUnit,
+    header: &str,
+    now: Time,
+    tolerance: Duration,
+) -> Result<(), Rejection> {
+    let signed_at: i64 = unix_time.parse().map_err(|_| Rejection::Malformed(header.to_owned()))?;
+    let signed_at = if unit == TimeUnit::Milliseconds { signed_at / 1000 } else { signed_at };
     if now.timestamp().abs_diff(signed_at) <= tolerance.as_secs() { Ok(()) } else { Err(Rejection::OutOfTime) }
 }

@@ -74,7 +74,7 @@ impl Source {
                 guard: Guard::new(&settings, scheme.is_some())?,
                 scheme,
                 quirks: quirks::of(&settings)?,
-                identity: Identity::new(name, &settings, &preset.lives),
+                identity: Identity::new(name, &settings, &preset),
                 settings,
                 preset,
             })
@@ -88,6 +88,10 @@ impl Source {
 
     pub fn max_body_bytes(&self) -> usize {
         self.settings.max_body().0
+    }
+
+    pub fn wants_no_body(&self) -> bool {
+        self.preset.wants_no_body
     }
 
     pub fn raises_hints(&self) -> bool {
@@ -126,6 +130,14 @@ impl Source {
         let only = |reply| Ok(Received { events: Vec::new(), reply });
         if let Some(reply) = self.quirks.greet(request)?.or_else(|| self.scheme.as_ref()?.prove(request)) {
             return only(reply);
+        }
+        // Some senders try their URL before they save it.
+        if request.is_get
+            && segments.is_empty()
+            && self.scheme.is_none()
+            && self.settings.provider == config::Source::CUSTOM
+        {
+            return only(Reply::default());
         }
         self.quirks.route(request, segments)?;
         self.scheme.iter().try_for_each(|scheme| scheme.verify(request, now))?;
@@ -211,8 +223,12 @@ impl Source {
     /// `None` for a body without the list, which is then one event, or unreadable.
     fn batch(&self, headers: &Headers, body: &bytes::Bytes) -> Option<Vec<Item>> {
         let list = &self.settings.batch.as_ref()?.0;
-        let items =
-            self.identity.with_scope(headers, body, |scope| list.select(scope).and_then(Value::items)).ok()??;
+        // A handshake may have null for no events.
+        let items = self.identity.with_scope(headers, body, |scope| match list.select(scope)? {
+            Value::Null if self.preset.wants_no_body => Some(Vec::new()),
+            list => list.items(),
+        });
+        let items = items.ok()??;
         // One more is enough to be refused.
         Some(items.into_iter().take(ITEMS_MAX + 1).map(|item| Item::of(body.slice_ref(item.as_bytes()))).collect())
     }

@@ -122,8 +122,8 @@ async fn strange_bodies_are_applied_or_dead_and_stop_nothing() {
 #[tokio::test]
 async fn no_unsigned_body_costs_much_at_any_provider() {
     let rig = Rig::new("", "").await;
-    let signed =
-        hookonce_ingest::providers().filter(|name| !["sendgrid", "gopay", "mpesa", "mollie_classic"].contains(name));
+    let signed = hookonce_ingest::providers()
+        .filter(|name| !["sendgrid", "gopay", "mpesa", "mollie_classic", "chargebee", "postmark"].contains(name));
     let signed: Vec<_> = signed.collect();
     let section = |name| {
         format!(

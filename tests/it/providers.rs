@@ -1,5 +1,6 @@
 //! What sets providers apart, over HTTP: guards, batches, replies, handshakes, accounts and modes.
 
+use futures_util::StreamExt;
 use serde_json::{Value, json};
 
 use crate::rig::*;
@@ -52,6 +53,56 @@ async fn every_presets_sample_is_accepted_and_applied_once() {
     assert_eq!(rig.settle().await["handlers"][0]["duplicates"], names.len());
     assert_eq!(rig.held().await, [""; 0]);
     assert_eq!(rig.db.rows("SELECT source FROM seen WHERE type <> 'event' ORDER BY source COLLATE \"C\"").await, names);
+}
+
+#[tokio::test]
+async fn what_init_writes_for_any_preset_gives_one_row_for_three_deliveries() {
+    let on = async |provider: &str| {
+        let mut rig = Rig::new("", "").await;
+        rig.dir = tempfile::tempdir().unwrap();
+        ["INGEST_LISTEN", "CONSOLE_LISTEN"].into_iter().for_each(|name| rig.set(name, "127.0.0.1:0"));
+        let told = rig.cli(&format!("init --provider {provider}")).await.expect(0, &[]).out;
+        let config = std::fs::read_to_string(rig.dir.path().join("hookonce.toml")).unwrap();
+        rig.write("hookonce.toml", format!("database = '{}'\n{config}", rig.db.url));
+        let (_run, url) = rig.serve("run").await;
+        rig.cli(&format!("send --times 3 --wait --url {url}")).await.expect(0, &[]);
+        let query = told.split('\'').nth(1).unwrap();
+        assert_eq!(
+            (rig.db.rows(query).await.len(), rig.settle().await["handlers"][0]["duplicates"].as_u64()),
+            (1, Some(2)),
+            "{provider}"
+        );
+    };
+    let names = Vec::from_iter(hookonce_ingest::providers().filter(|name| hookonce_ingest::setup(name).can_send));
+    assert_eq!(names.len(), hookonce_ingest::providers().count() - 3);
+    futures_util::stream::iter(names).for_each_concurrent(2, on).await;
+}
+
+#[tokio::test]
+async fn senders_that_try_their_url_get_the_answers_that_they_want() {
+    use base64::Engine;
+    let sources = "sources.xero = { provider = 'xero', secrets = 'key' }\nsources.own = { provider = 'custom', secrets = 'token', id = '@sha256' }";
+    let (rig, _run, url) = serve(sources, "$.none").await;
+    for (body, key, status) in
+        [(r#"{"events":[]}"#, "key", 200), (r#"{"events":null}"#, "key", 200), (r#"{"events":[]}"#, "other", 401)]
+    {
+        let signature = base64::prelude::BASE64_STANDARD.encode(hex::decode(hmac_hex(key, body)).unwrap());
+        let request = http().post(format!("{url}/in/xero")).header("x-xero-signature", signature).body(body);
+        assert_eq!(answer(request).await, (status, String::new()));
+    }
+    for (token, status) in [("token", 200), ("wrong", 401)] {
+        let url = format!("{url}/in/own/{token}");
+        assert_eq!((answer(http().get(&url)).await.0, answer(http().head(&url)).await.0), (status, status));
+    }
+    assert_eq!(rig.settle().await["read"], 0);
+}
+
+#[tokio::test]
+async fn a_file_with_an_old_time_of_sending_in_its_body_is_sent_with_a_new_one() {
+    let (rig, _run, url) = serve("sources.linear = { provider = 'linear', secrets = 's' }", "$.data.id").await;
+    let event = json!({ "type": "Issue", "action": "update", "createdAt": "2026-01-01T00:00:00Z", "webhookTimestamp": 1, "data": { "id": "a" } });
+    send(&rig, &url, "linear --times 2 --wait", &[event]).await;
+    assert_eq!(rig.db.rows("SELECT type, value FROM seen").await, ["Issue.update|a"]);
 }
 
 #[tokio::test]

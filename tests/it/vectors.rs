@@ -11,7 +11,10 @@ fn source(vector: &Value) -> Source {
     let url = vector["url"].as_str().unwrap().split('?').next();
     let mut settings =
         json!({ "provider": vector["provider"], "endpoint_id": vector["endpoint_id"], "public_url": url });
-    if vector["secret"] != "" {
+    let is_basic = vector["headers"]["Authorization"].as_str().is_some_and(|it| it.starts_with("Basic "));
+    if let Some((user, password)) = vector["secret"].as_str().unwrap().split_once(':').filter(|_| is_basic) {
+        settings["basic_auth"] = json!({ "user": user, "password": password });
+    } else if vector["secret"] != "" {
         settings["secrets"] = vector["secret"].clone();
     }
     Source::new("test", &serde_json::from_value(settings).unwrap()).unwrap()
@@ -71,12 +74,52 @@ fn times_are_read_as_each_provider_writes_them() {
         ("woocommerce_valid", "2026-01-01T00:00:00Z"),
         ("meta_valid", "2026-01-01T00:00:00Z"),
         ("zoom_valid", "2026-01-01T00:00:00.123Z"),
+        ("clerk_valid", "2025-12-31T23:59:59.123Z"),
+        ("resend_valid", "2026-01-01T00:00:00Z"),
+        ("openai_valid", "2025-12-31T23:59:59Z"),
+        ("revenuecat_valid", "2025-12-31T23:59:59.500Z"),
+        ("flutterwave_valid", "2026-01-01T00:00:00Z"),
+        ("hubspot_valid", "2025-12-31T23:59:59.100Z"),
+        ("jira_valid", "2026-01-01T00:00:00Z"),
+        ("xero_valid", "2026-01-01T00:00:00.123Z"),
+        ("linear_valid", "2026-01-01T00:00:00Z"),
     ] {
         let vector = &vectors().into_iter().find(|it| it["name"] == name).unwrap();
-        let later = now(vector) + std::time::Duration::from_secs(77);
+        let later = now(vector) + std::time::Duration::from_secs(37);
         let event = &source(vector).receive(&request(vector), later).unwrap().events[0];
         assert_eq!(hookonce_schemas::time::format(event.envelope.time), time, "{name}");
     }
+}
+
+#[test]
+fn a_valid_vector_fails_with_one_byte_of_its_body_changed() {
+    // Their secret is all that they show, or they sign only some fields.
+    let unsigned = [
+        "adyen",
+        "chargebee",
+        "flutterwave_v3",
+        "gitlab_token",
+        "gopay",
+        "mollie_classic",
+        "mpesa",
+        "postmark",
+        "revenuecat_token",
+    ];
+    let has_events = |it: &Value| it["expect"].as_array().is_some_and(|it| !it.is_empty());
+    for vector in vectors().iter().filter(|it| has_events(it) && unsigned.iter().all(|name| it["provider"] != *name)) {
+        let mut body = request(vector).body.to_vec();
+        let last = body.iter().rposition(u8::is_ascii_alphanumeric).unwrap();
+        body[last] = if body[last] == b'1' { b'2' } else { b'1' };
+        let changed = Request { body: body.into(), ..request(vector) };
+        assert!(source(vector).receive(&changed, now(vector)).is_err(), "{}", vector["name"]);
+    }
+}
+
+#[test]
+fn a_secret_may_be_pasted_with_its_version() {
+    let mut vector = vectors().into_iter().find(|it| it["name"] == "standard_webhooks_valid").unwrap();
+    vector["secret"] = format!("v1,{}", vector["secret"].as_str().unwrap()).into();
+    assert!(source(&vector).receive(&request(&vector), now(&vector)).is_ok());
 }
 
 #[test]

@@ -3,10 +3,12 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use hookonce_schemas::config::{self, Signature};
+use hookonce_schemas::config::{self, Signature, TimeUnit};
+use hookonce_schemas::extract::body_text;
 use hookonce_schemas::time::Time;
 
 use super::contract::{Scheme, header_name, public_url, signing_key};
+use crate::json::at;
 use crate::request::Request;
 use crate::signature::{self, Key, Rejection};
 
@@ -45,9 +47,19 @@ impl Hmac {
             timestamp_header: settings.timestamp_header.as_deref().map(header_name).transpose()?,
             signed,
             keys: Key::all(source, settings.algorithm, settings.key)?,
-            tolerance: source.tolerance.0,
+            tolerance: source.tolerance(),
             settings: settings.clone(),
         })
+    }
+
+    fn unit(&self) -> TimeUnit {
+        self.settings.timestamp_unit.unwrap_or(TimeUnit::Seconds)
+    }
+
+    /// The value of `timestamp_member`, as a part of the body.
+    fn in_body<'r>(&self, request: &'r Request) -> Option<&'r str> {
+        let member = self.settings.timestamp_member.as_ref()?;
+        at(body_text(&request.body).ok()?, &[member])
     }
 
     fn parts<'r>(&'r self, request: &'r Request, timestamp: &'r str) -> Result<Vec<Cow<'r, [u8]>>, Rejection> {
@@ -89,7 +101,8 @@ impl Scheme for Hmac {
         let header = self.headers.iter().find(|name| request.headers.text(name).is_some());
         let header = header.ok_or_else(|| Rejection::Missing(self.headers[0].clone()))?;
         let entries = |prefix| {
-            let lines = request.headers.all(header).filter_map(|line| std::str::from_utf8(line).ok());
+            let lines = self.headers.iter().flat_map(|name| request.headers.all(name));
+            let lines = lines.filter_map(|line| std::str::from_utf8(line).ok());
             lines
                 .flat_map(|line| line.split(self.settings.separator))
                 .filter_map(move |it| it.trim().strip_prefix(prefix))
@@ -101,11 +114,21 @@ impl Scheme for Hmac {
         };
         let parts = self.parts(request, timestamp.map_or("", |it| it.0))?;
         signature::verify(&self.keys, self.settings.encoding, entries(&self.settings.prefix), &parts)?;
-        timestamp.map_or(Ok(()), |(seconds, header)| signature::check_age(seconds, header, now, self.tolerance))
+        let check_age = |at, header: &str| signature::check_age(at, self.unit(), header, now, self.tolerance);
+        if self.settings.timestamp_member.is_some() {
+            check_age(self.in_body(request).unwrap_or_default(), "").map_err(|_| Rejection::OutOfTime)?;
+        }
+        timestamp.map_or(Ok(()), |(at, header)| check_age(at, header))
     }
 
     fn sign(&self, request: &mut Request, now: Time) -> Result<(), String> {
-        let (settings, mut timestamp) = (&self.settings, now.timestamp().to_string());
+        let timestamp = if self.unit() == TimeUnit::Milliseconds { now.timestamp_millis() } else { now.timestamp() };
+        let (settings, mut timestamp) = (&self.settings, timestamp.to_string());
+        if let Some(old) = self.in_body(request) {
+            let start = old.as_ptr().addr() - request.body.as_ptr().addr();
+            request.body =
+                [&request.body[..start], timestamp.as_bytes(), &request.body[start + old.len()..]].concat().into();
+        }
         if let Some(own) = &self.timestamp_header {
             timestamp = request.default_header(own, timestamp);
         }

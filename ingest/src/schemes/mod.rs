@@ -19,7 +19,9 @@ pub fn build(source: &config::Source, name: Option<SchemeName>) -> Result<Option
     Ok(Some(match (name, &source.signature, &source.token) {
         (Some(SchemeName::Adyen), ..) => Box::new(adyen::Adyen::new(source)?),
         (Some(SchemeName::Sendgrid), ..) => Box::new(sendgrid::Sendgrid::new(source)?),
-        (Some(SchemeName::StandardWebhooks), ..) => Box::new(standard_webhooks::StandardWebhooks::new(source)?),
+        (Some(name @ (SchemeName::StandardWebhooks | SchemeName::Polar)), ..) => {
+            Box::new(standard_webhooks::StandardWebhooks::new(source, name == SchemeName::Polar)?)
+        }
         (Some(SchemeName::Twilio), ..) => Box::new(twilio::Twilio::new(source)?),
         (None, Some(signature), _) => Box::new(hmac::Hmac::new(source, signature)?),
         (None, _, Some(token)) => Box::new(token::Token::new(source, token)?),

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use ed25519_dalek::{Signature, VerifyingKey};
-use hookonce_schemas::config::{self, Algorithm, Encoding};
+use hookonce_schemas::config::{self, Algorithm, Encoding, TimeUnit};
 use hookonce_schemas::time::Time;
 use sha2::{Digest, Sha256};
 
@@ -23,7 +23,8 @@ pub struct StandardWebhooks {
 }
 
 impl StandardWebhooks {
-    pub fn new(source: &config::Source) -> Result<Self, String> {
+    /// With `also_as_text`, each secret is tried as it is written too.
+    pub fn new(source: &config::Source, also_as_text: bool) -> Result<Self, String> {
         let (mut keys, mut public_keys) = (Vec::new(), Vec::new());
         for secret in source.secrets.iter().map(|secret| secret.expose()) {
             let decode = |text| signature::decode(Encoding::Base64, text).filter(|bytes| !bytes.is_empty());
@@ -31,14 +32,17 @@ impl StandardWebhooks {
                 let key = decode(public).and_then(|bytes| VerifyingKey::try_from(&bytes[..]).ok());
                 public_keys.push(key.ok_or("a whpk_ secret must be the base64 of a 32-byte Ed25519 public key")?);
             } else {
-                let key = decode(secret.strip_prefix("whsec_").unwrap_or(secret));
-                keys.push(Key::new(
-                    Algorithm::HmacSha256,
-                    &key.ok_or("a Standard Webhooks secret is base64, after whsec_; copy it whole")?,
-                ));
+                // Supabase shows it with its version in front.
+                let bare = secret.strip_prefix("v1,").unwrap_or(secret);
+                let decoded = decode(bare.strip_prefix("whsec_").unwrap_or(bare));
+                if decoded.is_none() && !also_as_text {
+                    return Err("a Standard Webhooks secret is base64, after whsec_; copy it whole".to_owned());
+                }
+                let all = decoded.into_iter().chain(also_as_text.then(|| secret.into()));
+                keys.extend(all.map(|key| Key::new(Algorithm::HmacSha256, &key)));
             }
         }
-        Ok(Self { keys, public_keys, endpoint_id: source.endpoint_id.clone(), tolerance: source.tolerance.0 })
+        Ok(Self { keys, public_keys, endpoint_id: source.endpoint_id.clone(), tolerance: source.tolerance() })
     }
 
     fn public_key_made<'s>(&self, signatures: impl Iterator<Item = &'s str>, message: impl Fn() -> Vec<u8>) -> bool {
@@ -64,7 +68,7 @@ impl Scheme for StandardWebhooks {
         if !fits {
             return Err(Rejection::Wrong);
         }
-        signature::check_age(timestamp, &name("timestamp"), now, self.tolerance)
+        signature::check_age(timestamp, TimeUnit::Seconds, &name("timestamp"), now, self.tolerance)
     }
 
     fn sign(&self, request: &mut Request, now: Time) -> Result<(), String> {

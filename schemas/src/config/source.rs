@@ -30,9 +30,10 @@ pub struct Source {
     pub allow: OneOrMany<Network>,
     /// The URL that the provider was given, if it signs that. Default: `ingest.public_url` and `/in/<source>`.
     pub public_url: Option<String>,
-    /// How far a signed timestamp may be from now, in either direction.
-    #[serde(default = "Source::default_tolerance")]
-    pub tolerance: Span,
+    /// How far a signed timestamp may be from now, in either direction. A preset may have less.
+    #[schemars(with = "Span", extend("default" = "5m"))]
+    #[serde(default)]
+    pub tolerance: Option<Span>,
     /// The endpoint ID that Standard Webhooks' `v2a` signatures cover.
     pub endpoint_id: Option<String>,
     /// What Meta must present when it subscribes.
@@ -102,6 +103,10 @@ impl Source {
         self.max_body.unwrap_or(Size::mebibytes(if self.provider == "github" { 25 } else { 5 }))
     }
 
+    pub fn tolerance(&self) -> Duration {
+        self.tolerance.unwrap_or(Span::seconds(300)).0
+    }
+
     /// For a log of hookonce's own, beside this source's.
     pub fn kept_for(self, retention: Duration) -> Self {
         Self { retention: Span(retention), ..self }
@@ -126,10 +131,6 @@ impl Source {
         });
         let singles = singles.into_iter().filter_map(|(key, selector)| Some((key, selector.as_ref()?)));
         lists.into_iter().flatten().chain(singles).chain(by_type)
-    }
-
-    fn default_tolerance() -> Span {
-        Span::seconds(300)
     }
 
     fn default_retention() -> Span {
@@ -208,10 +209,14 @@ pub struct Signature {
     /// What stands between the entries of the header.
     #[serde(default = "Signature::default_separator")]
     pub separator: char,
-    /// The header that carries `{timestamp}`, in unix seconds. It must be within the source's `tolerance`.
+    /// The header that carries `{timestamp}`, as a unix time. It must be within the source's `tolerance`.
     pub timestamp_header: Option<String>,
     /// The text before `{timestamp}`, such as `t=`, where that stands in the signature's own header.
     pub timestamp_prefix: Option<String>,
+    /// The member of the body that has the time of sending, where no header does. It too must be within `tolerance`.
+    pub timestamp_member: Option<String>,
+    /// What that time counts. Default: seconds.
+    pub timestamp_unit: Option<TimeUnit>,
 }
 
 impl Signature {

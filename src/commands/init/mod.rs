@@ -1,5 +1,6 @@
 //! `init`: a project that runs as it is, from the files in `templates/`. It overwrites nothing.
 
+mod template;
 mod worker;
 
 use std::fs::{self, File};
@@ -16,47 +17,10 @@ use hookonce_schemas::config::{self, Config, Needs};
 use hookonce_schemas::time;
 
 use crate::{print, secret};
+use template::Template;
 use worker::Language;
 
 const ENV_FILE: &str = "hookonce.env";
-
-struct Template {
-    provider: &'static str,
-    config: &'static str,
-    migration: &'static str,
-    table: &'static str,
-    /// The variable of the source's secret, and how the provider comes to share it.
-    secret: (&'static str, &'static str),
-}
-
-macro_rules! template {
-    ($provider:literal, $table:literal, $secret:expr) => {
-        Template {
-            provider: $provider,
-            config: include_str!(concat!("templates/", $provider, ".toml")),
-            migration: include_str!(concat!("templates/", $provider, ".sql")),
-            table: $table,
-            secret: $secret,
-        }
-    };
-}
-
-const TEMPLATES: [Template; 7] = [
-    template!("stripe", "charges", ("STRIPE_WEBHOOK_SECRET", "replace it with the endpoint's signing secret")),
-    template!("github", "issues", ("GITHUB_WEBHOOK_SECRET", "enter it as the webhook's secret")),
-    template!("shopify", "orders", ("SHOPIFY_CLIENT_SECRET", "replace it with the app's client secret")),
-    template!("adyen", "payments", ("ADYEN_HMAC_HEX", "replace it with the webhook's HMAC key")),
-    template!("paystack", "charges", ("PAYSTACK_SECRET_KEY", "replace it with your secret key")),
-    template!("mpesa", "payments", ("DARAJA_PATH_HEX", "put it in the URLs that you register")),
-    template!("gopay", "payments", ("GOPAY_PATH_HEX", "put it in the notification URL")),
-];
-
-const MIRROR: Template = Template {
-    config: include_str!("templates/mirror.toml"),
-    migration: include_str!("templates/mirror.sql"),
-    table: "stripe.charges",
-    ..TEMPLATES[0]
-};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -64,7 +28,7 @@ pub struct Arguments {
     dir: Option<PathBuf>,
     /// Who sends the webhooks. A config can add any other provider later
     #[arg(long, default_value = "stripe", ignore_case = true, value_name = "NAME",
-        value_parser = PossibleValuesParser::new(TEMPLATES.map(|it| it.provider)))]
+        value_parser = PossibleValuesParser::new(template::providers()))]
     provider: String,
     /// Also write a handler in this language, and the worker that runs it
     #[arg(long, ignore_case = true, value_name = "LANGUAGE")]
@@ -76,12 +40,13 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self) -> Result<()> {
-        let template = TEMPLATES.iter().find(|it| it.provider.eq_ignore_ascii_case(&self.provider));
-        let (template, dir) = (template.expect("clap took only these"), self.dir.unwrap_or_default());
-        if self.mirror && template.provider != MIRROR.provider {
+        let provider =
+            template::providers().find(|it| it.eq_ignore_ascii_case(&self.provider)).expect("clap took only these");
+        if self.mirror && provider != "stripe" {
             bail!(WrongCall("only Stripe has a mirror; leave out --mirror, or give --provider stripe".to_owned()));
         }
-        let template = if self.mirror { &MIRROR } else { template };
+        let (template, dir) =
+            (if self.mirror { Template::mirror() } else { Template::of(provider) }, self.dir.unwrap_or_default());
         // The application's own are not for hookonce to run.
         let migrations = if dir.join("migrations").exists() { "hookonce-migrations" } else { "migrations" };
         let migration = format!("{migrations}/001_{}.sql", if self.mirror { "views" } else { template.table });
@@ -103,7 +68,7 @@ impl Arguments {
             .replace("<ingest port>", &ingest_port.to_string())
             .replace("<console port>", &console_port.to_string())
             .replace("<migrations>", migrations);
-        let (variable, advice) = template.secret;
+        let (variable, advice) = &template.secret;
         let prefix = if template.provider == "stripe" { "whsec_" } else { "" };
         let variables = format!(
             "# Made up, and good for `hookonce send`. For real events, {advice}.\n{variable}={prefix}{}\n\n\
@@ -112,7 +77,7 @@ impl Arguments {
             secret::generate()?
         );
         write(&migration, template.migration, 0o666)?;
-        write(&config, &(head + template.config), 0o666)?;
+        write(&config, &(head + &template.config), 0o666)?;
         write(&env, &variables, 0o600)?;
         write(&schema, &Config::json_schema(), 0o666)?;
         let (source, event) = sample_event(&config)?;
