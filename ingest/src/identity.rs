@@ -1,7 +1,7 @@
 //! Which event a body is, what it is about and when it happened. Pure.
 
 use hookonce_schemas::config::{self, ByType, TimeUnit};
-use hookonce_schemas::envelope::{Envelope, Headers};
+use hookonce_schemas::envelope::{Envelope, FormerId, Headers};
 use hookonce_schemas::extract::{Extractor, body_text};
 use hookonce_schemas::names::{bounded, glob_matches, join, sha256_hex};
 use hookonce_schemas::selector::{Hashes, Part, Scope, Selector};
@@ -9,7 +9,7 @@ use hookonce_schemas::time::{self, Time};
 use hookonce_schemas::value::Value;
 
 use crate::json::content_hash;
-use crate::preset::{Life, Preset};
+use crate::preset::{Life, Mended, Preset};
 
 /// The type of an event whose source names none.
 const DEFAULT_TYPE: &str = "event";
@@ -18,16 +18,18 @@ pub struct Identity {
     name: String,
     settings: config::Source,
     lives: Vec<Life>,
+    mended: Vec<Mended>,
     has_plain_id: bool,
     extractor: Extractor,
 }
 
 impl Identity {
     /// `settings` have their preset filled in.
-    pub fn new(name: &str, settings: &config::Source, Preset { lives, has_plain_id, .. }: &Preset) -> Self {
+    pub fn new(name: &str, settings: &config::Source, Preset { lives, mended, has_plain_id, .. }: &Preset) -> Self {
         let selectors = settings.selectors().map(|(_, selector)| selector);
         let conditions = settings.test_when.iter().chain(lives.iter().flat_map(|life| &life.stages));
         let selectors = selectors.chain(conditions.flat_map(|when| when.selectors()));
+        let selectors = selectors.chain(mended.iter().flat_map(Mended::selectors));
         let paths =
             selectors.flat_map(Selector::body_paths).chain(settings.batch.iter().flat_map(|it| it.0.body_paths()));
         Self {
@@ -35,6 +37,7 @@ impl Identity {
             extractor: Extractor::new(paths),
             settings: settings.clone(),
             lives: lives.to_vec(),
+            mended: mended.clone(),
             has_plain_id: *has_plain_id,
         }
     }
@@ -51,11 +54,17 @@ impl Identity {
     }
 
     /// `fallback` is the time of an event that names none. The error holds nothing of the body.
-    pub fn read(&self, headers: &Headers, body: &[u8], fallback: Time, now: Time) -> Result<Envelope, String> {
+    pub fn read(
+        &self,
+        headers: &Headers,
+        body: &[u8],
+        fallback: Time,
+        now: Time,
+    ) -> Result<(Envelope, Option<FormerId>), String> {
         let found = self.extractor.walk(body).map_err(|error| error.to_string())?;
         let scope = Scope { body, found: &found, item: None, headers, envelope: None, hashes: None };
         let settings = &self.settings;
-        let event_type = event_type(settings.event_type.as_deref().unwrap_or_default(), scope);
+        let event_type = type_of(settings.event_type.as_deref().unwrap_or_default(), scope);
         let fits = |it: &&ByType| it.types.iter().any(|glob| glob_matches(glob, &event_type));
         let special = settings.by_type.iter().find(fits);
         macro_rules! chosen {
@@ -63,10 +72,23 @@ impl Identity {
                 special.and_then(|it| it.$key.as_ref()).or(settings.$key.as_ref())
             };
         }
-        let id: &[Selector] = chosen!(id).map_or(&[], |parts| parts);
-        let hashes = hashes(id, scope);
-        let id = joined(id, Scope { hashes: Some(&hashes), ..scope });
-        let id = id.map_err(|selector| format!("the event has no ID at {selector}"))?;
+        let id_of = |parts: &[Selector]| {
+            let hashes = hashes(parts, scope);
+            let id = joined(parts, Scope { hashes: Some(&hashes), ..scope });
+            id.map_err(|selector| format!("the event has no ID at {selector}"))
+        };
+        let is_about = |it: &&Mended| {
+            it.types.as_ref().is_none_or(|all| all.iter().any(|glob| glob_matches(glob, &event_type)))
+                && it.when.hold(scope)
+        };
+        let (mended, unmended) = (self.mended.iter().find(is_about), id_of(chosen!(id).map_or(&[], |parts| parts)));
+        let (id, former) = match mended {
+            Some(it) => (id_of(&it.id)?, unmended.ok().map(|id| FormerId { id, since: now - it.retried_for.0 })),
+            None => (unmended?, None),
+        };
+        let former = former.filter(|it| it.id != id);
+        let event_type =
+            mended.and_then(|it| it.event_type.as_deref()).map_or(event_type, |parts| type_of(parts, scope));
         let id = if self.has_plain_id { id.replace("\\:", ":") } else { id };
         let present = |selector: Option<&'_ Selector>| {
             selector
@@ -74,21 +96,23 @@ impl Identity {
                 .is_some_and(|value| value.text().is_some_and(|text| !text.is_empty()))
         };
         // To take the time of receipt for a time that is there but misread would reorder events in silence.
-        let time = match chosen!(time).filter(|selector| present(Some(selector))) {
-            None => fallback,
-            Some(selector) => selector.select(scope).and_then(|value| self.time(value)).ok_or_else(|| {
-                format!("the event's time at {selector} is neither unix seconds nor a date and time with a zone")
-            })?,
-        };
+        let time =
+            match mended.and_then(|it| it.time.as_ref()).or(chosen!(time)).filter(|selector| present(Some(selector))) {
+                None => fallback,
+                Some(selector) => selector.select(scope).and_then(|value| self.time(value)).ok_or_else(|| {
+                    format!("the event's time at {selector} is neither unix seconds nor a date and time with a zone")
+                })?,
+            };
         let text = |selector: &Selector| Some(bounded(&selector.select(scope)?.text()?).into_owned());
-        Ok(Envelope {
+        let envelope = Envelope {
             entity: chosen!(entity).and_then(|parts| joined(parts, scope).ok()).filter(|it| !it.is_empty()),
             account: chosen!(account).and_then(text).filter(|it| !it.is_empty()),
             sequence: settings.sequence.as_ref().and_then(text),
             stage: self.stage(&event_type, scope),
             time,
             ..Envelope::new(&self.name, id, event_type, now)
-        })
+        };
+        Ok((envelope, former))
     }
 
     fn stage<'a>(&'a self, event_type: &str, scope: Scope<'_, 'a>) -> Option<u8> {
@@ -104,7 +128,7 @@ impl Identity {
     }
 }
 
-fn event_type<'a>(parts: &'a [Selector], scope: Scope<'_, 'a>) -> String {
+fn type_of<'a>(parts: &'a [Selector], scope: Scope<'_, 'a>) -> String {
     let words: Vec<_> =
         parts.iter().filter_map(|part| part.select(scope)?.text()).filter(|it| !it.is_empty()).collect();
     if words.is_empty() { DEFAULT_TYPE.to_owned() } else { bounded(&words.join(".")).into_owned() }

@@ -1,7 +1,8 @@
 //! What is known of each provider: a file in `presets/`, in the keys of a custom source.
 
-use hookonce_schemas::config::{self, ByType, Conditions};
+use hookonce_schemas::config::{self, ByType, Conditions, OneOrMany, Span};
 use hookonce_schemas::names::suggest;
+use hookonce_schemas::selector::Selector;
 use indexmap::IndexMap;
 use serde::Deserialize;
 
@@ -27,6 +28,9 @@ pub struct Preset {
     pub mostly_one_account: bool,
     /// Members of a body whose values no two accounts share. With any, that holds for events' and entities' IDs too.
     pub unique_names: Vec<String>,
+    /// Events to which the keys above give a wrong ID. The first entry that fits counts. Those keys stay as version 1
+    /// had them, since they give the ID under which it may have applied the event.
+    pub mended: Vec<Mended>,
     /// The objects whose life runs one way. The first that fits an event's type counts.
     pub lives: Vec<Life>,
     /// Every path that a body can have, as names joined with dots; * stands for anything. Empty if they are not known.
@@ -37,6 +41,41 @@ pub struct Preset {
     pub headers: IndexMap<String, String>,
     /// With `<id>`, `<number>`, `<time>`, `<unix>` and `<local>`, as in `headers`.
     pub sample: Option<String>,
+}
+
+impl Preset {
+    /// What it says of identity holds only where the source says nothing.
+    fn yield_to(&mut self, own: &config::Source) {
+        if own.id.is_some() || own.by_type.iter().any(|it| it.id.is_some()) {
+            (self.has_plain_id, self.mended) = (false, Vec::new());
+        }
+        for it in &mut self.mended {
+            it.event_type.take_if(|_| own.event_type.is_some());
+            it.time.take_if(|_| own.time.is_some());
+        }
+    }
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Mended {
+    /// Default: all.
+    pub types: Option<OneOrMany<String>>,
+    #[serde(default)]
+    pub when: Conditions,
+    pub id: OneOrMany<Selector>,
+    #[serde(rename = "type")]
+    pub event_type: Option<OneOrMany<Selector>>,
+    pub time: Option<Selector>,
+    /// How long the provider may send an event again. The former ID counts only that long, as other events share it.
+    pub retried_for: Span,
+}
+
+impl Mended {
+    pub fn selectors(&self) -> impl Iterator<Item = &Selector> {
+        let lists = self.event_type.iter().chain([&self.id]).flat_map(|it| it.iter());
+        lists.chain(&self.time).chain(self.when.selectors())
+    }
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -96,7 +135,7 @@ pub fn apply(source: &config::Source) -> Result<(config::Source, Preset), String
     let read = || {
         let mut table: toml::Table = text.parse()?;
         let mut preset = table.remove("preset").map(Preset::deserialize).transpose()?.unwrap_or_default();
-        preset.has_plain_id &= source.id.is_none() && source.by_type.is_empty();
+        preset.yield_to(source);
         table.insert("provider".to_owned(), (*name).into());
         Ok::<_, toml::de::Error>((merge(source.clone(), table.try_into()?), preset))
     };

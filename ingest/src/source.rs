@@ -1,7 +1,7 @@
 //! One source: from a request to its events, with no I/O.
 
 use hookonce_schemas::config::{self, Mistakes, Mode};
-use hookonce_schemas::envelope::{Envelope, Event, Headers, SENDER_HEADER, TRACEPARENT, Via, is_kept_header};
+use hookonce_schemas::envelope::{Envelope, Event, FormerId, Headers, SENDER_HEADER, TRACEPARENT, Via, is_kept_header};
 use hookonce_schemas::names::glob_matches;
 use hookonce_schemas::path::{Path, Step};
 use hookonce_schemas::time::Time;
@@ -237,17 +237,19 @@ impl Source {
         let context = || item.context.iter().map(|(name, value)| (name.as_bytes(), value.as_bytes()));
         let own = || request.headers.iter().filter(|(name, _)| context().all(|(taken, _)| taken != *name));
         let with_context: Option<Headers> = (!item.context.is_empty()).then(|| context().chain(own()).collect());
-        let mut envelope =
+        let (mut envelope, former) =
             (self.identity.read(with_context.as_ref().unwrap_or(&request.headers), &item.body, fallback, now))
-                .unwrap_or_else(|why| Envelope::unreadable(&self.name, &item.body, now, why));
+                .unwrap_or_else(|why| (Envelope::unreadable(&self.name, &item.body, now, why), None));
         if is_other_mode {
             envelope.set_aside();
         }
+        let former = former.map(|it| it.to_header());
         let unsampled = || format!("00-{:032x}-{:016x}-00", fastrand::u128(1..), fastrand::u64(1..));
         let traceparent = request.traceparent.clone().unwrap_or_else(unsampled);
         let kept = own().filter(|(name, value)| self.keeps(name, value));
         let headers = [(TRACEPARENT.as_bytes(), traceparent.as_bytes())].into_iter().chain(context()).chain(kept);
-        Event::new(envelope, headers, item.body.clone())
+        let former = former.iter().map(|value| (FormerId::HEADER.as_bytes(), value.as_bytes()));
+        Event::new(envelope, headers.chain(former), item.body.clone())
     }
 
     fn keeps(&self, name: &[u8], value: &[u8]) -> bool {

@@ -208,6 +208,26 @@ impl Envelope {
     }
 }
 
+/// The ID that version 1 gave an event whose preset has since been mended.
+pub struct FormerId {
+    pub id: String,
+    /// An event that was applied under it before this is another one, since the provider retries for no longer.
+    pub since: Time,
+}
+
+impl FormerId {
+    pub const HEADER: &str = "hookonce-former-id";
+
+    pub fn to_header(&self) -> String {
+        format!("{} {}", time::format(self.since), self.id)
+    }
+
+    pub fn of(headers: &Headers) -> Option<Self> {
+        let (since, id) = headers.text(Self::HEADER)?.split_once(' ')?;
+        Some(Self { id: bounded(id).into_owned(), since: time::parse(since)? })
+    }
+}
+
 /// Names and values, in order, kept in one buffer because a record has many and few are read.
 #[derive(Debug, Clone, PartialEq, Default)]
 pub struct Headers {

@@ -190,6 +190,14 @@ async fn an_stk_push_that_is_asked_about_has_the_identity_of_its_callback() {
     rig.cli(&format!("send --url {url} ke late.json")).await.expect(0, &[]);
     assert_eq!(rig.settle().await["handlers"][0]["duplicates"], 1);
     assert_eq!(rig.db.rows("SELECT count(*) FROM effects").await, ["1"]);
+
+    fake.set("running", json!({ "errorCode": "500.001.1001", "errorMessage": "Wrong credentials" }));
+    rig.db.run("DELETE FROM hookonce.asks").await;
+    eventually(async || {
+        let status = rig.cli("status").await.out;
+        status.contains("check api.shortcode and api.passkey").then_some(()).ok_or(status)
+    })
+    .await;
 }
 
 #[tokio::test]

@@ -19,6 +19,7 @@ mod first_hour;
 mod first_minutes;
 mod guarantees;
 mod handlers;
+mod identities;
 mod ingest;
 mod layers;
 mod library;

@@ -111,7 +111,9 @@ async fn dedup<'a>(
         new = ledger::insert(db, jobs) => new?,
         never = route_meanwhile(program, jobs, weight) => match never {},
     };
-    new.keep(jobs)
+    let mut duplicates = new.keep(jobs)?;
+    duplicates.append(&mut ledger::take_out_renamed(db, jobs).await?);
+    Ok(duplicates)
 }
 
 /// Parses bodies for as long as it is left to, in turns short enough that an answer of Postgres's is soon seen.

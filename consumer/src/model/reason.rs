@@ -46,6 +46,7 @@ pub fn explain(outcome: &str, stored: Option<&str>) -> Option<String> {
         ("skipped", ("once", key)) => format!("the once key {key} had been taken"),
         ("skipped", ("skip_if", _)) => "its skip_if found a row".to_owned(),
         ("skipped", ("transition", _)) => "no transition fits its type and values".to_owned(),
+        ("skipped", ("former", id)) => format!("it is a duplicate of {id}, which was its ID before the upgrade"),
         ("skipped", ("no_row", _)) => "it has no row, and a backfill does not wait for one".to_owned(),
         ("skipped", ("untaken", _)) => {
             "it was held, and when it was tried again this handler did not take it".to_owned()

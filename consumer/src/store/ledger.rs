@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use hookonce_schemas::envelope::FormerId;
 use sqlx::postgres::PgRow;
 use sqlx::{PgConnection, Row};
 
@@ -28,6 +29,33 @@ pub fn insert<'d>(
         INSERT INTO hookonce.ledger (event_id, handler, source) SELECT * FROM unnest($1::text[], $2::int[], $3::text[])
         ON CONFLICT DO NOTHING RETURNING event_id, handler, source";
     ask(db, query, jobs)
+}
+
+/// Of jobs that have just got their rows: takes out those whose event an earlier release has met under its former ID.
+pub async fn take_out_renamed<'a>(db: &mut PgConnection, jobs: &mut Vec<Job<'a>>) -> sqlx::Result<Vec<Job<'a>>> {
+    let new = jobs.iter().filter(|job| job.held.is_none());
+    let (keys, formers): (Vec<_>, Vec<_>) =
+        new.filter_map(|job| Some((key(job), FormerId::of(&job.event.headers)?))).unzip();
+    if keys.is_empty() {
+        return Ok(Vec::new());
+    }
+    // Migration 11 came with the mended IDs. For an hour after it, an ingest of the earlier release may still be running.
+    let query = "
+        INSERT INTO hookonce.ledger (event_id, handler, source, outcome, reason)
+        SELECT event_id, handler, source, 'skipped', 'former:' || former
+        FROM unnest($1::text[], $2::int[], $3::text[], $4::text[], $5::timestamptz[]) AS new (event_id, handler, source, former, since)
+        WHERE (SELECT decided_at FROM hookonce.ledger old WHERE (old.event_id, old.handler, old.source) = (former, new.handler, new.source))
+            BETWEEN since AND (
+                SELECT max(applied_at) + interval '1h' FROM hookonce.migrations WHERE role = 'consumer' AND version IN (1, 11)
+                HAVING min(applied_at) < max(applied_at))
+        ON CONFLICT (event_id, handler, source) DO UPDATE SET outcome = excluded.outcome, reason = excluded.reason
+        RETURNING event_id, handler, source";
+    let query =
+        with_keys(query, &keys).bind(column(&formers, |it| it.id.as_str())).bind(column(&formers, |it| it.since));
+    let rows = query.fetch_all(db).await?;
+    let met = rows.iter().map(read_key).collect::<sqlx::Result<HashSet<_>>>()?;
+    let mut is_met = Vec::from_iter(jobs.iter().map(|job| job.held.is_none() && met.contains(&key(job)))).into_iter();
+    Ok(jobs.extract_if(.., |_| is_met.next() == Some(true)).collect())
 }
 
 /// Keeps the jobs whose event the handler has already taken into account.

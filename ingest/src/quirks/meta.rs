@@ -33,14 +33,19 @@ impl Quirks for Meta {
         let (body, mut items) = (body_text(&request.body).unwrap_or_default(), Vec::new());
         for entry in items_at(body, &["entry"]) {
             let account = text_at(entry, &["id"]);
-            let mut add = |json: &str, kind: Option<String>, phone: Option<String>| {
-                let context = [("meta-kind", kind), ("meta-account", account.clone()), ("meta-phone-number-id", phone)];
+            let mut add = |json: &str, kind: Option<String>, phone: Option<String>, time: Option<String>| {
+                let context = [
+                    ("meta-kind", kind),
+                    ("meta-account", account.clone()),
+                    ("meta-phone-number-id", phone),
+                    ("meta-time", time),
+                ];
                 let context = context.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
                 items.push(Item { body: request.body.slice_ref(json.as_bytes()), context });
             };
             let changes = items_at(entry, &["changes"]);
             if changes.is_empty() {
-                add(entry, Some("entry".to_owned()), None);
+                add(entry, Some("entry".to_owned()), None, None);
             }
             for change in changes {
                 let value = at(change, &["value"]).unwrap_or_default();
@@ -49,9 +54,11 @@ impl Quirks for Meta {
                 let found: Vec<_> =
                     [("message", "messages"), ("status", "statuses")].into_iter().flat_map(of_kind).collect();
                 if found.is_empty() {
-                    add(change, text_at(change, &["field"]), phone.clone());
+                    add(change, text_at(change, &["field"]), phone.clone(), text_at(entry, &["time"]));
                 }
-                found.into_iter().for_each(|(kind, json): (&str, _)| add(json, Some(kind.to_owned()), phone.clone()));
+                found
+                    .into_iter()
+                    .for_each(|(kind, json): (&str, _)| add(json, Some(kind.to_owned()), phone.clone(), None));
             }
         }
         Ok((!items.is_empty()).then_some(items))

@@ -135,7 +135,15 @@ impl Api for Mpesa {
             let answer =
                 reach.client.send(&Ask::new("/mpesa/stkpushquery/v1/query").post("application/json", query)).await?;
             if answer.text(&["errorCode"]).as_deref() == Some(NO_RESULT) {
-                return Ok(None);
+                // The same code stands for these.
+                let message = answer.text(&["errorMessage"]).unwrap_or_default().to_lowercase();
+                return match ["wrong credentials", "merchant does not exist"]
+                    .into_iter()
+                    .find(|it| message.contains(it))
+                {
+                    Some(why) => Err(Error::Refused(format!("it says \"{why}\"; check api.shortcode and api.passkey"))),
+                    None => Ok(None),
+                };
             }
             let Some(answer) = answer.found()? else { return Ok(None) };
             let Some(code) = answer.text(&["ResultCode"]).filter(|code| code != STILL_RUNNING) else { return Ok(None) };
