@@ -1,9 +1,14 @@
 //! Each parser that we wrote, as a function of any bytes, with good inputs to start from.
 
+#[path = "vectors.rs"]
+pub mod vectors;
+
 use std::sync::LazyLock;
 
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use hookonce_consumer::model::column::Kind;
 use hookonce_consumer::model::sql;
+use hookonce_ingest::json::text_at;
 use hookonce_ingest::{Request, Source};
 use hookonce_schemas::config::{self, Needs};
 use hookonce_schemas::envelope::{Event, Headers};
@@ -14,6 +19,7 @@ use hookonce_schemas::time::Time;
 use hookonce_schemas::value::Value;
 use hookonce_schemas::{export, template};
 use serde_json::json;
+use vectors::Vector;
 
 pub struct Target {
     pub name: &'static str,
@@ -22,8 +28,10 @@ pub struct Target {
     pub seeds: fn() -> Vec<Vec<u8>>,
 }
 
-pub const TARGETS: [Target; 5] = [
+pub const TARGETS: [Target; 7] = [
     Target { name: "signatures", run: signatures, seeds: signed_requests },
+    Target { name: "keys", run: keys, seeds: downloads_and_tokens },
+    Target { name: "wrappers", run: wrappers, seeds: wrapped },
     Target { name: "selectors", run: selectors, seeds: selections },
     Target { name: "envelope", run: envelope, seeds: records },
     Target { name: "sql", run: statements, seeds: parameters },
@@ -41,49 +49,115 @@ fn message(input: &[u8]) -> (Headers, Vec<u8>) {
     (head.split(|byte| *byte == b'\n').map(|line| cut(line, b":")).collect(), body.to_vec())
 }
 
-fn vectors() -> Vec<serde_json::Value> {
-    let all: Vec<serde_json::Value> = serde_json::from_str(include_str!("../tests/data/vectors.json")).expect("JSON");
-    // The first has no preset, and the secrets of the others are not for a path.
-    all.into_iter()
-        .filter(|vector| ["paypal", "chargebee", "postmark"].iter().all(|it| vector["provider"] != *it))
-        .collect()
-}
+/// Each vector with its source and its download.
+static SOURCES: LazyLock<Vec<(Vector, Source, String)>> = LazyLock::new(|| {
+    let prepare = |vector: Vector| {
+        let (source, download) = (vector.source(), vector.download());
+        (vector, source, download)
+    };
+    vectors::all().into_iter().map(prepare).collect()
+});
 
 /// A byte that chooses a vector's source and time, a line with the URL, and a message.
 fn signatures(input: &[u8]) -> bool {
-    static SOURCES: LazyLock<Vec<(Source, Time)>> = LazyLock::new(|| {
-        let source = |vector: &serde_json::Value| {
-            let (url, secret) =
-                (vector["url"].as_str()?.split('?').next(), Some(&vector["secret"]).filter(|it| *it != ""));
-            let mut settings =
-                json!({ "provider": vector["provider"], "endpoint_id": vector["endpoint_id"], "public_url": url });
-            secret.into_iter().for_each(|secret| settings["secrets"] = secret.clone());
-            let source = Source::new("test", &serde_json::from_value(settings).ok()?).ok()?;
-            Some((source, Time::from_timestamp(vector["now"].as_i64()?, 0)?))
-        };
-        vectors().iter().map(|vector| source(vector).expect("a vector names a source")).collect()
-    });
     let Some((choice, input)) = input.split_first() else { return false };
-    let ((source, now), (url, rest)) = (&SOURCES[usize::from(*choice) % SOURCES.len()], cut(input, b"\n"));
+    let ((vector, source, download), (url, rest)) = (&SOURCES[usize::from(*choice) % SOURCES.len()], cut(input, b"\n"));
     let ((path, query), (headers, body)) = (cut(url, b"?"), message(rest));
     let segments = String::from_utf8_lossy(path).split('/').skip(5).map(str::to_owned).collect();
-    let (is_get, query) = (body.is_empty(), String::from_utf8_lossy(query).into_owned());
+    let (is_get, query, now) = (body.is_empty(), String::from_utf8_lossy(query).into_owned(), vector.now());
     let request = Request { is_get, segments, query, headers, ..Request::of(body) };
     // No mutation gets past a signature, so what lies behind it is called as well.
-    source.trusted(&request, *now, *now).iter().flatten().for_each(fits_postgres);
-    let _ = source.sign(request.clone(), *now);
-    source.receive(&request, *now).is_ok()
+    source.trusted(&request, now, now).iter().flatten().for_each(fits_postgres);
+    let _ = source.sign(request.clone(), now);
+    vectors::receive(source, request, download.as_bytes(), now).is_ok()
 }
 
 fn signed_requests() -> Vec<Vec<u8>> {
-    let request = |(number, vector): (usize, &serde_json::Value)| {
-        let header =
-            |(name, value): (&String, &serde_json::Value)| Some(format!("{}:{}", name.to_lowercase(), value.as_str()?));
-        let headers: Vec<_> = vector["headers"].as_object()?.iter().filter_map(header).collect();
-        let text = format!("{}\n{}\n\n{}", vector["url"].as_str()?, headers.join("\n"), vector["body"].as_str()?);
-        Some([&[number as u8], text.as_bytes()].concat())
+    let request = |(number, vector): (u8, Vector)| {
+        let request = vector.request();
+        let headers =
+            Vec::from_iter(request.headers.iter().map(|(name, value)| [name, b":", value].concat())).join(&b'\n');
+        [&[number], vector.text("url").as_bytes(), b"\n", &headers, b"\n\n", &request.body].concat()
     };
-    vectors().iter().enumerate().filter_map(request).collect()
+    (0..=u8::MAX).zip(vectors::all()).map(request).collect()
+}
+
+/// The valid vectors that need a download, or that have their certificates in a token.
+fn with_public_keys() -> impl Iterator<Item = &'static (Vector, Source, String)> {
+    SOURCES
+        .iter()
+        .filter(|(it, _, download)| it.0["valid"] == true && (!download.is_empty() || it.0["provider"] == "apple"))
+}
+
+/// Takes a token apart, so that a mutation can reach the JSON in it.
+fn opened_token(vector: &Vector) -> Option<(String, [Vec<u8>; 3])> {
+    let request = vector.request();
+    let in_header = ["authorization", "plaid-verification"].into_iter().find_map(|name| request.headers.text(name));
+    let token = in_header
+        .map(|it| it.trim_start_matches("Bearer ").to_owned())
+        .or(text_at(vector.text("body"), &["signedPayload"]))?;
+    let parts = token.split('.').map(|part| BASE64_URL_SAFE_NO_PAD.decode(part).ok()).collect::<Option<Vec<_>>>()?;
+    Some((token, parts.try_into().ok()?))
+}
+
+/// A byte that chooses a vector; then its download, and its token's header, payload and signature, between NULs.
+fn keys(input: &[u8]) -> bool {
+    let Some((choice, input)) = input.split_first() else { return false };
+    let Some((vector, source, _)) = with_public_keys().nth(usize::from(*choice) % with_public_keys().count()) else {
+        return false;
+    };
+    let (mut parts, mut request) = (input.splitn(4, |byte| *byte == 0), vector.request());
+    let download = parts.next().unwrap_or_default();
+    if let Some((old, _)) = opened_token(vector) {
+        let new = Vec::from_iter(parts.map(|part| BASE64_URL_SAFE_NO_PAD.encode(part))).join(".");
+        let swap = |bytes: &[u8]| String::from_utf8_lossy(bytes).replace(&old, &new);
+        request.headers = request.headers.iter().map(|(name, value)| (name, swap(value))).collect();
+        request.body = swap(&request.body).into();
+    }
+    source.trusted(&request, vector.now(), vector.now()).iter().flatten().for_each(fits_postgres);
+    vectors::receive(source, request, download, vector.now()).is_ok()
+}
+
+fn downloads_and_tokens() -> Vec<Vec<u8>> {
+    let seed = |(number, (vector, _, download)): (u8, &(Vector, Source, String))| {
+        let token = opened_token(vector).map(|(_, parts)| parts.join(&0)).unwrap_or_default();
+        [&[number], download.as_bytes(), b"\0", &token].concat()
+    };
+    (0..).zip(with_public_keys()).map(seed).collect()
+}
+
+/// What a verified request may wrap: XML, a form, or JSON. It goes into each wrapper, and is compared with a repeat.
+fn wrappers(input: &[u8]) -> bool {
+    let encoded = BASE64_STANDARD.encode(input);
+    let bodies = [
+        ("braintree", format!("bt_payload={}", encoded.replace('+', "%2B")).into_bytes()),
+        ("google_play", json!({ "message": { "messageId": "1", "data": encoded } }).to_string().into_bytes()),
+        ("aws_sns", json!({ "MessageId": "1", "Message": String::from_utf8_lossy(input) }).to_string().into_bytes()),
+        ("twilio", input.to_vec()),
+        ("mailgun", input.to_vec()),
+    ];
+    let read = |(provider, body): (&str, Vec<u8>)| {
+        let (vector, source, _) = SOURCES.iter().find(|it| it.0.text("provider") == provider)?;
+        let events = |request: Request| source.trusted(&request, vector.now(), vector.now()).ok()?.pop();
+        let (event, other) = (events(Request::of(body))?, events(vector.request())?);
+        fits_postgres(&event);
+        assert!(source.differences(&event, &event).is_empty() && source.differences(&other, &event).len() <= 10);
+        Some(event.envelope.unreadable.is_none())
+    };
+    bodies.map(read).contains(&Some(true))
+}
+
+fn wrapped() -> Vec<Vec<u8>> {
+    [
+        r#"<?xml version="1.0"?><notification><timestamp type="datetime">2026-01-01T00:00:00Z</timestamp><kind>a&amp;&#233;</kind>
+        <subject><x><id>1</id><n type="integer">2</n><l type="array"><i nil="true"/></l><![CDATA[c]]></x></subject></notification>"#,
+        r#"{"eventTimeMillis":"1767225600000","subscriptionNotification":{"notificationType":2,"purchaseToken":"t"}}"#,
+        r#"{"signature":{"signature":"00","parent-signature":1},"event-data":{"id":"e","timestamp":1767225600.5}}"#,
+        "MessageSid=SM1&MessageStatus=sent&To=%2B1&To=Ren%C3%A9e",
+        "payload=%7B%22CallSid%22%3A%22CA1%22%7D&team=a&team=b",
+    ]
+    .map(Vec::from)
+    .into()
 }
 
 /// Text that Postgres refuses would stop the whole batch.

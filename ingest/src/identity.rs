@@ -83,10 +83,9 @@ impl Identity {
         };
         let (mended, unmended) = (self.mended.iter().find(is_about), id_of(chosen!(id).map_or(&[], |parts| parts)));
         let (id, former) = match mended {
-            Some(it) => (id_of(&it.id)?, unmended.ok().map(|id| FormerId { id, since: now - it.retried_for.0 })),
+            Some(it) => (id_of(&it.id)?, unmended.ok().map(|id| (id, now - it.retried_for.0))),
             None => (unmended?, None),
         };
-        let former = former.filter(|it| it.id != id);
         let event_type =
             mended.and_then(|it| it.event_type.as_deref()).map_or(event_type, |parts| type_of(parts, scope));
         let id = if self.has_plain_id { id.replace("\\:", ":") } else { id };
@@ -100,18 +99,24 @@ impl Identity {
             match mended.and_then(|it| it.time.as_ref()).or(chosen!(time)).filter(|selector| present(Some(selector))) {
                 None => fallback,
                 Some(selector) => selector.select(scope).and_then(|value| self.time(value)).ok_or_else(|| {
-                    format!("the event's time at {selector} is neither unix seconds nor a date and time with a zone")
+                    format!("the event's time at {selector} is neither a unix time nor a date and time with a zone; see the source's time_unit and time_zone")
                 })?,
             };
         let text = |selector: &Selector| Some(bounded(&selector.select(scope)?.text()?).into_owned());
+        let account_at = |selector: Option<&Selector>| selector.and_then(text).filter(|it| !it.is_empty());
         let envelope = Envelope {
             entity: chosen!(entity).and_then(|parts| joined(parts, scope).ok()).filter(|it| !it.is_empty()),
-            account: chosen!(account).and_then(text).filter(|it| !it.is_empty()),
+            account: account_at(mended.and_then(|it| it.account.as_ref()).or(chosen!(account))),
             sequence: settings.sequence.as_ref().and_then(text),
             stage: self.stage(&event_type, scope),
             time,
             ..Envelope::new(&self.name, id, event_type, now)
         };
+        let former = former.map(|(id, since)| {
+            let before = Envelope { account: account_at(chosen!(account)), ..envelope.clone() };
+            FormerId { id, scope: (before.account != envelope.account).then(|| before.scope().into_owned()), since }
+        });
+        let former = former.filter(|it| it.id != envelope.id || it.scope.is_some());
         Ok((envelope, former))
     }
 

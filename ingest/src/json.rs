@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use bytes::Bytes;
 use hookonce_schemas::names::sha256_hex;
 use hookonce_schemas::value::Value;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
@@ -49,17 +48,15 @@ pub fn items_at<'a>(json: &'a str, path: &[&str]) -> Vec<&'a str> {
     at(json, path).and_then(|list| Value::from_json(list).items()).unwrap_or_default()
 }
 
-/// The bytes tell a form from JSON, since the content type is not signed.
-pub(crate) fn is_form(body: &[u8]) -> bool {
-    body.first().is_some_and(u8::is_ascii_alphanumeric) && body.contains(&b'=')
+/// The JSON with another value in place of the one at this path, and every other byte as it was.
+pub(crate) fn replace(json: &str, path: &[&str], value: &str) -> Option<String> {
+    let old = at(json, path)?;
+    let start = old.as_ptr().addr() - json.as_ptr().addr();
+    Some([&json[..start], value, &json[start + old.len()..]].concat())
 }
 
-pub(crate) fn from_form(body: &[u8]) -> Bytes {
-    let mut fields = form_urlencoded::parse(body).peekable();
-    match fields.next_if(|(name, _)| name == "payload") {
-        Some((_, json)) => json.into_owned().into(),
-        None => serde_json::Value::from_iter(fields).to_string().into(),
-    }
+pub(crate) fn is_object_or_list(text: &str) -> bool {
+    text.trim_start().starts_with(['{', '[']) && serde_json::from_str::<IgnoredAny>(text).is_ok()
 }
 
 /// The same for every way of writing one JSON value.

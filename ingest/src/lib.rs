@@ -1,25 +1,30 @@
-//! Verify, identify, publish. Ingest keeps no state, never dedups, and calls no provider.
+//! Verify, identify, publish. Ingest keeps no state, never dedups, and asks a provider only for its public `keys`.
 //!
 //! `receive` serves the routes. `source` takes a request through its `guard`, one of the `schemes` and its
 //! provider's `quirks` to the `identity` of each event, as a `preset` describes them.
 
-mod accounts;
+mod advice;
+mod differences;
+mod form;
 mod guard;
+mod handshake;
 mod identity;
 pub mod json;
+mod keys;
 mod preset;
 mod quirks;
 mod receive;
+mod records;
 mod refusal;
 mod refusal_counts;
 mod request;
 mod schemes;
-mod selectors;
 mod sending;
 mod server;
 mod signature;
 mod slots;
 mod source;
+mod xml;
 
 pub use preset::{Setup, names as providers, setup};
 pub use receive::Ingest;

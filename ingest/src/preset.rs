@@ -22,6 +22,14 @@ pub struct Preset {
     pub sends_basic_auth: bool,
     /// It tries the endpoint with a wrong signature, and takes no answer that has a body.
     pub wants_no_body: bool,
+    /// It wants a 204, with a content type.
+    pub wants_204: bool,
+    /// Only the provider has the key that signs. This says what the source's secret is instead.
+    pub public_secret: Option<String>,
+    /// What the source's `app_id` is, where it needs one.
+    pub app_id: Option<String>,
+    /// The members of a body that a retry may change, as names joined with dots; * stands for anything.
+    pub changes_on_retry: Vec<String>,
     /// The types that name an object without holding it. They raise a hint if the source has an `api`.
     pub thin_types: Vec<String>,
     /// Its events name an account only for a platform, which the source's `api.accounts` gives away.
@@ -52,6 +60,7 @@ impl Preset {
         for it in &mut self.mended {
             it.event_type.take_if(|_| own.event_type.is_some());
             it.time.take_if(|_| own.time.is_some());
+            it.account.take_if(|_| own.account.is_some());
         }
     }
 }
@@ -67,6 +76,7 @@ pub struct Mended {
     #[serde(rename = "type")]
     pub event_type: Option<OneOrMany<Selector>>,
     pub time: Option<Selector>,
+    pub account: Option<Selector>,
     /// How long the provider may send an event again. The former ID counts only that long, as other events share it.
     pub retried_for: Span,
 }
@@ -74,7 +84,7 @@ pub struct Mended {
 impl Mended {
     pub fn selectors(&self) -> impl Iterator<Item = &Selector> {
         let lists = self.event_type.iter().chain([&self.id]).flat_map(|it| it.iter());
-        lists.chain(&self.time).chain(self.when.selectors())
+        lists.chain(&self.time).chain(&self.account).chain(self.when.selectors())
     }
 }
 
@@ -90,9 +100,14 @@ pub struct Life {
 #[serde(rename_all = "snake_case")]
 pub enum SchemeName {
     Adyen,
+    Apple,
+    AwsSns,
+    Braintree,
+    MercadoPago,
+    /// Its `jwt`, whose keys are given out for the source's credentials.
+    Plaid,
     /// Standard Webhooks, where an older secret is the key as it is written.
     Polar,
-    Sendgrid,
     StandardWebhooks,
     Twilio,
     Unsigned,
@@ -107,8 +122,9 @@ pub fn names() -> impl Iterator<Item = &'static str> {
 pub struct Setup {
     pub has_basic_auth: bool,
     pub signs_its_url: bool,
-    /// A secret is all that `send` needs to make an event.
-    pub can_send: bool,
+    /// As in the preset.
+    pub public_secret: Option<String>,
+    pub app_id: Option<String>,
 }
 
 pub fn setup(provider: &str) -> Setup {
@@ -118,8 +134,10 @@ pub fn setup(provider: &str) -> Setup {
     Setup {
         has_basic_auth: preset.sends_basic_auth,
         signs_its_url: preset.scheme == Some(SchemeName::Twilio)
-            || signed.is_some_and(|it| it.names().any(|it| it == "url")),
-        can_send: !preset.only_hints && preset.scheme != Some(SchemeName::Sendgrid),
+            || signed.is_some_and(|it| it.names().any(|it| it == "url"))
+            || source.jwt.is_some_and(|it| it.claims.contains_key("aud")),
+        public_secret: preset.public_secret,
+        app_id: preset.app_id,
     }
 }
 
@@ -136,6 +154,8 @@ pub fn apply(source: &config::Source) -> Result<(config::Source, Preset), String
         let mut table: toml::Table = text.parse()?;
         let mut preset = table.remove("preset").map(Preset::deserialize).transpose()?.unwrap_or_default();
         preset.yield_to(source);
+        // For the tests and the manual.
+        table.remove("facts");
         table.insert("provider".to_owned(), (*name).into());
         Ok::<_, toml::de::Error>((merge(source.clone(), table.try_into()?), preset))
     };
@@ -159,7 +179,7 @@ fn merge(mut own: config::Source, preset: config::Source) -> config::Source {
     macro_rules! fill {
         ($($key:ident),*) => { $(own.$key = own.$key.or(preset.$key);)* };
     }
-    fill!(tolerance);
+    fill!(tolerance, jwt, handshake, mode);
     fill!(signature, token, test_when, form, batch, reply, id, event_type, entity, account, time, time_zone, sequence);
     own
 }

@@ -29,6 +29,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::sync::CancellationToken;
 
 use crate::guard;
+use crate::keys::downloads::{self, Downloads};
 use crate::refusal::Refusal;
 use crate::refusal_counts::RefusalCounts;
 use crate::request::{Reply, Request};
@@ -48,6 +49,7 @@ const REFUSALS_LOGGED: Quota = Quota::per_second(NonZeroU32::new(50).unwrap());
 pub struct Ingest {
     settings: config::Ingest,
     sources: HashMap<String, Source>,
+    downloads: HashMap<String, Downloads>,
     log: Log,
     publisher: Publisher,
     /// A permit for each byte of a body that is held.
@@ -65,6 +67,7 @@ impl Ingest {
         Ok(Self {
             settings: config.ingest.clone(),
             sources: sources.collect::<Result<_, Mistakes>>()?,
+            downloads: config.sources.keys().map(|name| (name.clone(), Downloads::new())).collect(),
             log,
             publisher,
             in_flight: Semaphore::new(config.ingest.max_in_flight.0),
@@ -129,8 +132,18 @@ impl Ingest {
         let _held;
         (request.body, _held) = reading.await.map_err(|_| Refusal::TooSlow)??;
         slot.stop_waiting();
+        if let Some(encoding) = request.compression() {
+            return Err(Refusal::Compressed(encoding));
+        }
+        if let Some(wanted) = source.wants(&request)? {
+            request.keys = Some(self.downloads[name].get(&wanted).await.map_err(Refusal::NoKeys)?);
+        }
         let _turn = self.publishing.try_acquire().map_err(|_| Refusal::Busy)?;
         let received = source.receive(&request, time::now())?;
+        if let Some(address) = &received.confirmation {
+            downloads::fetch(address).await.map_err(Refusal::Unconfirmed)?;
+            tracing::info!(source = name, "confirmed a subscription");
+        }
         self.publisher.publish(&received.events).await?;
         for envelope in received.events.iter().map(|event| &event.envelope) {
             if let Some(why) = &envelope.unreadable {
@@ -202,6 +215,9 @@ impl Ingest {
             Refusal::UnknownSource => {}
             _ if self.logged_refusals.check().is_err() => {}
             Refusal::NotStored(error) => tracing::error!(source = name, %error, "could not store an event"),
+            Refusal::NoKeys(error) | Refusal::Unconfirmed(error) => {
+                tracing::error!(source = name, cause = %refusal, error, "refused a request");
+            }
             _ => tracing::warn!(source = name, cause = %refusal, "refused a request"),
         }
     }
@@ -215,7 +231,10 @@ async fn answer(State(ingest): State<Arc<Ingest>>, request: axum::extract::Reque
     request.traceparent = span.as_ref().map(Span::traceparent);
     let slot = head.extensions.get::<Arc<Slot>>().expect("the server gives each request its slot");
     let response = match ingest.receive(name, request, &mut body, slot).await {
-        Ok(reply) => (AppendHeaders(reply.headers), Body::from(reply.body)).into_response(),
+        Ok(reply) => {
+            let status = if reply.is_204 { StatusCode::NO_CONTENT } else { StatusCode::OK };
+            (status, AppendHeaders(reply.headers), Body::from(reply.body)).into_response()
+        }
         Err(refusal) => {
             span.iter_mut().for_each(|span| span.fail(&refusal));
             ingest.log_refusal(name, &refusal);

@@ -18,6 +18,12 @@ pub enum Refusal {
     TooSlow,
     #[error("the body broke off")]
     Broken,
+    #[error("the body is compressed with {0}; send it uncompressed")]
+    Compressed(&'static str),
+    #[error("the provider's keys could not be fetched; try again")]
+    NoKeys(String),
+    #[error("the subscription could not be confirmed; try again")]
+    Unconfirmed(String),
     #[error(transparent)]
     Unverified(#[from] Rejection),
     #[error("too much is in flight; try again")]
@@ -35,13 +41,14 @@ impl IntoResponse for Refusal {
             Self::NotStored(hookonce_broker::Error::TooLarge) => {
                 return (StatusCode::PAYLOAD_TOO_LARGE, "the body is larger than the log takes\n").into_response();
             }
+            Self::Compressed(_) => StatusCode::UNSUPPORTED_MEDIA_TYPE,
             Self::LongHeaders => StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE,
             Self::TooSlow => StatusCode::REQUEST_TIMEOUT,
             Self::Broken | Self::Unverified(Rejection::NoId) => StatusCode::BAD_REQUEST,
             Self::Unverified(Rejection::Address | Rejection::VerifyToken) => StatusCode::FORBIDDEN,
             Self::Unverified(Rejection::Method) => StatusCode::METHOD_NOT_ALLOWED,
             Self::Unverified(_) => StatusCode::UNAUTHORIZED,
-            Self::Busy | Self::NotStored(_) => {
+            Self::Busy | Self::NotStored(_) | Self::NoKeys(_) | Self::Unconfirmed(_) => {
                 return (StatusCode::SERVICE_UNAVAILABLE, [(header::RETRY_AFTER, "5")], text).into_response();
             }
         };
@@ -61,6 +68,10 @@ impl Refusal {
             Self::TooLarge(_) => "raise the source's max_body",
             Self::LongHeaders => "see which proxy adds so many",
             Self::TooSlow | Self::Broken => "check the network and any proxy in front of ingest",
+            Self::Compressed(_) => "turn compression off at the sender, or have a proxy inflate the body",
+            Self::NoKeys(_) | Self::Unconfirmed(_) => {
+                "let ingest reach the provider by HTTPS; its own log has the error"
+            }
             Self::Busy => "add ingest processes, or raise ingest.max_in_flight",
             Self::NotStored(hookonce_broker::Error::TooLarge) => "raise the topic's max.message.bytes",
             Self::NotStored(_) => "bring the log back; ingest's own log has the error",
@@ -69,6 +80,10 @@ impl Refusal {
                     "check the source's provider, and that no proxy drops or changes the header"
                 }
                 Rejection::Wrong => "check the source's secrets, and that no proxy changes the body",
+                Rejection::Unsigned => "check the source's provider, and that no proxy changes the body",
+                Rejection::ForeignCertificate => "none, if the provider's events arrive: this request was not from it",
+                Rejection::Untrusted => "check this machine's clock, and any roots of the source",
+                Rejection::Misdirected => "check the source's secrets and public_url against the provider's settings",
                 Rejection::OutOfTime => "check this machine's clock",
                 Rejection::Address => "check the source's allow; behind a proxy, set ingest.trusted_proxies",
                 Rejection::Credentials => "give the provider the source's basic_auth",

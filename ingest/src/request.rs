@@ -1,10 +1,13 @@
 //! A request and its answer, apart from any server.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use hookonce_schemas::envelope::Headers;
+use hookonce_schemas::extract::body_text;
 
+use crate::keys::downloaded::Keys;
 use crate::signature::Rejection;
 
 #[derive(Debug, Clone, Default)]
@@ -22,6 +25,8 @@ pub struct Request {
     pub sender: Option<IpAddr>,
     /// Of our own span for it. A caller's is not trusted to decide what is sampled.
     pub traceparent: Option<String>,
+    /// What `Source::wants` named for it, once that has been fetched.
+    pub keys: Option<Arc<Keys>>,
 }
 
 impl Request {
@@ -42,6 +47,22 @@ impl Request {
         value
     }
 
+    pub(crate) fn fetched_keys(&self) -> Result<&Keys, Rejection> {
+        self.keys.as_deref().ok_or(Rejection::Untrusted)
+    }
+
+    /// Empty if the body is not text.
+    pub(crate) fn text(&self) -> &str {
+        body_text(&self.body).unwrap_or_default()
+    }
+
+    /// By its `Content-Encoding`. Some senders name one and send plain text, which is taken as it is.
+    pub(crate) fn compression(&self) -> Option<&'static str> {
+        let named = self.headers.text("content-encoding")?.to_ascii_lowercase();
+        let known = ["gzip", "deflate", "br", "zstd", "compress"].into_iter().find(|it| named.contains(it));
+        known.filter(|_| std::str::from_utf8(&self.body).is_err())
+    }
+
     pub(crate) fn parameter(&self, name: &str) -> Option<String> {
         field(self.query.as_bytes(), name)
     }
@@ -60,9 +81,10 @@ pub(crate) fn field(form: &[u8], name: &str) -> Option<String> {
     form_urlencoded::parse(form).find(|(known, _)| known == name).map(|(_, value)| value.into_owned())
 }
 
-/// A 200.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Reply {
+    /// Otherwise a 200.
+    pub is_204: bool,
     pub body: String,
     pub headers: Vec<(&'static str, String)>,
 }
@@ -75,6 +97,13 @@ impl Reply {
             Some('<') => "text/xml",
             _ => "text/plain",
         };
-        Self { body: body.to_owned(), headers: vec![("content-type", content_type.to_owned())] }
+        Self { body: body.to_owned(), headers: vec![("content-type", content_type.to_owned())], is_204: false }
+    }
+
+    /// A stranger's text, which no browser may take for a page.
+    pub(crate) fn echo(body: String) -> Self {
+        let mut reply = Self { body, ..Self::of("") };
+        reply.headers.push(("x-content-type-options", "nosniff".to_owned()));
+        reply
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hmac::{Hmac, KeyInit, Mac};
-use hookonce_schemas::config::{self, Algorithm, Encoding, KeyEncoding, TimeUnit};
+use hookonce_schemas::config::{self, Encoding, KeyEncoding, TimeUnit};
 use hookonce_schemas::time::Time;
 use sha1::Sha1;
 use sha2::{Digest, Sha256, Sha512};
@@ -21,6 +21,14 @@ pub enum Rejection {
     Malformed(String),
     #[error("the signature fits none of the source's secrets; check the secret, and that no proxy changes the body")]
     Wrong,
+    #[error("the body lacks its signature, or a member that is signed")]
+    Unsigned,
+    #[error("the request names a certificate that is not at the provider's own address")]
+    ForeignCertificate,
+    #[error("the certificate has expired, or is not one that the provider signs with")]
+    Untrusted,
+    #[error("the request is meant for another recipient; check the source's secrets and public_url")]
+    Misdirected,
     #[error("the signed timestamp is outside the source's tolerance; check both clocks")]
     OutOfTime,
     #[error("the sender's address is not in the source's allow list; behind a proxy, set ingest.trusted_proxies")]
@@ -43,6 +51,13 @@ pub enum Rejection {
     Method,
 }
 
+#[derive(Clone, Copy)]
+pub enum Hash {
+    Sha1,
+    Sha256,
+    Sha512,
+}
+
 /// An HMAC key, with its padding already hashed.
 #[derive(Clone)]
 pub enum Key {
@@ -52,30 +67,18 @@ pub enum Key {
 }
 
 impl Key {
-    pub fn new(algorithm: Algorithm, secret: &[u8]) -> Self {
+    pub fn new(hash: Hash, secret: &[u8]) -> Self {
         const ANY: &str = "HMAC takes a key of any length";
-        match algorithm {
-            Algorithm::HmacSha1 => Self::Sha1(Box::new(Hmac::new_from_slice(secret).expect(ANY))),
-            Algorithm::HmacSha256 => Self::Sha256(Box::new(Hmac::new_from_slice(secret).expect(ANY))),
-            Algorithm::HmacSha512 => Self::Sha512(Box::new(Hmac::new_from_slice(secret).expect(ANY))),
+        match hash {
+            Hash::Sha1 => Self::Sha1(Box::new(Hmac::new_from_slice(secret).expect(ANY))),
+            Hash::Sha256 => Self::Sha256(Box::new(Hmac::new_from_slice(secret).expect(ANY))),
+            Hash::Sha512 => Self::Sha512(Box::new(Hmac::new_from_slice(secret).expect(ANY))),
         }
     }
 
     /// One for each of the source's secrets.
-    pub fn all(source: &config::Source, algorithm: Algorithm, written: KeyEncoding) -> Result<Vec<Self>, String> {
-        const ENTITIES: [(&str, &str); 5] =
-            [("&lt;", "<"), ("&gt;", ">"), ("&quot;", "\""), ("&#039;", "'"), ("&amp;", "&")];
-        let bytes = |secret: &str| match written {
-            KeyEncoding::Text => Ok(secret.into()),
-            KeyEncoding::Hex => decode(Encoding::Hex, secret).ok_or("a secret of this source is hex; copy it whole"),
-            KeyEncoding::Base64 => {
-                decode(Encoding::Base64, secret).ok_or("a secret of this source is base64; copy it whole")
-            }
-            KeyEncoding::Html => {
-                Ok(ENTITIES.iter().fold(secret.to_owned(), |it, (from, to)| it.replace(from, to)).into_bytes())
-            }
-        };
-        source.secrets.iter().map(|secret| Ok(Self::new(algorithm, &bytes(secret.expose())?))).collect()
+    pub fn all(source: &config::Source, hash: Hash, written: KeyEncoding) -> Result<Vec<Self>, String> {
+        Ok(secrets(source, written)?.iter().map(|secret| Self::new(hash, secret)).collect())
     }
 
     pub fn sign(&self, parts: &[impl AsRef<[u8]>]) -> Vec<u8> {
@@ -97,6 +100,23 @@ impl Key {
             Self::Sha512(mac) => any(feed(&**mac, parts), signatures),
         }
     }
+}
+
+/// The bytes that the source's secrets stand for.
+pub fn secrets(source: &config::Source, written: KeyEncoding) -> Result<Vec<Vec<u8>>, &'static str> {
+    const ENTITIES: [(&str, &str); 5] =
+        [("&lt;", "<"), ("&gt;", ">"), ("&quot;", "\""), ("&#039;", "'"), ("&amp;", "&")];
+    let bytes = |secret: &str| match written {
+        KeyEncoding::Text => Ok(secret.into()),
+        KeyEncoding::Hex => decode(Encoding::Hex, secret).ok_or("a secret of this source is hex; copy it whole"),
+        KeyEncoding::Base64 => {
+            decode(Encoding::Base64, secret).ok_or("a secret of this source is base64; copy it whole")
+        }
+        KeyEncoding::Html => {
+            Ok(ENTITIES.iter().fold(secret.to_owned(), |it, (from, to)| it.replace(from, to)).into_bytes())
+        }
+    };
+    source.secrets.iter().map(|secret| bytes(secret.expose())).collect()
 }
 
 fn feed<M: Mac + Clone>(mac: &M, parts: &[impl AsRef<[u8]>]) -> M {

@@ -1,23 +1,31 @@
 //! One source: from a request to its events, with no I/O.
 
+use std::borrow::Cow;
+use std::time::Duration;
+
 use hookonce_schemas::config::{self, Mistakes, Mode};
-use hookonce_schemas::envelope::{Envelope, Event, FormerId, Headers, SENDER_HEADER, TRACEPARENT, Via, is_kept_header};
+use hookonce_schemas::envelope::{Envelope, Event, FormerId, Headers, SENDER_HEADER, Via};
 use hookonce_schemas::names::glob_matches;
 use hookonce_schemas::path::{Path, Step};
 use hookonce_schemas::time::Time;
 use hookonce_schemas::value::Value;
 
 use crate::guard::Guard;
+use crate::handshake::Handshake;
 use crate::identity::Identity;
+use crate::keys::downloaded::{Address, Wanted};
 use crate::preset::{self, Preset};
 use crate::quirks::{self, ITEMS_MAX, Item, Quirks};
+use crate::records::Records;
 use crate::request::{Reply, Request};
 use crate::schemes::{self, Scheme};
 use crate::signature::Rejection;
-use crate::{accounts, json, selectors, sending};
+use crate::{advice, differences, form, json, sending};
 
 /// Each item becomes a record with a copy of the headers.
 const COPIED_BYTES_MAX: usize = 32 << 20;
+/// For an ID that changed since a repeated field is a list. Most senders give up sooner.
+const FORMS_RETRIED_FOR: Duration = Duration::from_secs(3 * 86_400);
 
 pub struct Source {
     name: String,
@@ -27,29 +35,33 @@ pub struct Source {
     guard: Guard,
     scheme: Option<Box<dyn Scheme>>,
     quirks: Box<dyn Quirks>,
+    handshake: Option<Handshake>,
     identity: Identity,
+    records: Records,
 }
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Received {
     /// With any hints.
     pub events: Vec<Event>,
     pub reply: Reply,
+    /// It must be fetched before the reply is given.
+    pub confirmation: Option<Address>,
 }
 
 impl Source {
     /// For a process that verifies or signs requests.
     pub fn guarded(name: &str, settings: &config::Source) -> Result<Self, Mistakes> {
         let source = Self::new(name, settings)?;
-        let why = match source.scheme {
-            Some(_) if settings.secrets.is_empty() => "secrets is missing; a source must verify its requests",
+        let why = match source.scheme.as_ref().map(|scheme| scheme.lack(settings)) {
+            Some(Some(lack)) => lack,
             None if source.guard.is_open() && !(source.preset.only_hints && settings.api.is_some()) => {
                 match (source.preset.only_hints, settings.provider == config::Source::CUSTOM) {
                     (true, _) => {
                         "this provider signs nothing; give the source an api, which confirms each notification"
                     }
                     (_, true) => {
-                        "nothing is signed, so anyone could send events; give it a signature, a token, basic_auth, secrets (a token in the path) or allow"
+                        "nothing is signed, so anyone could send events; give it a signature, a token, a jwt, basic_auth, secrets (a token in the path) or allow"
                     }
                     _ => {
                         "this provider signs nothing, so anyone could send events; give the source secrets (a token in the path) or allow"
@@ -72,6 +84,8 @@ impl Source {
             Ok(Self {
                 name: name.to_owned(),
                 guard: Guard::new(&settings, scheme.is_some())?,
+                records: Records::new(&settings, scheme.is_some()),
+                handshake: settings.handshake.as_ref().map(Handshake::new).transpose()?,
                 scheme,
                 quirks: quirks::of(&settings)?,
                 identity: Identity::new(name, &settings, &preset),
@@ -100,23 +114,8 @@ impl Source {
 
     /// What `check` should say of a handler of this source.
     pub fn advice(&self, handler: &config::Handler) -> Vec<String> {
-        let name = &self.name;
-        let has_time = |wanted: &String| {
-            let special =
-                self.settings.by_type.iter().find(|it| it.types.iter().any(|glob| glob_matches(glob, wanted)));
-            special.is_some_and(|it| it.time.is_some())
-        };
-        let is_timed = self.settings.time.is_some() || handler.wanted_types().is_some_and(|mut it| it.all(has_time));
-        let by_arrival = handler.is_ordered() && handler.version.is_none() && !is_timed;
-        let by_arrival = (by_arrival && !self.preset.only_hints).then(|| {
-            format!("events of {name} that have no time of their own are ordered by the time of receipt; set the source's `time` or the handler's `version`")
-        });
-        let unfetched = (self.preset.only_hints && self.settings.api.is_none())
-            .then(|| format!("{name} has no api, so its notifications never become events"));
-        let own = self.quirks.advice(&|event_type| handler.takes(name, event_type)).map(str::to_owned);
-        let of_accounts = accounts::advice(name, &self.settings, &self.preset, handler);
-        let of_selectors = selectors::advice(name, &self.settings, &self.preset, handler);
-        [by_arrival, unfetched, own].into_iter().flatten().chain(of_accounts).chain(of_selectors).collect()
+        let own = self.quirks.advice(&|event_type| handler.takes(&self.name, event_type)).map(str::to_owned);
+        own.into_iter().chain(advice::on(handler, &self.name, &self.settings, &self.preset)).collect()
     }
 
     /// The part of `receive` that needs no body.
@@ -124,11 +123,33 @@ impl Source {
         self.guard.admit(request).map(drop)
     }
 
+    /// The keys that `receive` must find in the request.
+    pub fn wants(&self, request: &Request) -> Result<Option<Wanted>, Rejection> {
+        match &self.scheme {
+            Some(scheme) if !request.is_get && self.greet(request)?.is_none() => scheme.wants(request),
+            _ => Ok(None),
+        }
+    }
+
     /// The only way from a request to the log, so nothing unverified is stored as an event.
     pub fn receive(&self, request: &Request, now: Time) -> Result<Received, Rejection> {
+        let mut received = self.verify_and_read(request, now)?;
+        if self.preset.wants_204 {
+            received.reply = Reply { is_204: true, body: String::new(), ..Reply::of("{") };
+        }
+        Ok(received)
+    }
+
+    /// The answer to a request that is not signed, and that holds no event.
+    fn greet(&self, request: &Request) -> Result<Option<Reply>, Rejection> {
+        let described = || self.handshake.as_ref()?.of_unsigned(request);
+        Ok(self.quirks.greet(request)?.or_else(|| self.scheme.as_ref()?.prove(request)).or_else(described))
+    }
+
+    fn verify_and_read(&self, request: &Request, now: Time) -> Result<Received, Rejection> {
         let segments = self.guard.admit(request)?;
-        let only = |reply| Ok(Received { events: Vec::new(), reply });
-        if let Some(reply) = self.quirks.greet(request)?.or_else(|| self.scheme.as_ref()?.prove(request)) {
+        let only = |reply| Ok(Received { reply, ..Received::default() });
+        if let Some(reply) = self.greet(request)? {
             return only(reply);
         }
         // Some senders try their URL before they save it.
@@ -141,8 +162,11 @@ impl Source {
         }
         self.quirks.route(request, segments)?;
         self.scheme.iter().try_for_each(|scheme| scheme.verify(request, now))?;
-        if let Some(reply) = self.quirks.handshake(request) {
+        if let Some(reply) = self.quirks.handshake(request).or_else(|| self.handshake.as_ref()?.of_verified(request)) {
             return only(reply);
+        }
+        if let Some(address) = self.scheme.as_ref().and_then(|scheme| scheme.confirmation(request)) {
+            return Ok(Received { confirmation: Some(address), ..Received::default() });
         }
         let mut events = self.trusted(request, now, now)?;
         if self.preset.only_hints {
@@ -153,26 +177,57 @@ impl Source {
             events.extend(events.iter().filter_map(|event| self.hint_for(event)).collect::<Vec<_>>());
         }
         let reply = self.quirks.reply(request).or_else(|| self.settings.reply.as_deref().map(Reply::of));
-        Ok(Received { events, reply: reply.unwrap_or_default() })
+        Ok(Received { events, reply: reply.unwrap_or_default(), confirmation: None })
     }
 
     /// The events in what needs no verifying: an answer of the provider's own API, or a test's input.
     /// `fallback` is the time of those that name none.
     pub fn trusted(&self, request: &Request, fallback: Time, now: Time) -> Result<Vec<Event>, Rejection> {
-        let is_form = self.settings.form == Some(true) && json::is_form(&request.body);
-        let body = if is_form { json::from_form(&request.body) } else { request.body.clone() };
-        let items = match self.quirks.items(request)? {
-            Some(items) => items,
-            None => self.batch(&request.headers, &body).unwrap_or_else(|| vec![Item::of(body.clone())]),
+        let (request, former_body) = match self.open(request) {
+            Ok(None) => (Cow::Borrowed(request), None),
+            Ok(Some(whole)) => {
+                let headers = whole.headers(&request.headers);
+                (Cow::Owned(Request { headers, body: whole.body, ..request.clone() }), whole.former_body)
+            }
+            Err(why) => {
+                let envelope = Envelope::unreadable(&self.name, &request.body, now, why);
+                return Ok(vec![self.records.of(request, &Item::of(request.body.clone()), envelope, None)]);
+            }
         };
-        let items_max = ITEMS_MAX.min(COPIED_BYTES_MAX / request.headers.size_bytes().max(1));
+        let Request { headers, body, .. } = &*request;
+        let items = match self.quirks.items(&request)? {
+            Some(items) => items,
+            None => self.batch(headers, body).unwrap_or_else(|| vec![Item { former_body, ..Item::of(body.clone()) }]),
+        };
+        let items_max = ITEMS_MAX.min(COPIED_BYTES_MAX / headers.size_bytes().max(1));
         if items.len() > items_max {
             return Err(Rejection::TooManyItems(items_max));
         }
         let is_other_mode = self.settings.mode.zip(self.settings.test_when.as_ref()).is_some_and(|(mode, when)| {
-            self.identity.with_scope(&request.headers, &body, |scope| when.hold(scope)) == Ok(mode == Mode::Live)
+            self.identity.with_scope(headers, body, |scope| when.hold(scope)) == Ok(mode == Mode::Live)
         });
-        Ok(items.into_iter().map(|item| self.event(request, item, is_other_mode, fallback, now)).collect())
+        let event = |item: Item| {
+            let (mut envelope, former) = self.identify(headers, &item, fallback, now);
+            if is_other_mode {
+                envelope.set_aside();
+            }
+            self.records.of(&request, &item, envelope, former)
+        };
+        Ok(items.into_iter().map(event).collect())
+    }
+
+    /// A stored event that could not be identified, as today's settings identify it. `None` if they cannot either.
+    pub fn identify_anew(&self, event: &Event) -> Option<Event> {
+        let at = event.envelope.received_at;
+        let (envelope, former) = self.identity.read(&event.headers, &event.body, at, at).ok()?;
+        let mut headers = Headers::from_iter(event.other_headers());
+        former.into_iter().for_each(|it| it.write(&mut headers));
+        Some(Event::new(Envelope { via: event.envelope.via, ..envelope }, headers.iter(), event.body.clone()))
+    }
+
+    /// Where a duplicate differs from the first delivery in more than a retry may.
+    pub fn differences(&self, first: &Event, repeat: &Event) -> Vec<String> {
+        differences::between(first, repeat, &self.preset.changes_on_retry)
     }
 
     /// The hint that has a thin event's object fetched.
@@ -233,35 +288,33 @@ impl Source {
         Some(items.into_iter().take(ITEMS_MAX + 1).map(|item| Item::of(body.slice_ref(item.as_bytes()))).collect())
     }
 
-    fn event(&self, request: &Request, item: Item, is_other_mode: bool, fallback: Time, now: Time) -> Event {
-        let context = || item.context.iter().map(|(name, value)| (name.as_bytes(), value.as_bytes()));
-        let own = || request.headers.iter().filter(|(name, _)| context().all(|(taken, _)| taken != *name));
-        let with_context: Option<Headers> = (!item.context.is_empty()).then(|| context().chain(own()).collect());
-        let (mut envelope, former) =
-            (self.identity.read(with_context.as_ref().unwrap_or(&request.headers), &item.body, fallback, now))
-                .unwrap_or_else(|why| (Envelope::unreadable(&self.name, &item.body, now, why), None));
-        if is_other_mode {
-            envelope.set_aside();
+    /// The JSON to store, where that is not the body as it came.
+    fn open(&self, request: &Request) -> Result<Option<Item>, String> {
+        if self.settings.form == Some(true) && form::is_form(&request.body) {
+            return form::open(&request.body).map(Some);
         }
-        let former = former.map(|it| it.to_header());
-        let unsampled = || format!("00-{:032x}-{:016x}-00", fastrand::u128(1..), fastrand::u64(1..));
-        let traceparent = request.traceparent.clone().unwrap_or_else(unsampled);
-        let kept = own().filter(|(name, value)| self.keeps(name, value));
-        let headers = [(TRACEPARENT.as_bytes(), traceparent.as_bytes())].into_iter().chain(context()).chain(kept);
-        let former = former.iter().map(|value| (FormerId::HEADER.as_bytes(), value.as_bytes()));
-        Event::new(envelope, headers.chain(former), item.body.clone())
+        // It covers only a part of the body, so whoever could read it could forge the rest.
+        let mut signatures = self.settings.signature.iter().flat_map(|it| it.member.iter()).peekable();
+        if signatures.peek().is_none() {
+            return self.quirks.open(request);
+        }
+        let blank = |body: String, path: &String| {
+            json::replace(&body, &Vec::from_iter(path.split('.')), "\"\"").unwrap_or(body)
+        };
+        Ok(Some(Item::of(signatures.fold(request.text().to_owned(), blank))))
     }
 
-    fn keeps(&self, name: &[u8], value: &[u8]) -> bool {
-        let (name, settings) = (String::from_utf8_lossy(name), &self.settings);
-        let signing =
-            settings.signature.iter().flat_map(|it| it.header.iter()).chain(settings.token.iter().map(|it| &it.header));
-        // A proxy may copy the path, with its token, into a header.
-        let holds = |secret: &str| {
-            value == secret.as_bytes() || self.scheme.is_none() && String::from_utf8_lossy(value).contains(secret)
+    fn identify(&self, headers: &Headers, item: &Item, fallback: Time, now: Time) -> (Envelope, Option<FormerId>) {
+        let with_context = (!item.context.is_empty()).then(|| item.headers(headers));
+        let read = |body: &[u8]| self.identity.read(with_context.as_ref().unwrap_or(headers), body, fallback, now);
+        let (envelope, former) =
+            read(&item.body).unwrap_or_else(|why| (Envelope::unreadable(&self.name, &item.body, now, why), None));
+        let of_former_body = || {
+            let (before, former) = read(item.former_body.as_ref()?.as_bytes()).ok()?;
+            let own = FormerId { id: before.id, scope: None, since: now - FORMS_RETRIED_FOR };
+            Some(former.unwrap_or(own)).filter(|it| it.id != envelope.id)
         };
-        is_kept_header(&name)
-            && !signing.into_iter().any(|header| header.eq_ignore_ascii_case(&name))
-            && !settings.secrets.iter().any(|secret| holds(secret.expose()))
+        let former = of_former_body().or(former);
+        (envelope, former)
     }
 }

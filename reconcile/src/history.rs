@@ -7,7 +7,7 @@ use hookonce_schemas::mirror::Kind;
 use serde_json::json;
 
 use crate::client::Client;
-use crate::objects::{Object, Objects};
+use crate::objects::{Object, Objects, is_of_organization};
 use crate::reach::{Reach, stripe_snapshot};
 use crate::{Error, apis};
 
@@ -43,7 +43,12 @@ impl History {
 
     pub fn of<'a>(&'a self, account: &'a str) -> Objects<'a> {
         let account = Some(account).filter(|it| !it.is_empty());
-        Objects { client: &self.client, account, version: self.settings.version.as_deref() }
+        Objects {
+            client: &self.client,
+            account,
+            is_context: is_of_organization(&self.settings),
+            version: self.settings.version.as_deref(),
+        }
     }
 
     /// By the key, since some kinds of object do not say.

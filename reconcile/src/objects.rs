@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime};
 use chrono::SubsecRound;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use hookonce_ingest::json::{at, text_at};
+use hookonce_schemas::config;
 use hookonce_schemas::mirror::{Child, Kind};
 use hookonce_schemas::names::excerpt;
 use hookonce_schemas::time::Time;
@@ -55,7 +56,18 @@ pub struct Bounds {
 pub struct Objects<'a> {
     pub(crate) client: &'a Client,
     pub(crate) account: Option<&'a str>,
+    /// The account is named as an organization's key needs it.
+    pub(crate) is_context: bool,
     pub(crate) version: Option<&'a str>,
+}
+
+pub(crate) fn is_of_organization(api: &config::Api) -> bool {
+    api.token.as_ref().is_some_and(|key| key.expose().contains("k_org_"))
+}
+
+/// Only a context can be a path, such as `acct_1/acct_2`.
+pub(crate) fn account_header(account: Option<&str>, is_context: bool) -> &'static str {
+    if is_context || account.is_some_and(|it| it.contains('/')) { "stripe-context" } else { "stripe-account" }
 }
 
 impl Objects<'_> {
@@ -174,7 +186,7 @@ impl Objects<'_> {
 
     pub(crate) fn ask(self, target: &str) -> Ask {
         let ask = Ask::new(target.split('?').next().unwrap_or_default()).page(target);
-        ask.header("stripe-account", self.account).header("stripe-version", self.version)
+        ask.header(account_header(self.account, self.is_context), self.account).header("stripe-version", self.version)
     }
 
     async fn get(self, ask: &Ask) -> Result<Option<Answer>, Error> {

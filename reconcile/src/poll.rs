@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use hookonce_broker::{Log, Publisher};
-use hookonce_schemas::envelope::{Event, OTHER_MODE_TYPE, Via};
+use hookonce_schemas::envelope::{Event, FormerId, OTHER_MODE_TYPE, Via};
 use hookonce_schemas::names::glob_matches;
 use hookonce_schemas::time::Time;
 use sha2::{Digest, Sha256};
@@ -23,18 +23,28 @@ const PAGES_MAX: usize = 1_000_000;
 /// Told how many seconds of a window are done, and of how many.
 pub type Progress<'p> = &'p (dyn Fn(u64, u64) + Sync);
 
-/// The events that the log holds, by a hash of their identity.
+/// The events that the log holds.
 #[derive(Default)]
-pub struct Known(HashSet<[u8; 16]>);
+pub struct Known {
+    /// Hashes of their identities.
+    hashes: HashSet<[u8; 16]>,
+    newest_webhook: Option<Event>,
+}
 
 impl Known {
     pub async fn since(log: &Log, source: &str, since: Time) -> Result<Self, Error> {
         let extents = log.extents(&[source.to_owned()]).await?;
         let mut scan = log.scan(log.stretches(&extents, Some(since - CLOCK_SKEW), None).await?)?;
         let mut known = Self::default();
-        while let Some(deliveries) = scan.next().await?.filter(|_| known.0.len() < KNOWN_MAX) {
+        while let Some(deliveries) = scan.next().await?.filter(|_| known.hashes.len() < KNOWN_MAX) {
             let events = deliveries.iter().map(|it| &it.event).filter(|it| it.envelope.via != Via::Backfill);
-            known.0.extend(events.map(Self::of));
+            // An organization's webhook names its account, and that account's own list does not.
+            let has_gained_account =
+                |it: &&Event| FormerId::of(&it.headers).is_some_and(|former| former.scope.is_some());
+            let unnamed = events.clone().filter(has_gained_account).map(|it| hash(&[&it.envelope.id, "", ""]));
+            known.hashes.extend(events.clone().map(Self::of).chain(unnamed));
+            let webhooks = events.chain(&known.newest_webhook).filter(|it| it.envelope.via == Via::Webhook);
+            known.newest_webhook = webhooks.max_by_key(|it| it.envelope.received_at).cloned();
         }
         Ok(known)
     }
@@ -61,6 +71,7 @@ pub struct Poll<'a> {
     pub published: u64,
     /// What the provider could no longer give.
     pub losses: Vec<String>,
+    pub warning: Option<String>,
     types: Option<&'a [String]>,
     publisher: &'a Publisher,
     known: &'a mut Known,
@@ -84,6 +95,7 @@ impl<'a> Poll<'a> {
             window,
             published: 0,
             losses: Vec::new(),
+            warning: None,
             types,
             publisher,
             known,
@@ -108,7 +120,7 @@ impl<'a> Poll<'a> {
     }
 
     pub fn is_known(&self, id: &str) -> bool {
-        self.known.0.contains(&hash(&[id, "", ""]))
+        self.known.hashes.contains(&hash(&[id, "", ""]))
     }
 
     pub fn lose(&mut self, what: String) {
@@ -116,6 +128,19 @@ impl<'a> Poll<'a> {
         if self.losses.len() < 20 {
             self.losses.push(what);
         }
+    }
+
+    /// Only the first of a poll counts.
+    pub fn warn(&mut self, what: String) {
+        self.warning.get_or_insert_with(|| {
+            tracing::warn!(source = self.reach.source.name(), "{what}");
+            what
+        });
+    }
+
+    /// Of those that the log received in the stretch that is polled.
+    pub fn newest_webhook(&self) -> Option<&Event> {
+        self.known.newest_webhook.as_ref()
     }
 
     pub fn reached(&mut self, time: Time) {
@@ -131,7 +156,7 @@ impl<'a> Poll<'a> {
         let is_wanted = |event: &Event| {
             self.types.is_none_or(|types| types.iter().any(|it| glob_matches(it, &event.envelope.event_type)))
         };
-        events.retain(|event| is_wanted(event) && !self.known.0.contains(&Known::of(event)));
+        events.retain(|event| is_wanted(event) && !self.known.hashes.contains(&Known::of(event)));
         let events: Vec<_> =
             events.into_iter().map(|event| event.amended(|envelope| envelope.via = Via::Poll)).collect();
         // Hints first: once an event is in the log, no later poll would raise its hint.
@@ -140,8 +165,8 @@ impl<'a> Poll<'a> {
             .await?;
         self.publisher.publish(&events).await?;
         self.published += events.len() as u64;
-        if self.known.0.len() < KNOWN_MAX {
-            self.known.0.extend(events.iter().map(Known::of));
+        if self.known.hashes.len() < KNOWN_MAX {
+            self.known.hashes.extend(events.iter().map(Known::of));
         }
         Ok(())
     }

@@ -46,6 +46,7 @@ pub struct Report {
     pub fetched: u64,
     /// What the provider could no longer give.
     pub losses: Vec<String>,
+    pub warnings: Vec<String>,
     pub errors: Vec<String>,
 }
 
@@ -206,6 +207,7 @@ impl Reconciler {
             POLLS.add(1, [name, if error.is_some() { "failed" } else { "done" }]);
             report.polled += poll.published;
             report.losses.extend(poll.losses);
+            report.warnings.extend(poll.warning);
             report.errors.extend(error.map(|error| format!("{}: {error}", cursor.stream)));
         }
         Ok(report)

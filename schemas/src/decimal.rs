@@ -44,6 +44,10 @@ impl Decimal {
         self.digits.len() as i64 + self.exponent
     }
 
+    pub fn is_negative(&self) -> bool {
+        self.negative
+    }
+
     pub fn is_zero(&self) -> bool {
         self.digits.is_empty()
     }

@@ -20,6 +20,8 @@ pub const OTHER_MODE_TYPE: &str = "hookonce.other_mode";
 /// Begins the ID of a record that stands for a fetch which was given up.
 const UNFETCHED: &str = "unfetched:";
 pub const TRACEPARENT: &str = "traceparent";
+/// The source's `time_zone`, for the times in a body that name none.
+pub const ZONE_HEADER: &str = "hookonce-zone";
 /// On a hint: the address that it came from.
 pub const SENDER_HEADER: &str = "hookonce-sender";
 
@@ -155,6 +157,11 @@ impl Envelope {
         self.account.as_ref().map_or(Cow::from(&self.source), |account| format!("{}/{account}", self.source).into())
     }
 
+    /// Whether it names no time of its own, and so has that of its receipt.
+    pub fn is_untimed(&self) -> bool {
+        self.via == Via::Webhook && self.time == self.received_at
+    }
+
     fn write(&self, headers: &mut Headers) {
         headers.push("ce_specversion", "1.0");
         headers.push("ce_id", &self.id);
@@ -211,20 +218,25 @@ impl Envelope {
 /// The ID that version 1 gave an event whose preset has since been mended.
 pub struct FormerId {
     pub id: String,
+    /// What that ID was unique within, if that has changed.
+    pub scope: Option<String>,
     /// An event that was applied under it before this is another one, since the provider retries for no longer.
     pub since: Time,
 }
 
 impl FormerId {
-    pub const HEADER: &str = "hookonce-former-id";
+    const HEADER: &str = "hookonce-former-id";
+    const SCOPE_HEADER: &str = "hookonce-former-scope";
 
-    pub fn to_header(&self) -> String {
-        format!("{} {}", time::format(self.since), self.id)
+    pub fn write(&self, headers: &mut Headers) {
+        headers.push(Self::HEADER, format!("{} {}", time::format(self.since), self.id));
+        self.scope.iter().for_each(|scope| headers.push(Self::SCOPE_HEADER, scope));
     }
 
     pub fn of(headers: &Headers) -> Option<Self> {
         let (since, id) = headers.text(Self::HEADER)?.split_once(' ')?;
-        Some(Self { id: bounded(id).into_owned(), since: time::parse(since)? })
+        let scope = headers.text(Self::SCOPE_HEADER).map(|it| bounded(it).into_owned());
+        Some(Self { id: bounded(id).into_owned(), scope, since: time::parse(since)? })
     }
 }
 

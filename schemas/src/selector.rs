@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use crate::envelope::{Envelope, Event, Headers};
 use crate::extract::{Found, body_text};
 use crate::names::{glob_matches, suggest};
-use crate::path::Path;
+use crate::path::{Path, Step};
 use crate::value::{Shape, Value};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -161,6 +161,15 @@ impl Selector {
 
     pub fn item_paths(&self) -> impl Iterator<Item = &Path> {
         self.leaves().into_iter().filter_map(|leaf| if let Self::Item(path) = leaf { Some(path) } else { None })
+    }
+
+    /// Whether its name says that a time is in UTC, as `date_paid_gmt` does.
+    pub fn is_named_utc(&self) -> bool {
+        let says_so = |name: &str| ["gmt", "utc"].iter().any(|end| name.to_ascii_lowercase().ends_with(end));
+        self.leaves().into_iter().all(|leaf| match leaf {
+            Self::Body(path) | Self::Item(path) => matches!(path.steps.last(), Some(Step::Name(it)) if says_so(it)),
+            _ => false,
+        })
     }
 
     pub fn reads_item(&self) -> bool {

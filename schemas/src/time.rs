@@ -8,15 +8,26 @@ pub type Time = DateTime<Utc>;
 
 pub const NANOS_PER_SECOND: i128 = 1_000_000_000;
 
-/// Reads unix seconds, or a date and time with a zone. Years past 9999 are refused, which catches
-/// milliseconds taken for seconds.
+/// Reads a unix time, or a date and time with a zone. Years past 9999 are refused.
 pub fn parse(text: &str) -> Option<Time> {
     // Every record has two in the strict form, which is read several times as fast.
     let time = match DateTime::parse_from_rfc3339(text) {
         Ok(time) => time.to_utc(),
-        Err(_) => Decimal::parse(text).map_or_else(|| text.parse().ok(), |seconds| from_nanos(seconds.scaled(9)?))?,
+        Err(_) => Decimal::parse(text).map_or_else(|| text.parse().ok(), |number| of_unix(&number))?,
     };
     (1..=9999).contains(&time.year()).then_some(time)
+}
+
+/// As seconds, a number of 13, 16 or 19 digits would be past the year 9999. In a smaller unit it is between 2001 and 2286.
+fn of_unix(number: &Decimal) -> Option<Time> {
+    let places = match number.whole_digits() {
+        _ if number.is_negative() => 9,
+        13 => 6,
+        16 => 3,
+        19 => 0,
+        _ => 9,
+    };
+    from_nanos(number.scaled(places)?)
 }
 
 /// Reads a date and time that names no zone, as `zone` has it.
@@ -65,6 +76,9 @@ mod tests {
     fn reads_every_spelling_of_one_instant() {
         for text in [
             "1767225600.5",
+            "1767225600500",
+            "1767225600500000",
+            "1767225600500000000",
             "2026-01-01T00:00:00.5Z",
             "2026-01-01T01:00:00.500+01:00",
             "2026-01-01 01:00:00.5 +0100",
@@ -87,7 +101,7 @@ mod tests {
 
     #[test]
     fn refuses_what_would_be_a_guess() {
-        for text in ["1767225600000", "2026-01-01T00:00:00", "01/02/2026", ""] {
+        for text in ["20260101000000", "-1767225600000", "2026-01-01T00:00:00", "01/02/2026", ""] {
             assert_eq!(parse(text), None, "{text}");
         }
     }

@@ -59,7 +59,8 @@ impl Arguments {
                     report.source, report.fetched
                 ))?;
             }
-            report.losses.iter().for_each(|loss| print::note(format!("warning: {}: {loss}", report.source)));
+            let warnings = report.losses.iter().chain(&report.warnings);
+            warnings.for_each(|it| print::note(format!("warning: {}: {it}", report.source)));
             report.errors.iter().for_each(|error| print::note(format!("error: {}: {error}", report.source)));
         }
         if reports.iter().all(|report| report.errors.is_empty()) { Ok(()) } else { Err(Reported(1).into()) }

@@ -144,6 +144,7 @@ fn show_consumer(consumer: &ConsumerStatus) -> std::io::Result<()> {
         ))?;
     }
     consumer.mirrors.iter().try_for_each(print::line)?;
+    consumer.handlers.iter().filter_map(|it| it.warning()).try_for_each(print::line)?;
     for gap in &consumer.gaps {
         let what = match gap.records {
             Some(records) => format!("lost {} before they were read", print::count(records, "record")),

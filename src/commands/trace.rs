@@ -107,6 +107,7 @@ fn show(trace: &Trace) -> std::io::Result<()> {
         print::line("")?;
         print::table(["CALLED", "EVENT", "DESTINATION", "KEY", "STATE", "ATTEMPTS", "ANSWER"], rows)?;
     }
+    trace.repeats.warnings().try_for_each(|it| print::line(format!("warning: {it}")))?;
     for it in &trace.changes {
         print::line(format!("{}  {} by {} in {}", print::time(it.done_at), it.action, it.actor, it.consumer))?;
     }

@@ -137,7 +137,7 @@ async fn each_kind_of_reply() {
     let expected = [
         ("date", "success|201", 2, 3.0),
         ("endless", "success|200", 1, 0.0),
-        ("final", "failure|500", 1, 0.0),
+        ("final", "", 1, 0.0),
         ("fraction", "success|201", 2, 2.5),
         ("never", "failure|429", 1, 0.0),
         ("redirect", "failure|307", 1, 0.0),
@@ -149,8 +149,12 @@ async fn each_kind_of_reply() {
         ("unwell", "success|201", 2, 0.7),
     ];
     deliver(&url, &of_entities(&expected.map(|(id, ..)| (id, id))), 4).await;
-    let rows = expected.map(|(id, result, ..)| format!("{id}|{result}"));
-    rig.db.until("SELECT id, how, status FROM results ORDER BY id", &rows.each_ref().map(String::as_str)).await;
+    let rows =
+        Vec::from_iter(expected.iter().filter(|it| !it.1.is_empty()).map(|(id, result, ..)| format!("{id}|{result}")));
+    rig.db
+        .until("SELECT id, how, status FROM results ORDER BY id", &Vec::from_iter(rows.iter().map(String::as_str)))
+        .await;
+    rig.cli("dlq show final").await.expect(0, &["possibly sent"]);
     for (id, _, attempts, pause) in expected {
         let own: Vec<_> = api.seen().into_iter().filter(|it| it.key() == id && it.target == "/").collect();
         assert_eq!(own.len(), attempts, "{id}");
@@ -271,7 +275,8 @@ async fn retries_stop_within_the_keys_lifetime_which_a_refused_connection_does_n
     let rig = Rig::new(RESULTS, &handlers).await;
     let (_run, url) = rig.serve("run").await;
     deliver(&url, &of_entities(&[("first", "a")]), 1).await;
-    rig.db.until("SELECT how, status FROM results", &["failure|500"]).await;
+    rig.db.until("SELECT status FROM hookonce.outbox WHERE dead AND cause LIKE 'possibly sent%'", &["500"]).await;
+    assert_eq!(rig.db.rows("SELECT how FROM results").await, [""; 0]);
     assert!(api.count() >= 2);
     rig.db.until("SELECT dead FROM hookonce.outbox WHERE attempts >= 3 AND status IS NULL", &["f"]).await;
     assert_eq!(rig.held().await, ["first|h|dead", "first|other|waiting"]);

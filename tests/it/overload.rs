@@ -123,11 +123,12 @@ async fn strange_bodies_are_applied_or_dead_and_stop_nothing() {
 async fn no_unsigned_body_costs_much_at_any_provider() {
     let rig = Rig::new("", "").await;
     let signed = hookonce_ingest::providers()
-        .filter(|name| !["sendgrid", "gopay", "mpesa", "mollie_classic", "chargebee", "postmark"].contains(name));
+        .filter(|name| !["gopay", "mpesa", "mollie_classic", "chargebee", "postmark"].contains(name));
     let signed: Vec<_> = signed.collect();
-    let section = |name| {
+    let section = |name: &&str| {
+        let key = if hookonce_ingest::setup(name).public_secret.is_some() { "send_key" } else { "secrets" };
         format!(
-            "[sources.{name}]\nprovider = '{name}'\nsecrets = 'c0ffee00c0ffee00c0ffee00c0ffee00'\npublic_url = 'https://example.com/'\n"
+            "[sources.{name}]\nprovider = '{name}'\n{key} = 'c0ffee00c0ffee00c0ffee00c0ffee00'\npublic_url = 'https://example.com/'\n"
         )
     };
     rig.configure(&signed.iter().map(section).collect::<String>());
@@ -138,6 +139,7 @@ async fn no_unsigned_body_costs_much_at_any_provider() {
         format!(r#"{{"notificationItems":[{}0]}}"#, "0,".repeat(2_500_000)),
         format!(r#"{{"notificationItems":[{{"NotificationRequestItem":{{{keys}"a":0}}}}]}}"#),
         "[".repeat(5_000_000),
+        format!(r#"{{"signedPayload":"e30.{}.e30"}}"#, "W1tb".repeat(1_200_000)),
     ];
     for (name, body) in signed.iter().flat_map(|name| bodies.iter().map(move |body| (name, body))) {
         let request = http().post(format!("{url}/in/{name}")).header("X-Twilio-Signature", "AAAA");

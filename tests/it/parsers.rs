@@ -1,7 +1,7 @@
 //! A quick, seeded pass over the targets of `scripts/fuzz`.
 
 #[path = "../../fuzz/targets.rs"]
-mod targets;
+pub mod targets;
 
 const NASTY: [&str; 12] =
     ["\0", "é", "\\ud800", "\\u0000", "\"", "'", "[[[[", "1e999999999", "-9223372036854775808", "\n", "${", "="];

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use sqlx::PgConnection;
 
 use super::confirmation::Confirmation;
-use super::{Admin, Team, WrongCall};
+use super::{Admin, Team, WrongCall, identifiers};
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -217,6 +217,9 @@ impl Team<'_> {
         // Held events and tasks have their IDs from one sequence, so each table finds its own.
         let [held_ids, call_ids] = [false, true].map(|is_call| ids(chosen.iter().filter(|it| it.is_call == is_call)));
         if change.action == Action::Replay {
+            let sources = identifiers(self.config, self.settings.sources().iter());
+            dead_letters::identify_anew(db, &held_ids, |it| sources.get(&it.envelope.source)?.identify_anew(it))
+                .await?;
             dead_letters::make_due(db, &held_ids, rate).await?;
             tasks::make_due(db, &held_ids, rate).await?;
             calls::make_due(db, &call_ids, rate, force).await?;

@@ -9,6 +9,7 @@ mod history;
 mod operation;
 mod outcomes;
 mod refusals;
+mod repeats;
 mod replay;
 mod reports;
 mod status;
@@ -16,6 +17,7 @@ mod trace;
 mod wait;
 mod window;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -176,14 +178,28 @@ impl Admin {
             );
         }
         let chosen = consumers.iter().filter(|(name, _)| names.is_empty() || names.contains(name));
-        Ok(chosen.map(|(name, settings)| Team { name, settings, deadline: self.deadline }).collect())
+        Ok(chosen
+            .map(|(name, settings)| Team { name, settings, config: &self.config, deadline: self.deadline })
+            .collect())
     }
+}
+
+/// How these sources identify their events, for those whose settings this config has.
+fn identifiers<'n>(
+    config: &Config,
+    names: impl Iterator<Item = &'n String>,
+) -> BTreeMap<String, hookonce_ingest::Source> {
+    let known = |name: &String| {
+        hookonce_ingest::Source::new(name, config.sources.get(name).filter(|it| !it.is_elsewhere)?).ok()
+    };
+    names.filter_map(|name| Some((name.clone(), known(name)?))).collect()
 }
 
 #[derive(Clone, Copy)]
 struct Team<'a> {
     name: &'a str,
     settings: &'a Consumer,
+    config: &'a Config,
     deadline: Deadline,
 }
 

@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use sqlx::PgConnection;
 
 use super::outcomes::Known;
+use super::repeats::Repeats;
 use super::{Admin, Progress, Reach, Team, TeamOutcome};
 use crate::delivery::{Delivery, SearchBy};
 
@@ -59,6 +60,8 @@ pub struct Trace {
     /// There are older ones than these thousand.
     #[serde(default)]
     pub has_more_deliveries: bool,
+    #[serde(default)]
+    pub repeats: Repeats,
     pub outcomes: Vec<TracedOutcome>,
     /// For the teams and handlers that have no outcome of an event in `deliveries`: why not.
     #[serde(default)]
@@ -144,6 +147,7 @@ impl Admin {
             found_later = Some(join_all(again).await);
         }
         let record = self.read_payload(&mut trace, asked.payload).await;
+        trace.repeats = self.compare_repeats(&trace.deliveries).await;
 
         for (team, found) in teams.iter().zip(found_later.unwrap_or(found)) {
             let known = found.map(|Found { known, calls, changes }| {

@@ -28,6 +28,7 @@ pub(super) async fn page(visit: &Visit<'_>) -> Result<Page> {
         }
         @if trace.is_empty() { (nothing(&trace, &asked)) }
         @if trace.has_more_deliveries { p.notice { "These are its newest " (counted(trace.deliveries.len(), "record")) "; the log has older ones." } }
+        @for warning in trace.repeats.warnings() { p.notice.warn { (capitalized(&warning)) "." } }
         (summary(&trace))
         (timeline::unhandled(&trace))
         (timeline::steps(&trace))

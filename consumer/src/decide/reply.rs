@@ -67,12 +67,25 @@ pub fn classify(attempt: Attempt, at: &Circumstances) -> CallOutcome {
         && !(outcome.is_void && at.is_first)
         && !is_in_time(at.settings, at.key_left, wait)
     {
-        let given_up = format!("given up, as the receiver may forget the key after {}: ", at.settings.key_lifetime);
-        outcome.cause.insert_str(0, &given_up);
-        outcome.error.insert_str(0, &given_up);
+        outcome
+            .begin_with(&format!("given up, as the receiver may forget the key after {}: ", at.settings.key_lifetime));
         (outcome.ending, outcome.is_expired) = (Ending::Failed, true);
     }
+    if outcome.ending == Ending::Failed && !is_refused(&outcome, at.is_first) {
+        outcome.begin_with("possibly sent: ");
+        outcome.ending = Ending::Held;
+    }
     outcome
+}
+
+/// Whether the call has certainly had no effect. Some answers are given before the key is looked up, and so say
+/// nothing of an earlier attempt.
+fn is_refused(outcome: &CallOutcome, is_first: bool) -> bool {
+    match outcome.status {
+        Some(300..400 | 401 | 403 | 429) => is_first,
+        Some(400..500) => !outcome.is_expired,
+        _ => false,
+    }
 }
 
 fn of_reply(reply: Reply, backoff: Duration, at: &Circumstances) -> CallOutcome {
@@ -155,7 +168,7 @@ mod tests {
         for status in [408, 409, 425, 429, 500, 503] {
             assert_eq!(ending(status, &[], "", 1), after(1.0), "{status}");
         }
-        assert_eq!(ending(500, &[("stripe-should-retry", "false")], "", 1), Ending::Failed);
+        assert_eq!(ending(500, &[("stripe-should-retry", "false")], "", 1), Ending::Held);
         assert_eq!(ending(401, &[("stripe-should-retry", "false")], "", 20), after(30.0));
         assert_eq!(ending(400, &[("stripe-should-retry", "true")], "", 1), after(1.0));
         assert_eq!(ending(422, &[("transient-error", "true")], "", 1), after(1.0));

@@ -82,6 +82,8 @@ pub fn settle<'a>(plan: &Plan<'a>, decided: Decided<'a>, tallies: &mut BTreeMap<
         tally.count(&outcome, job.is_for_a_task());
         tally.ties += i64::from(tied_with.is_some());
         tally.no_rows += i64::from(no_rows);
+        let is_by_time = job.intent.as_ref().is_ok_and(|it| it.version.is_some() && it.handler.spec.version.is_none());
+        tally.untimed += i64::from(is_by_time && job.event.envelope.is_untimed() && job.held.is_none());
         let was_missed = !matches!(job.event.envelope.via, Via::Webhook | Via::Backfill) && !is_old_news;
         tally.reconciled += i64::from(was_missed && job.held.is_none());
         let overtaker = overtakers[index].map(|other| plan.jobs[other].event.envelope.id.as_str());

@@ -2,11 +2,13 @@
 
 use std::borrow::Cow;
 
+use hookonce_schemas::envelope::ZONE_HEADER;
 use hookonce_schemas::names::{excerpt, join};
 use hookonce_schemas::selector::{Scope, Selector};
+use hookonce_schemas::time::{self, Time};
 use hookonce_schemas::value::Value;
 
-use crate::model::column::Argument;
+use crate::model::column::{Argument, Kind};
 use crate::model::job::Step;
 use crate::model::outcome::Outcome;
 use crate::model::program::{Input, Statement};
@@ -25,9 +27,17 @@ pub fn arguments<'v>(inputs: &'v [Input], scope: Scope<'_, 'v>) -> Result<Vec<Ar
         let unfit = |why| {
             refuse(&format!("the field \"{}\" does not fit {}: its value {why}", input.field, input.shown), value)
         };
-        input.kind.convert(value).map_err(unfit)
+        let in_its_zone = |why| input.kind.convert(Value::Time(local_time(input, value, scope).ok_or(why)?));
+        input.kind.convert(value).or_else(in_its_zone).map_err(unfit)
     };
     inputs.iter().map(convert).collect()
+}
+
+/// A time that names no zone, where its member's name or its source does.
+fn local_time(input: &Input, value: Value<'_>, scope: Scope<'_, '_>) -> Option<Time> {
+    let zone = if input.selector.is_named_utc() { "+00:00" } else { scope.headers.text(ZONE_HEADER)? };
+    time::parse_local(&value.text()?, zone.parse().ok()?)
+        .filter(|_| matches!(input.kind, Kind::Timestamp { zoned: true, .. }))
 }
 
 pub fn field<'v>(name: &str, selector: &'v Selector, scope: Scope<'_, 'v>) -> Result<Value<'v>, Outcome> {

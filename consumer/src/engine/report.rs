@@ -1,10 +1,11 @@
 //! What a batch tells whoever gave it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Mutex;
 
 use crate::decide::settle::can_be_fetched;
 use crate::model::job::{Settled, sampled};
-use crate::model::outcome::{Outcome, Tally};
+use crate::model::outcome::{Outcome, Tally, UNTIMED_FIX};
 use crate::model::position::Move;
 use crate::model::program::{Program, UNREADABLE};
 use crate::model::redo::{Before, Mode};
@@ -41,6 +42,14 @@ impl Committed {
     pub(super) fn log(&self, consumer: &str) {
         for ((handler, cause), (count, first_event)) in &self.dead_letters {
             tracing::warn!(consumer, handler, count, first_event, cause, "dead letters");
+        }
+        // Once in a process, since for some senders it is so with every event.
+        static WARNED: Mutex<BTreeSet<(String, String)>> = Mutex::new(BTreeSet::new());
+        for (handler, _) in self.tallies.iter().filter(|(_, it)| it.untimed > 0) {
+            if WARNED.lock().is_ok_and(|mut all| all.insert((consumer.to_owned(), handler.clone()))) {
+                let what = "an event has no time of its own, and is ordered by the time of receipt";
+                tracing::warn!(consumer, handler, fix = UNTIMED_FIX, "{what}");
+            }
         }
         for (handler, (count, event, tied_with)) in &self.ties {
             let fix = "give the source an api, or the handler a tie_break";

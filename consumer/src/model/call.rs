@@ -89,6 +89,11 @@ impl CallOutcome {
         Self { ending, status: None, response: None, error: cause.clone(), cause, is_void: false, is_expired: false }
     }
 
+    pub fn begin_with(&mut self, words: &str) {
+        self.cause.insert_str(0, words);
+        self.error.insert_str(0, words);
+    }
+
     pub fn unsent(why: String) -> Self {
         Self { is_void: true, ..Self::new(Ending::Held, why) }
     }

@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 const ERROR_BYTES_MAX: usize = 2000;
+pub const UNTIMED_FIX: &str = "if the body has a time or a version, name it as the handler's `version`";
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Outcome {
@@ -91,6 +92,10 @@ pub struct Tally {
     /// Tasks that a worker has yet to run.
     #[serde(default)]
     pub queued: i64,
+    /// Events that had no time of their own, and were ordered by that of their receipt.
+    #[serde(skip)]
+    #[sqlx(default)]
+    pub untimed: i64,
 }
 
 impl Tally {
@@ -118,5 +123,6 @@ impl std::ops::AddAssign for Tally {
         self.waiting += other.waiting;
         self.dead += other.dead;
         self.queued += other.queued;
+        self.untimed += other.untimed;
     }
 }

@@ -1,9 +1,10 @@
 //! Held events as an operator, a test or the drill asks about them and changes them.
 
+use hookonce_schemas::envelope::{Event, UNREADABLE_TYPE};
 use hookonce_schemas::time::Time;
 use sqlx::PgConnection;
 
-use super::waiting;
+use super::{held, waiting};
 
 /// One that the consumer is trying now is waited for.
 pub async fn lock(db: &mut PgConnection, consumer: &str, ids: &[i64]) -> sqlx::Result<()> {
@@ -17,6 +18,25 @@ pub async fn make_due(db: &mut PgConnection, ids: &[i64], rate: Option<f64>) -> 
         UPDATE hookonce.held SET replaying = true, due_at = now() + coalesce((turn - 1) / $2, 0) * interval '1s'
         FROM unnest($1::bigint[]) WITH ORDINALITY AS asked (id, turn) WHERE held.id = asked.id";
     sqlx::query(query).bind(ids).bind(rate).execute(db).await.map(drop)
+}
+
+/// Gives each of these that ingest could not identify the headers that `identify` finds for it, if any.
+pub async fn identify_anew(
+    db: &mut PgConnection,
+    ids: &[i64],
+    identify: impl Fn(&Event) -> Option<Event>,
+) -> sqlx::Result<()> {
+    let query = "SELECT id FROM hookonce.held WHERE id = ANY($1) AND event_type = $2";
+    let unreadable: Vec<i64> = sqlx::query_scalar(query).bind(ids).bind(UNREADABLE_TYPE).fetch_all(&mut *db).await?;
+    // One at a time, as each may be large.
+    for id in unreadable {
+        let row = sqlx::query("SELECT * FROM hookonce.held WHERE id = $1").bind(id).fetch_one(&mut *db).await?;
+        let Some(event) = identify(&held::event(&row)?) else { continue };
+        let (names, values): (Vec<_>, Vec<_>) = event.headers.iter().unzip();
+        let query = "UPDATE hookonce.held SET header_names = $2, header_values = $3, key = $4 WHERE id = $1";
+        sqlx::query(query).bind(id).bind(names).bind(values).bind(event.key.as_deref()).execute(&mut *db).await?;
+    }
+    Ok(())
 }
 
 /// The ledger row stays, so the event is still a duplicate when it comes again.

@@ -40,19 +40,22 @@ pub async fn take_out_renamed<'a>(db: &mut PgConnection, jobs: &mut Vec<Job<'a>>
         return Ok(Vec::new());
     }
     // Migration 11 came with the mended IDs. For an hour after it, an ingest of the earlier release may still be running.
+    // An ID that has only moved to another scope was never shared, so its age does not matter.
     let query = "
         INSERT INTO hookonce.ledger (event_id, handler, source, outcome, reason)
         SELECT event_id, handler, source, 'skipped', 'former:' || former
-        FROM unnest($1::text[], $2::int[], $3::text[], $4::text[], $5::timestamptz[]) AS new (event_id, handler, source, former, since)
-        WHERE (SELECT decided_at FROM hookonce.ledger old WHERE (old.event_id, old.handler, old.source) = (former, new.handler, new.source))
-            BETWEEN since AND (
+        FROM unnest($1::text[], $2::int[], $3::text[], $4::text[], $5::timestamptz[], $6::text[])
+            AS new (event_id, handler, source, former, since, scope)
+        WHERE (
+            SELECT former = new.event_id OR decided_at BETWEEN since AND (
                 SELECT max(applied_at) + interval '1h' FROM hookonce.migrations WHERE role = 'consumer' AND version IN (1, 11)
                 HAVING min(applied_at) < max(applied_at))
+            FROM hookonce.ledger old WHERE (old.event_id, old.handler, old.source) = (former, new.handler, coalesce(scope, new.source)))
         ON CONFLICT (event_id, handler, source) DO UPDATE SET outcome = excluded.outcome, reason = excluded.reason
         RETURNING event_id, handler, source";
     let query =
         with_keys(query, &keys).bind(column(&formers, |it| it.id.as_str())).bind(column(&formers, |it| it.since));
-    let rows = query.fetch_all(db).await?;
+    let rows = query.bind(column(&formers, |it| it.scope.as_deref())).fetch_all(db).await?;
     let met = rows.iter().map(read_key).collect::<sqlx::Result<HashSet<_>>>()?;
     let mut is_met = Vec::from_iter(jobs.iter().map(|job| job.held.is_none() && met.contains(&key(job)))).into_iter();
     Ok(jobs.extract_if(.., |_| is_met.next() == Some(true)).collect())

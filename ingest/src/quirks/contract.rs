@@ -1,6 +1,7 @@
 //! What a provider's file may override, and what holds where it does not.
 
 use bytes::Bytes;
+use hookonce_schemas::envelope::Headers;
 
 use crate::request::{Reply, Request};
 use crate::signature::Rejection;
@@ -13,12 +14,27 @@ pub(crate) const ITEMS_MAX: usize = 20_000;
 pub struct Item {
     pub body: Bytes,
     /// What only the request around it says, as headers for selectors to read.
-    pub context: Vec<(&'static str, String)>,
+    pub context: Vec<(String, String)>,
+    /// The body as version 1 made it, where that differs.
+    pub former_body: Option<String>,
 }
 
 impl Item {
     pub fn of(body: impl Into<Bytes>) -> Self {
-        Self { body: body.into(), context: Vec::new() }
+        Self { body: body.into(), ..Self::default() }
+    }
+
+    /// Without a value the header is left out.
+    pub fn with(mut self, header: &str, value: Option<impl Into<String>>) -> Self {
+        self.context.extend(value.map(|value| (header.to_owned(), value.into())));
+        self
+    }
+
+    /// Its context, in place of any of the request's own headers of those names.
+    pub fn headers(&self, own: &Headers) -> Headers {
+        let context = self.context.iter().map(|(name, value)| (name.as_bytes(), value.as_bytes()));
+        let others = own.iter().filter(|(name, _)| context.clone().all(|(taken, _)| taken != *name));
+        context.clone().chain(others).collect()
     }
 }
 
@@ -41,7 +57,12 @@ pub trait Quirks: Send + Sync {
         if request.is_get { Err(Rejection::Method) } else { Ok(()) }
     }
 
-    /// `None` leaves it to the source's `form` and `batch`.
+    /// The JSON that a request wraps. `None` leaves it to the source's `form`. The error holds nothing of the body.
+    fn open(&self, _: &Request) -> Result<Option<Item>, String> {
+        Ok(None)
+    }
+
+    /// `None` leaves it to the source's `batch`.
     fn items(&self, _: &Request) -> Result<Option<Vec<Item>>, Rejection> {
         Ok(None)
     }

@@ -1,19 +1,19 @@
 //! Providers that try an endpoint out before they use it.
 
-use hookonce_schemas::config::{self, Algorithm, KeyEncoding};
+use hookonce_schemas::config::{self, KeyEncoding};
 use hookonce_schemas::extract::body_text;
 use serde_json::json;
 
 use super::contract::Quirks;
 use crate::json::text_at;
 use crate::request::{Reply, Request, field};
-use crate::signature::{Key, Rejection};
+use crate::signature::{Hash, Key, Rejection};
 
 pub struct Slack;
 
 impl Quirks for Slack {
     fn greet(&self, request: &Request) -> Result<Option<Reply>, Rejection> {
-        let is_check = crate::json::is_form(&request.body) && field(&request.body, "ssl_check").is_some();
+        let is_check = crate::form::is_form(&request.body) && field(&request.body, "ssl_check").is_some();
         Ok(is_check.then(Reply::default))
     }
 
@@ -39,7 +39,7 @@ pub struct Zoom {
 
 impl Zoom {
     pub fn new(source: &config::Source) -> Result<Self, String> {
-        Ok(Self { keys: Key::all(source, Algorithm::HmacSha256, KeyEncoding::Text)? })
+        Ok(Self { keys: Key::all(source, Hash::Sha256, KeyEncoding::Text)? })
     }
 }
 

@@ -25,7 +25,7 @@ impl Quirks for Meta {
         {
             return Err(Rejection::VerifyToken);
         }
-        Ok(Some(Reply { body: challenge, ..Reply::of("") }))
+        Ok(Some(Reply::echo(challenge)))
     }
 
     /// Each message and each status; or else each change; or else each entry.
@@ -40,8 +40,8 @@ impl Quirks for Meta {
                     ("meta-phone-number-id", phone),
                     ("meta-time", time),
                 ];
-                let context = context.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
-                items.push(Item { body: request.body.slice_ref(json.as_bytes()), context });
+                let item = Item::of(request.body.slice_ref(json.as_bytes()));
+                items.push(context.into_iter().fold(item, |item, (name, value)| item.with(name, value)));
             };
             let changes = items_at(entry, &["changes"]);
             if changes.is_empty() {

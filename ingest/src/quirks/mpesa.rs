@@ -40,8 +40,7 @@ impl Quirks for Mpesa {
     fn items(&self, request: &Request) -> Result<Option<Vec<Item>>, Rejection> {
         let mut request = request.clone();
         self.shape(&mut request).map_err(|_| Rejection::Path)?;
-        let context = kind(&request.segments).map(|kind| ("mpesa-kind", kind.to_owned()));
-        Ok(Some(vec![Item { body: request.body, context: Vec::from_iter(context) }]))
+        Ok(Some(vec![Item::of(request.body).with("mpesa-kind", kind(&request.segments))]))
     }
 
     fn reply(&self, request: &Request) -> Option<Reply> {

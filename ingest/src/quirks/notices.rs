@@ -3,7 +3,8 @@
 use serde_json::json;
 
 use super::contract::{Item, Quirks};
-use crate::json::{is_form, text_at};
+use crate::form::is_form;
+use crate::json::text_at;
 use crate::request::{Request, field};
 use crate::signature::Rejection;
 

@@ -1,13 +1,13 @@
 //! Adyen's standard webhooks: each item carries an HMAC over eight of its own fields.
 
-use hookonce_schemas::config::{self, Algorithm, Encoding, KeyEncoding};
+use hookonce_schemas::config::{self, Encoding, KeyEncoding};
 use hookonce_schemas::time::Time;
 use serde_json::{Value, json};
 
 use super::contract::{Scheme, signing_key};
 use crate::json::{items_at, members, text_at};
 use crate::request::Request;
-use crate::signature::{self, Key, Rejection};
+use crate::signature::{self, Hash, Key, Rejection};
 
 pub struct Adyen {
     keys: Vec<Key>,
@@ -15,7 +15,7 @@ pub struct Adyen {
 
 impl Adyen {
     pub fn new(source: &config::Source) -> Result<Self, String> {
-        Ok(Self { keys: Key::all(source, Algorithm::HmacSha256, KeyEncoding::Hex)? })
+        Ok(Self { keys: Key::all(source, Hash::Sha256, KeyEncoding::Hex)? })
     }
 }
 

@@ -3,14 +3,36 @@
 use hookonce_schemas::config;
 use hookonce_schemas::time::Time;
 
+use crate::keys::downloaded::{Address, Wanted};
 use crate::request::{Reply, Request};
 use crate::signature::Rejection;
 
+pub const ONLY_THE_PROVIDER_SIGNS: &str =
+    "only the provider has the key that signs; give the source a send_key, which is any long secret of your own";
+pub const NO_SECRETS: &str = "secrets is missing; a source must verify its requests";
+
 pub trait Scheme: Send + Sync {
+    /// The keys that `verify` must find in the request.
+    fn wants(&self, _: &Request) -> Result<Option<Wanted>, Rejection> {
+        Ok(None)
+    }
+
     fn verify(&self, request: &Request, now: Time) -> Result<(), Rejection>;
 
     /// For `hookonce send`: the counterpart of `verify`.
-    fn sign(&self, request: &mut Request, now: Time) -> Result<(), String>;
+    fn sign(&self, _: &mut Request, _: Time) -> Result<(), String> {
+        Err(ONLY_THE_PROVIDER_SIGNS.to_owned())
+    }
+
+    /// What a process that verifies requests still needs of the source.
+    fn lack(&self, source: &config::Source) -> Option<&'static str> {
+        source.secrets.is_empty().then_some(NO_SECRETS)
+    }
+
+    /// For a verified request that holds no event, and asks for a visit that confirms the subscription.
+    fn confirmation(&self, _: &Request) -> Option<Address> {
+        None
+    }
 
     /// The answer to a request that only asks for proof of the secret.
     fn prove(&self, _: &Request) -> Option<Reply> {
@@ -29,5 +51,9 @@ pub fn public_url(source: &config::Source) -> Result<String, String> {
 }
 
 pub fn signing_key<K>(keys: &[K]) -> Result<&K, String> {
-    keys.first().ok_or_else(|| "the source has no secret that can sign; a public key only verifies".to_owned())
+    keys.first().ok_or_else(|| ONLY_THE_PROVIDER_SIGNS.to_owned())
+}
+
+pub fn secret_texts(source: &config::Source) -> Vec<String> {
+    source.secrets.iter().map(|secret| secret.expose().to_owned()).collect()
 }

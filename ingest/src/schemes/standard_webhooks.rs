@@ -3,21 +3,18 @@
 
 use std::time::Duration;
 
-use ed25519_dalek::{Signature, VerifyingKey};
-use hookonce_schemas::config::{self, Algorithm, Encoding, TimeUnit};
+use hookonce_schemas::config::{self, Encoding, TimeUnit};
 use hookonce_schemas::time::Time;
 use sha2::{Digest, Sha256};
 
 use super::contract::{Scheme, signing_key};
+use crate::keys::public::{Method, PUBLIC_SIGNATURES_MAX, PublicKey};
 use crate::request::{Reply, Request};
-use crate::signature::{self, Key, Rejection};
-
-/// Each try hashes the whole body.
-const PUBLIC_SIGNATURES_MAX: usize = 4;
+use crate::signature::{self, Hash, Key, Rejection};
 
 pub struct StandardWebhooks {
     keys: Vec<Key>,
-    public_keys: Vec<VerifyingKey>,
+    public_keys: Vec<PublicKey>,
     endpoint_id: Option<String>,
     tolerance: Duration,
 }
@@ -29,7 +26,7 @@ impl StandardWebhooks {
         for secret in source.secrets.iter().map(|secret| secret.expose()) {
             let decode = |text| signature::decode(Encoding::Base64, text).filter(|bytes| !bytes.is_empty());
             if let Some(public) = secret.strip_prefix("whpk_") {
-                let key = decode(public).and_then(|bytes| VerifyingKey::try_from(&bytes[..]).ok());
+                let key = decode(public).and_then(|bytes| PublicKey::read(&bytes, Method::Ed25519));
                 public_keys.push(key.ok_or("a whpk_ secret must be the base64 of a 32-byte Ed25519 public key")?);
             } else {
                 // Supabase shows it with its version in front.
@@ -39,16 +36,16 @@ impl StandardWebhooks {
                     return Err("a Standard Webhooks secret is base64, after whsec_; copy it whole".to_owned());
                 }
                 let all = decoded.into_iter().chain(also_as_text.then(|| secret.into()));
-                keys.extend(all.map(|key| Key::new(Algorithm::HmacSha256, &key)));
+                keys.extend(all.map(|key| Key::new(Hash::Sha256, &key)));
             }
         }
         Ok(Self { keys, public_keys, endpoint_id: source.endpoint_id.clone(), tolerance: source.tolerance() })
     }
 
     fn public_key_made<'s>(&self, signatures: impl Iterator<Item = &'s str>, message: impl Fn() -> Vec<u8>) -> bool {
-        let decode = |text| Signature::from_slice(&signature::decode(Encoding::Base64, text)?).ok();
+        let decode = |text| signature::decode(Encoding::Base64, text);
         let mut signatures = signatures.take(PUBLIC_SIGNATURES_MAX).filter_map(decode);
-        signatures.any(|signature| self.public_keys.iter().any(|key| key.verify_strict(&message(), &signature).is_ok()))
+        signatures.any(|signature| self.public_keys.iter().any(|key| key.made(Method::Ed25519, &signature, &message())))
     }
 }
 
@@ -86,7 +83,7 @@ impl Scheme for StandardWebhooks {
     /// By a key that is derived for this alone, so the answer signs no event.
     fn prove(&self, request: &Request) -> Option<Reply> {
         let challenge = request.headers.text("webhook-challenge")?;
-        let proof = |key: &Key| Key::new(Algorithm::HmacSha256, &key.sign(&["wev-v1"])).sign(&[challenge]);
+        let proof = |key: &Key| Key::new(Hash::Sha256, &key.sign(&["wev-v1"])).sign(&[challenge]);
         let proofs: Vec<_> =
             self.keys.iter().map(|key| format!("v1,{}", signature::encode(Encoding::Base64, &proof(key)))).collect();
         (!proofs.is_empty())

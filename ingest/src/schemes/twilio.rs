@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use hookonce_schemas::config::{self, Algorithm, Encoding, KeyEncoding};
+use hookonce_schemas::config::{self, Encoding, KeyEncoding};
 use hookonce_schemas::names::sha256_hex;
 use hookonce_schemas::time::Time;
 
 use super::contract::{Scheme, public_url, signing_key};
-use crate::json::is_form;
+use crate::form::is_form;
 use crate::request::Request;
-use crate::signature::{self, Key, Rejection};
+use crate::signature::{self, Hash, Key, Rejection};
 
 const HEADER: &str = "x-twilio-signature";
 /// They are sorted before anything is verified. Twilio sends a few dozen.
@@ -24,8 +24,8 @@ pub struct Twilio {
 impl Twilio {
     pub fn new(source: &config::Source) -> Result<Self, String> {
         Ok(Self {
-            sha1_keys: Key::all(source, Algorithm::HmacSha1, KeyEncoding::Text)?,
-            sha256_keys: Key::all(source, Algorithm::HmacSha256, KeyEncoding::Text)?,
+            sha1_keys: Key::all(source, Hash::Sha1, KeyEncoding::Text)?,
+            sha256_keys: Key::all(source, Hash::Sha256, KeyEncoding::Text)?,
             public_url: public_url(source)?,
         })
     }

@@ -2,6 +2,7 @@
 
 mod contract;
 mod github;
+mod mercado_pago;
 mod mpesa;
 mod payments;
 mod paystack;
@@ -22,6 +23,7 @@ pub fn build(source: &config::Source, api: &config::Api) -> Result<(Box<dyn Api>
         "paystack" => paystack::build(api)?,
         "mpesa" => mpesa::build(api)?,
         "gopay" => payments::gopay(api)?,
+        "mercado_pago" => mercado_pago::build(api)?,
         "mollie_classic" => payments::mollie(api)?,
         "adyen" => return Err("Adyen has no API that lists or reads payments; remove api".to_owned()),
         other => return Err(format!("hookonce knows no API for {other}; remove api")),
@@ -31,8 +33,14 @@ pub fn build(source: &config::Source, api: &config::Api) -> Result<(Box<dyn Api>
     Ok((built, Client::new(dialect)?))
 }
 
-/// Warns of a handler that would miss the snapshots of a source with an `api`.
-pub fn advice(name: &str, source: &config::Source, handler: &config::Handler) -> Option<String> {
+/// What `check` should say of a handler and its source's `api`.
+pub fn advice(name: &str, source: &config::Source, handler: &config::Handler) -> Vec<String> {
+    let of_shopify = source.api.as_ref().filter(|_| source.provider == "shopify");
+    let of_shape = of_shopify.and_then(|api| shopify::advice(name, api, handler));
+    missed_snapshots(name, source, handler).into_iter().chain(of_shape).collect()
+}
+
+fn missed_snapshots(name: &str, source: &config::Source, handler: &config::Handler) -> Option<String> {
     let is_polled = source.provider == "shopify";
     if source.api.is_none() || !is_polled && (source.provider != "stripe" || handler.upsert.is_none()) {
         return None;

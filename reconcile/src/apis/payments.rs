@@ -1,17 +1,22 @@
 //! GoPay and Mollie, whose notifications are all alike. A payment's state becomes an event only when it is
 //! fetched, and is ordered by that moment.
 
+use std::collections::BTreeSet;
+use std::time::Duration;
+
 use futures_util::future::BoxFuture;
-use hookonce_ingest::json::text_at;
+use hookonce_ingest::json::{items_at, text_at};
 use hookonce_schemas::config;
-use hookonce_schemas::envelope::{Envelope, Event};
+use hookonce_schemas::envelope::{Envelope, Event, FormerId};
 use hookonce_schemas::names::{bounded, join, sha256_hex};
 use hookonce_schemas::time;
 
-use super::contract::{Api, bearer, required, segment};
+use super::contract::{Api, bearer, required, segment, time_at};
 use crate::Error;
 use crate::client::{Access, Answer, Ask, Dialect, Reading};
 use crate::reach::{Reach, lacks};
+
+const MOLLIE_RETRIES_FOR: Duration = Duration::from_secs(26 * 3600);
 
 struct Gopay {
     goid: Option<String>,
@@ -39,12 +44,15 @@ pub fn mollie(api: &config::Api) -> Result<(Box<dyn Api>, Dialect), String> {
 }
 
 /// `marks` tell apart changes that leave the state as it was.
+fn identity(id: &str, state: &str, marks: &[String]) -> String {
+    join(&[id, state].into_iter().chain(marks.iter().map(String::as_str)).collect::<Vec<_>>())
+}
+
 fn event(reach: Reach<'_>, id: &str, state: &str, marks: &[String], payment: Answer) -> Event {
-    let identity = join(&[id, state].into_iter().chain(marks.iter().map(String::as_str)).collect::<Vec<_>>());
     let event_type = bounded(&format!("payment.{}", state.to_lowercase())).into_owned();
     let envelope = Envelope {
         entity: Some(id.to_owned()),
-        ..Envelope::new(reach.source.name(), identity, event_type, time::now())
+        ..Envelope::new(reach.source.name(), identity(id, state, marks), event_type, time::now())
     };
     Event::new(envelope, [], payment.body.into())
 }
@@ -81,9 +89,8 @@ impl Api for Mollie {
     fn fetch<'a>(&'a self, hint: &'a Event, reach: Reach<'a>) -> BoxFuture<'a, Result<Option<Event>, Error>> {
         Box::pin(async move {
             let Some(id) = hint.envelope.entity.as_deref().and_then(segment) else { return Ok(None) };
-            let Some(payment) = reach.client.send(&Ask::new(format!("/v2/payments/{id}"))).await?.found()? else {
-                return Ok(None);
-            };
+            let path = format!("/v2/payments/{id}");
+            let Some(payment) = reach.client.send(&Ask::new(&path)).await?.found()? else { return Ok(None) };
             let (id, state) = payment
                 .text(&["id"])
                 .zip(payment.text(&["status"]))
@@ -96,8 +103,38 @@ impl Api for Mollie {
                 });
             // It stays "paid" after a refund, which must not read as a second payment.
             let state = returned.iter().flatten().last().map_or(&*state, |(name, _)| name);
-            let marks: Vec<_> = returned.iter().flatten().map(|(_, amount)| amount.clone()).collect();
-            Ok(Some(event(reach, &id, state, &marks, payment)))
+            let mut marks: Vec<_> = returned.iter().flatten().map(|(_, amount)| amount.clone()).collect();
+            let failures = match payment.text(&["status"]).as_deref() == Some("paid") {
+                true => failed_refunds(reach, &path).await?,
+                false => None,
+            };
+            let Some((failed, is_last_news)) = failures else {
+                return Ok(Some(event(reach, &id, state, &marks, payment)));
+            };
+            // The money of a failed refund comes back, so the amounts alone would repeat an earlier state.
+            let former =
+                FormerId { id: identity(&id, state, &marks), scope: None, since: time::now() - MOLLIE_RETRIES_FOR };
+            let is_new_kind = is_last_news && state != "charged_back" || state == "paid";
+            marks.push(failed);
+            let mut event = event(reach, &id, if is_new_kind { "refund_failed" } else { state }, &marks, payment);
+            if !is_new_kind {
+                former.write(&mut event.headers);
+            }
+            Ok(Some(event))
         })
     }
+}
+
+/// A hash of the IDs of those that failed or were canceled, and whether the newest refund is one of them. A refund's
+/// progress towards success is left out, or it would count as another refund.
+async fn failed_refunds(reach: Reach<'_>, payment: &str) -> Result<Option<(String, bool)>, Error> {
+    let ask = Ask::new(format!("{payment}/refunds")).with("limit", 250);
+    let Some(answer) = reach.client.send(&ask).await?.found()? else { return Ok(None) };
+    let all = items_at(&answer.body, &["_embedded", "refunds"]);
+    let has_failed = |it: &&str| matches!(text_at(it, &["status"]).as_deref(), Some("failed" | "canceled"));
+    let failed = BTreeSet::from_iter(all.iter().copied().filter(has_failed).filter_map(|it| text_at(it, &["id"])));
+    // The list is newest first.
+    let newest = all.iter().rev().max_by_key(|it| time_at(it, &["createdAt"]));
+    let hash = sha256_hex(Vec::from_iter(failed.iter().map(String::as_str)).join("\n"))[..16].to_owned();
+    Ok((!failed.is_empty()).then(|| (hash, newest.is_some_and(has_failed))))
 }

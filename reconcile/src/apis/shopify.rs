@@ -8,6 +8,8 @@ use hookonce_ingest::json::{at, text_at};
 use hookonce_schemas::config;
 use hookonce_schemas::envelope::Event;
 use hookonce_schemas::names::sha256_hex;
+use hookonce_schemas::path::Step;
+use hookonce_schemas::selector::Selector;
 use hookonce_schemas::time::Time;
 
 use super::contract::{Api, iso, required, segment};
@@ -19,6 +21,16 @@ use crate::reach::{Reach, lacks};
 const VERSION: &str = "2026-10";
 /// Its paging stops at 25,000, so a window that has more is cut in two.
 const OBJECTS_IN_A_WINDOW_MAX: usize = 24_000;
+const LEANER_CUSTOMERS_SINCE: &str = "2025-01";
+const ONLY_IN_POLLED_CUSTOMERS: [&str; 7] = [
+    "tags",
+    "email_marketing_consent",
+    "sms_marketing_consent",
+    "last_order_id",
+    "last_order_name",
+    "orders_count",
+    "total_spent",
+];
 
 struct Shopify {
     shop: Option<String>,
@@ -48,6 +60,19 @@ fn objects(api: &config::Api) -> Vec<String> {
 /// Whether what is polled has the shape of this topic's events. An edit's body is not the order.
 pub fn has_snapshots(api: &config::Api, topic: &str) -> bool {
     topic != "orders/edited" && topic.split_once('/').is_none_or(|(kind, _)| objects(api).iter().any(|it| it == kind))
+}
+
+/// Warns of a field that a polled customer would fill, and its next webhook would empty.
+pub fn advice(name: &str, api: &config::Api, handler: &config::Handler) -> Option<String> {
+    let takes = |topic| handler.takes(name, topic);
+    let is_old = api.version.as_deref().is_some_and(|it| it < LEANER_CUSTOMERS_SINCE);
+    let takes_both = takes("customers/snapshot") && (takes("customers/update") || takes("customers/create"));
+    let mut paths = handler.selectors().flat_map(Selector::body_paths).filter(|_| takes_both && !is_old);
+    let path = paths
+        .find(|it| matches!(it.steps.first(), Some(Step::Name(it)) if ONLY_IN_POLLED_CUSTOMERS.contains(&&**it)))?;
+    objects(api).iter().any(|it| it == "customers").then(|| {
+        format!("a polled customer has {path}, but since {LEANER_CUSTOMERS_SINCE} a customer's webhook does not; read it in a handler of its own, for customers/snapshot")
+    })
 }
 
 impl Shopify {

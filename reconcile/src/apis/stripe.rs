@@ -8,13 +8,14 @@ use hookonce_schemas::config;
 use hookonce_schemas::envelope::Event;
 use hookonce_schemas::extract::body_text;
 use hookonce_schemas::mirror::Kind;
+use hookonce_schemas::names::excerpt;
 use hookonce_schemas::snapshot;
 use serde_json::json;
 
 use super::contract::{Api, DAY, POLL_EVERY, bearer, iso, segment};
 use crate::Error;
 use crate::client::{Ask, Dialect};
-use crate::objects::{Object, Objects};
+use crate::objects::{Object, Objects, account_header, is_of_organization};
 use crate::poll::Poll;
 use crate::reach::{Reach, lacks, stripe_snapshot};
 
@@ -24,12 +25,18 @@ const EMPTY_PAGES_MAX: usize = 3;
 
 struct Stripe {
     accounts: Vec<String>,
+    is_of_organization: bool,
     thin: bool,
     version: Option<String>,
 }
 
 pub fn build(api: &config::Api) -> Result<(Box<dyn Api>, Dialect), String> {
-    let stripe = Stripe { accounts: api.accounts.to_vec(), thin: api.thin, version: api.version.clone() };
+    let stripe = Stripe {
+        accounts: api.accounts.to_vec(),
+        is_of_organization: is_of_organization(api),
+        thin: api.thin,
+        version: api.version.clone(),
+    };
     // A sandbox allows 25 a second, which the application needs too.
     Ok((
         Box::new(stripe),
@@ -45,12 +52,16 @@ impl Stripe {
     }
 
     async fn poll_v1(&self, account: Option<&str>, poll: &mut Poll<'_>) -> Result<(), Error> {
-        let first = Ask::new("/v1/events").header("stripe-account", account).with("limit", 100);
+        let first = Ask::new("/v1/events").header(account_header(account, self.is_of_organization), account);
+        let first = first
+            .header("stripe-version", self.version.as_deref().filter(|_| self.is_of_organization))
+            .with("limit", 100);
         let first = first.with("created[gte]", poll.window.start.timestamp());
         let (mut ask, mut empty_pages) = (first.clone(), 0);
         loop {
             let answer = poll.get(&ask).await?;
             let items = answer.list(&["data"])?;
+            self.compare_versions(&items, poll);
             poll.publish(events(&items, account, poll.reach)?).await?;
             match items.last() {
                 _ if answer.text(&["has_more"]).as_deref() != Some("true") => return Ok(()),
@@ -61,6 +72,20 @@ impl Stripe {
                 None if empty_pages < EMPTY_PAGES_MAX => empty_pages += 1,
                 None => return Err(lacks("the events that it says are there")),
             }
+        }
+    }
+
+    /// The list has its events in the account's API version, whichever is asked for. A webhook has its endpoint's.
+    fn compare_versions(&self, items: &[&str], poll: &mut Poll<'_>) {
+        let of = |event: &str| text_at(event, &["api_version"]);
+        let of_webhook = || of(body_text(&poll.newest_webhook()?.body).ok()?);
+        let versions = self.version.clone().or_else(of_webhook).zip(items.first().copied().and_then(of));
+        if let Some((wanted, listed)) = versions.filter(|(wanted, listed)| wanted != listed) {
+            let [wanted, listed] = [wanted, listed].map(|it| excerpt(&it));
+            poll.warn(format!(
+                "Stripe lists its events in API version {listed}, and the webhooks have {wanted}, so a missed event may not fit the \
+                handlers; give the endpoint the account's default version"
+            ));
         }
     }
 
@@ -92,7 +117,11 @@ impl Stripe {
                 snapshot_type: snapshot::type_of(event_type),
             }));
         }
-        let Some((ask, snapshot_type)) = self.request_for(body, event_type, objects) else { return Ok(None) };
+        let Some((ask, snapshot_type)) = self.request_for(body, event_type, objects) else {
+            let event = text_at(body, &["id"]).map(|it| excerpt(&it));
+            tracing::warn!(event, event_type, "its object is not fetched, as it names no plain path of Stripe's API");
+            return Ok(None);
+        };
         let answer = objects.client.send(&ask).await?.found()?;
         let Some(answer) = answer.filter(|it| it.text(&["deleted"]).as_deref() != Some("true")) else {
             return Ok(None);
@@ -123,10 +152,11 @@ impl Stripe {
                 (path, snapshot::type_of(event_type))
             }
         };
+        let (target, path) = (&path, path.split('?').next()?);
         path.strip_prefix('/')?.split('/').try_for_each(|part| segment(part).map(drop))?;
         let ask = match path.get(..4)? {
-            "/v2/" => self.v2(&path, objects.account),
-            "/v1/" => objects.ask(&path),
+            "/v2/" => self.v2(path, objects.account).page(target),
+            "/v1/" => objects.ask(target),
             _ => return None,
         };
         Some((ask, snapshot_type))
@@ -143,7 +173,10 @@ struct Found {
 /// Oldest first. An event that is listed for a connected account does not always name it, as its webhook does.
 fn events(items: &[&str], account: Option<&str>, reach: Reach<'_>) -> Result<Vec<Event>, Error> {
     let event = |item: &&str| {
-        let name = if at(item, &["data", "object"]).is_some() { "account" } else { "context" };
+        let (name, account) = match at(item, &["data", "object"]) {
+            Some(_) => ("account", account.and_then(|it| it.rsplit('/').next())),
+            None => ("context", account),
+        };
         match (account.filter(|_| text_at(item, &[name]).is_none()), item.strip_suffix('}')) {
             (Some(account), Some(open)) => reach.event(&format!("{open},\"{name}\":{}}}", json!(account)), &[], None),
             _ => reach.event(item, &[], None),
@@ -185,9 +218,11 @@ impl Api for Stripe {
             let account = hint.envelope.account.as_deref();
             // The object must have the shape of the webhook that it stands in for.
             let version = text_at(body, &["api_version"]).filter(|it| is_plain(it)).or(self.version.clone());
+            let context = text_at(body, &["context"]);
             let objects = Objects {
                 client: reach.client,
-                account: account.filter(|it| is_plain(it)),
+                account: context.as_deref().or(account).filter(|it| is_plain(it)),
+                is_context: context.is_some() || self.is_of_organization,
                 version: version.as_deref(),
             };
             let Some(Found { id, raw, api_version, snapshot_type }) =

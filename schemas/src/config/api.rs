@@ -10,7 +10,7 @@ use super::{Moment, OneOrMany, Secret, Span};
 pub struct Api {
     /// The API's address, for a sandbox or a proxy. Credentials go to no other host. Default: the provider's live API.
     pub url: Option<String>,
-    /// The API key, for Stripe, GitHub, Shopify, Paystack and Mollie.
+    /// The API key, for Stripe, GitHub, Shopify, Paystack, Mollie and Mercado Pago.
     pub token: Option<Secret>,
     /// GoPay's client ID, or M-Pesa's consumer key.
     pub client_id: Option<Secret>,
@@ -23,12 +23,12 @@ pub struct Api {
     pub overlap: Option<Span>,
     /// Nothing older is asked for. Default: the first start.
     pub since: Option<Moment>,
-    /// The most requests a second. Default: 10 for Stripe, GitHub and Mollie, 8 for Paystack, 4 for M-Pesa, 1 for
-    /// Shopify, 20 for GoPay.
+    /// The most requests a second. Default: 8 for Paystack, 4 for M-Pesa, 1 for Shopify, 20 for GoPay, and 10 for
+    /// the others.
     pub rate: Option<f64>,
     /// Only polled events of these types are kept. A `*` stands for anything. Default: all.
     pub types: Option<OneOrMany<String>>,
-    /// For Stripe: the connected accounts to poll too.
+    /// For Stripe: the connected accounts to poll too, or an organization's accounts.
     #[serde(default)]
     pub accounts: OneOrMany<String>,
     /// For Stripe: whether to poll thin events too.
@@ -39,7 +39,8 @@ pub struct Api {
     pub shop: Option<String>,
     /// For Shopify: what to poll. Default: orders.
     pub objects: Option<OneOrMany<String>>,
-    /// The API version. Shopify's should be that of the webhooks. Stripe's is used for what is fetched.
+    /// The API version. It should be that of the webhooks. Stripe uses it for what is fetched, and not for its lists
+    /// of events.
     pub version: Option<String>,
     /// For GoPay: your GoID. Payments to any other are dropped.
     pub goid: Option<Identifier>,

@@ -34,7 +34,7 @@ pub struct Call {
     pub headers: IndexMap<String, Template>,
     /// SQL that runs when the call has succeeded. It may use `:status`, `:response` and the fields.
     pub on_success: Option<String>,
-    /// SQL that runs when the call is given up. It has the same parameters.
+    /// SQL that runs when the receiver has refused the call. It has the same parameters.
     pub on_failure: Option<String>,
 }
 

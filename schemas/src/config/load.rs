@@ -92,7 +92,7 @@ fn only_consumes(root: &Table) -> bool {
         let has = |key: &str| {
             source.get_ref().get(key).is_some_and(|it| it.get_ref().as_table().is_none_or(|it| !it.is_empty()))
         };
-        ["secrets", "basic_auth", "allow", "api"].into_iter().any(has)
+        ["secrets", "basic_auth", "allow", "api", "jwt", "send_key"].into_iter().any(has)
     };
     let has = |key: &str| root.contains_key(key);
     has("kafka") && has("consumers") && !has("ingest") && !entries(root, "sources").any(receives)
@@ -123,7 +123,7 @@ fn prune(root: &mut Table, needs: &Needs, may_index: bool) -> bool {
     for (name, source) in root.get_mut("sources").and_then(table_mut).into_iter().flatten() {
         let Some(source) = table_mut(source) else { continue };
         if !needs.secrets.has(name.get_ref()) {
-            ["secrets", "basic_auth", "verify_token", "allow", "public_url"]
+            ["secrets", "basic_auth", "verify_token", "allow", "public_url", "send_key", "app_id", "roots"]
                 .into_iter()
                 .for_each(|key| drop(source.remove(key)));
         }
@@ -220,6 +220,7 @@ fn complete(config: &mut Config, document: &mut Document) {
         source.provider_place = document.place(document.offset_of(&["sources", name, "provider"]));
         let derived = config.ingest.public_url.as_ref().map(|base| format!("{}/in/{name}", base.trim_end_matches('/')));
         source.public_url = source.public_url.take().or(derived);
+        source.fit_max_body(config.ingest.max_in_flight);
     }
     for (name, consumer) in &mut config.consumers {
         consumer.fetchable = consumer.sources();

@@ -13,6 +13,7 @@ mod list;
 mod load;
 mod mirror;
 mod needs;
+mod signing;
 mod source;
 mod units;
 mod validate;
@@ -36,7 +37,10 @@ pub use list::{ForEach, ListPath};
 pub use load::load;
 pub use mirror::Mirror;
 pub use needs::{Needs, Which};
-pub use source::{Algorithm, BasicAuth, ByType, Encoding, KeyEncoding, Mode, Signature, Source, TimeUnit, Token};
+pub use signing::{
+    Algorithm, BasicAuth, Certificate, Encoding, Handshake, Jwt, KeyEncoding, Signature, TimeUnit, Token,
+};
+pub use source::{ByType, Mode, Source};
 pub use units::{Moment, Network, OneOrMany, Secret, Size, Span, Zone};
 
 /// The configuration of hookonce. `${NAME}` and `${NAME:-default}` in any string are replaced from the environment.

@@ -6,9 +6,10 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::api::Identifier;
+use super::signing::{BasicAuth, Handshake, Jwt, Signature, TimeUnit, Token};
 use super::{Api, Conditions, ListPath, Network, OneOrMany, Place, Secret, Size, Span, Zone};
 use crate::selector::Selector;
-use crate::template::Template;
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -23,6 +24,17 @@ pub struct Source {
     pub signature: Option<Signature>,
     /// For a custom source that sends the secret itself in a header.
     pub token: Option<Token>,
+    /// For a custom source that sends a JSON Web Token.
+    pub jwt: Option<Jwt>,
+    /// How the sender tries its URL out. Such a request is answered, and not stored.
+    pub handshake: Option<Handshake>,
+    /// A secret of your own, with which `hookonce send` signs where only the provider could. Ingest then takes both.
+    pub send_key: Option<Secret>,
+    /// What the provider knows your app by: its Apple ID, Braintree's public key, or Plaid's client ID.
+    pub app_id: Option<Identifier>,
+    /// Certificates in PEM, one of which must have issued the sender's. Default: Apple's root for Apple; otherwise any
+    /// certificate counts that the provider's own host serves.
+    pub roots: Option<String>,
     /// A user and a password that every request must have, beside any signature.
     pub basic_auth: Option<BasicAuth>,
     /// The addresses or networks that requests must come from. Default: any.
@@ -40,7 +52,7 @@ pub struct Source {
     pub verify_token: Option<Secret>,
 
     /// Handlers get only events of this mode. One of the other mode gets its 200, and is stored with the type
-    /// `hookonce.other_mode`. Default: both.
+    /// `hookonce.other_mode`. Default: both, and `live` for Apple.
     pub mode: Option<Mode>,
     /// What marks a request as a test, for `mode`. It is written like a handler's `when`.
     pub test_when: Option<Conditions>,
@@ -61,11 +73,11 @@ pub struct Source {
     pub entity: Option<OneOrMany<Selector>>,
     /// The account or shop, where one source serves several. An event's ID need only be unique within it.
     pub account: Option<Selector>,
-    /// When the event happened, as unix seconds or as a date and time with a zone. Default: the time of receipt.
+    /// When the event happened, as a unix time or as a date and time with a zone. Default: the time of receipt.
     pub time: Option<Selector>,
-    /// What a `time` that is a number counts. Default: seconds.
+    /// What a `time` that is a number counts. Default: what its size shows.
     pub time_unit: Option<TimeUnit>,
-    /// The zone of a `time` that names none, such as `+03:00`.
+    /// The zone of the times that name none, such as `+03:00`.
     pub time_zone: Option<Zone>,
     /// A number or a time that orders events of one version.
     pub sequence: Option<Selector>,
@@ -80,7 +92,7 @@ pub struct Source {
     pub api: Option<Api>,
     /// The console alerts when the source has received nothing for this long.
     pub expect_every: Option<Span>,
-    /// The largest body. Default: 5MiB, and 25MiB for GitHub.
+    /// The largest body. Default: 5MiB, and 25MiB for GitHub and GitLab.
     max_body: Option<Size>,
     /// How long the log keeps events. In Kafka, it counts only when hookonce creates the topic.
     #[serde(default = "Source::default_retention")]
@@ -101,6 +113,13 @@ impl Source {
 
     pub fn max_body(&self) -> Size {
         self.max_body.unwrap_or(Size::mebibytes(if self.provider == "github" { 25 } else { 5 }))
+    }
+
+    /// GitLab's default grew after version 1, and must not stop a config whose `max_in_flight` is below it.
+    pub(super) fn fit_max_body(&mut self, in_flight: Size) {
+        if self.provider.starts_with("gitlab") {
+            self.max_body.get_or_insert(Size(in_flight.0.clamp(5 << 20, 25 << 20)));
+        }
     }
 
     pub fn tolerance(&self) -> Duration {
@@ -158,99 +177,4 @@ pub struct ByType {
 pub enum Mode {
     Live,
     Test,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum TimeUnit {
-    Seconds,
-    Milliseconds,
-}
-
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Token {
-    /// The header that carries the secret.
-    pub header: String,
-    /// Text before the secret, such as `Bearer` and a space.
-    #[serde(default)]
-    pub prefix: String,
-}
-
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct BasicAuth {
-    /// The name that the provider was given.
-    pub user: String,
-    /// Its password.
-    pub password: Secret,
-}
-
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Signature {
-    /// The header that carries the signature. With a list, any of them may.
-    pub header: OneOrMany<String>,
-    /// How the signature is made. Default: hmac-sha256.
-    #[serde(default)]
-    pub algorithm: Algorithm,
-    /// How the signature is written. Default: hex.
-    #[serde(default)]
-    pub encoding: Encoding,
-    /// How the secret is written. `html` is text with entities. Default: text.
-    #[serde(default)]
-    pub key: KeyEncoding,
-    /// What is signed. It is text with `{body}` and any of `{timestamp}`, `{url}` and `{header:Name}`. Default:
-    /// `{body}`.
-    pub signed: Option<Template>,
-    /// Text before the signature, such as `sha256=`.
-    #[serde(default)]
-    pub prefix: String,
-    /// What stands between the entries of the header.
-    #[serde(default = "Signature::default_separator")]
-    pub separator: char,
-    /// The header that carries `{timestamp}`, as a unix time. It must be within the source's `tolerance`.
-    pub timestamp_header: Option<String>,
-    /// The text before `{timestamp}`, such as `t=`, where that stands in the signature's own header.
-    pub timestamp_prefix: Option<String>,
-    /// The member of the body that has the time of sending, where no header does. It too must be within `tolerance`.
-    pub timestamp_member: Option<String>,
-    /// What that time counts. Default: seconds.
-    pub timestamp_unit: Option<TimeUnit>,
-}
-
-impl Signature {
-    fn default_separator() -> char {
-        ','
-    }
-}
-
-#[derive(Debug, Clone, Copy, Default, Deserialize, JsonSchema)]
-pub enum Algorithm {
-    #[serde(rename = "hmac-sha1")]
-    HmacSha1,
-    #[default]
-    #[serde(rename = "hmac-sha256")]
-    HmacSha256,
-    #[serde(rename = "hmac-sha512")]
-    HmacSha512,
-}
-
-#[derive(Debug, Clone, Copy, Default, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Encoding {
-    #[default]
-    Hex,
-    Base64,
-}
-
-#[derive(Debug, Clone, Copy, Default, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum KeyEncoding {
-    #[default]
-    Text,
-    Hex,
-    Base64,
-    /// Text with entities such as &amp;.
-    Html,
 }

@@ -28,7 +28,7 @@ pub struct Arguments {
     dir: Option<PathBuf>,
     /// Who sends the webhooks. A config can add any other provider later
     #[arg(long, default_value = "stripe", ignore_case = true, value_name = "NAME",
-        value_parser = PossibleValuesParser::new(template::providers()))]
+        value_parser = PossibleValuesParser::new(hookonce_ingest::providers()))]
     provider: String,
     /// Also write a handler in this language, and the worker that runs it
     #[arg(long, ignore_case = true, value_name = "LANGUAGE")]
@@ -40,8 +40,9 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self) -> Result<()> {
-        let provider =
-            template::providers().find(|it| it.eq_ignore_ascii_case(&self.provider)).expect("clap took only these");
+        let provider = hookonce_ingest::providers()
+            .find(|it| it.eq_ignore_ascii_case(&self.provider))
+            .expect("clap took only these");
         if self.mirror && provider != "stripe" {
             bail!(WrongCall("only Stripe has a mirror; leave out --mirror, or give --provider stripe".to_owned()));
         }
@@ -93,7 +94,7 @@ impl Arguments {
 
         let place = if dir.as_os_str().is_empty() { String::new() } else { format!(", in {}", dir.display()) };
         let last = match template.provider {
-            "gopay" => "  hookonce check\n\nA notification holds only an ID. It counts, and gives a row, once its payment has been fetched: \
+            "gopay" | "mollie_classic" => "  hookonce check\n\nA notification holds only an ID. It counts, and gives a row, once its payment has been fetched: \
                 for that, fill in `api` in hookonce.toml.".to_owned(),
             _ => format!("  hookonce sql 'SELECT * FROM {}'", if program.is_some() { worker::TABLE } else { template.table }),
         };

@@ -25,7 +25,7 @@ macro_rules! template {
     };
 }
 
-const TEMPLATES: [Template; 7] = [
+const TEMPLATES: [Template; 8] = [
     template!("stripe", "charges", ("STRIPE_WEBHOOK_SECRET", "replace it with the endpoint's signing secret")),
     template!("github", "issues", ("GITHUB_WEBHOOK_SECRET", "enter it as the webhook's secret")),
     template!("shopify", "orders", ("SHOPIFY_CLIENT_SECRET", "replace it with the app's client secret")),
@@ -33,13 +33,8 @@ const TEMPLATES: [Template; 7] = [
     template!("paystack", "charges", ("PAYSTACK_SECRET_KEY", "replace it with your secret key")),
     template!("mpesa", "payments", ("DARAJA_PATH_HEX", "put it in the URLs that you register")),
     template!("gopay", "payments", ("GOPAY_PATH_HEX", "put it in the notification URL")),
+    template!("mollie_classic", "payments", ("MOLLIE_PATH_HEX", "put it in each payment's webhookUrl")),
 ];
-
-/// Those that `send` can make an event for, or that have a template of their own.
-pub fn providers() -> impl Iterator<Item = &'static str> {
-    let has_own = |name: &str| TEMPLATES.iter().any(|it| it.provider == name);
-    hookonce_ingest::providers().filter(move |name| has_own(name) || hookonce_ingest::setup(name).can_send)
-}
 
 impl Template {
     pub fn of(provider: &'static str) -> Self {
@@ -53,15 +48,27 @@ impl Template {
 
     /// It keeps each event as it came.
     fn plain(provider: &'static str) -> Self {
-        let Setup { has_basic_auth, signs_its_url, .. } = hookonce_ingest::setup(provider);
-        let variable = format!("{}_WEBHOOK_SECRET", provider.to_uppercase());
-        let (mut access, advice) = match has_basic_auth {
-            true => (
+        let Setup { has_basic_auth, signs_its_url, public_secret, app_id } = hookonce_ingest::setup(provider);
+        let variable = format!(
+            "{}_{}",
+            provider.to_uppercase(),
+            if public_secret.is_some() { "SEND_KEY" } else { "WEBHOOK_SECRET" }
+        );
+        let (mut access, advice) = match public_secret {
+            Some(what) => (
+                format!(
+                    "# Only the provider can sign its requests. They are refused until this is filled in:\n\
+                    # secrets = [\"…\"]    # {what}\nsend_key = \"${{{variable}}}\"    # lets `hookonce send` in"
+                ),
+                "fill in `secrets` in hookonce.toml",
+            ),
+            None if has_basic_auth => (
                 format!("basic_auth = {{ user = \"hookonce\", password = \"${{{variable}}}\" }}"),
                 "enter it as the webhook's password",
             ),
-            false => (format!("secrets = [\"${{{variable}}}\"]"), "it must be the webhook's secret"),
+            None => (format!("secrets = [\"${{{variable}}}\"]"), "it must be the webhook's secret"),
         };
+        access.extend(app_id.map(|what| format!("\n# app_id = \"…\"    # {what}")));
         if signs_its_url {
             access += &format!(
                 "\npublic_url = \"https://hooks.example.com/in/{provider}\"    # the URL that the provider is given, which it signs"

@@ -26,6 +26,7 @@ async fn an_applied_event_is_found_with_its_payload_after_thousands_of_others() 
             &first.to_string(),
             "ce_id: first",
             "whole log: 5,102",
+            "Delivery 2 counts as a duplicate of first, but differs from the first at $.note",
         ];
         browser.shows(&shown).await;
         assert_eq!(browser.evaluate("document.querySelectorAll('script, img').length").await.unwrap(), 0);

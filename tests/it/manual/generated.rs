@@ -193,3 +193,28 @@ fn the_reference_of_the_mirrors_tables_is_fresh() {
     }
     assert_fresh("docs/reference/mirror-tables.md", &page);
 }
+
+const PRESETS: &str = "# Presets
+
+This page is generated from the [presets](../../ingest/presets). [Providers](providers.md) says how to set each one up.
+**None was tried against the live provider.** The last three columns say what was confirmed by the provider's own SDK, what by its
+docs, and what by neither. That last part comes from third parties, or is our own inference.
+
+Where no time is given, events are ordered by the time of receipt.
+
+| Provider | Identity | Time | By its SDK | By its docs | Not confirmed |
+|---|---|---|---|---|---|
+";
+
+#[test]
+fn the_table_of_presets_is_fresh() {
+    let row = |name| {
+        let it = crate::providers::presets::facts(name);
+        let cells = [it.identity, it.time.unwrap_or_default(), it.by_sdk, it.by_docs, it.unconfirmed];
+        format!("| `{name}` | {} |\n", cells.join(" | "))
+    };
+    assert_fresh(
+        "docs/reference/presets.md",
+        &(PRESETS.to_owned() + &String::from_iter(hookonce_ingest::providers().map(row))),
+    );
+}

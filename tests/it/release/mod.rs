@@ -9,5 +9,6 @@ mod help;
 mod kept;
 mod library;
 mod records;
+mod renamed;
 mod schemas;
 mod upgrade;

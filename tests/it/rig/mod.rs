@@ -6,6 +6,7 @@ mod kafka;
 pub mod kafka_proxy;
 pub mod lab;
 pub mod logs;
+pub mod outside;
 pub mod pooler;
 mod process;
 pub mod proxy;

@@ -88,8 +88,13 @@ fn retries_end_with_the_keys_lifetime_which_does_not_start_while_no_connection_c
     let late = |is_first| Circumstances { key_left: Duration::from_secs(9), is_first, ..first(&settings) };
     for (attempt, is_first, ending, is_expired) in [
         (Attempt::Unreached(String::new()), true, SOON, false),
-        (Attempt::Unreached(String::new()), false, Ending::Failed, true),
-        (Attempt::Unanswered(String::new()), true, Ending::Failed, true),
+        (Attempt::Unreached(String::new()), false, Ending::Held, true),
+        (Attempt::Unanswered(String::new()), true, Ending::Held, true),
+        (answered(401, "", false), false, Ending::Held, true),
+        (answered(409, "", false), true, Ending::Held, true),
+        (answered(403, "", false), false, Ending::Held, false),
+        (answered(403, "", false), true, Ending::Failed, false),
+        (answered(402, "", false), false, Ending::Failed, false),
         (answered(200, "", false), false, Ending::Sent, false),
     ] {
         let outcome = classify(attempt, &late(is_first));
@@ -97,6 +102,6 @@ fn retries_end_with_the_keys_lifetime_which_does_not_start_while_no_connection_c
     }
     assert_eq!(
         classify(answered(503, "", false), &late(false)).cause,
-        "given up, as the receiver may forget the key after 1day: the receiver answered 503"
+        "possibly sent: given up, as the receiver may forget the key after 1day: the receiver answered 503"
     );
 }

@@ -9,6 +9,9 @@ pub(super) fn source(name: &str, source: &Source, config: &Config, needs: &Needs
     at.require(custom || source.signature.is_none(), "signature", "only a custom source takes a signature");
     at.require(custom || source.token.is_none(), "token", "only a custom source takes a token");
     at.require(source.signature.is_none() || source.token.is_none(), "token", "give signature or token, not both");
+    at.require(custom || source.jwt.is_none(), "jwt", "only a custom source takes a jwt");
+    let has_other = source.signature.is_some() || source.token.is_some();
+    at.require(source.jwt.is_none() || !has_other, "jwt", "give one of signature, token and jwt");
     let message = "a custom source needs id: what stays the same when an event is sent again";
     at.require(!custom || source.id.is_some(), "", message);
     at.require(source.max_body() <= Source::MAX_BODY_LIMIT, "max_body", "max_body can be at most 64MiB");
@@ -38,7 +41,9 @@ pub(super) fn source(name: &str, source: &Source, config: &Config, needs: &Needs
 fn secrets(source: &Source, at: &mut Section) {
     let secrets = source.secrets.iter().map(|secret| ("secrets", secret));
     let others = source.basic_auth.iter().map(|it| ("basic_auth", &it.password));
-    for (key, secret) in secrets.chain(others).chain(source.verify_token.iter().map(|it| ("verify_token", it))) {
+    let singles = [("verify_token", &source.verify_token), ("send_key", &source.send_key)];
+    let singles = singles.into_iter().filter_map(|(key, secret)| Some((key, secret.as_ref()?)));
+    for (key, secret) in secrets.chain(others).chain(singles) {
         let secret = secret.expose();
         if secret.trim().is_empty() {
             at.complain(key, "a secret is empty, and anyone could sign with it; is its variable set?");

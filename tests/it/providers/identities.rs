@@ -1,6 +1,6 @@
 //! Events that version 1 could not tell apart, or took for two.
 
-use hookonce_ingest::{Request, Source};
+use hookonce_ingest::Request;
 use hookonce_schemas::envelope::{Event, FormerId};
 use hookonce_schemas::time;
 use serde_json::{Value, json};
@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::rig::*;
 
 fn event(provider: &str, headers: &[(&str, &str)], body: &Value) -> Event {
-    let source = Source::new("shop", &serde_json::from_value(json!({ "provider": provider })).unwrap()).unwrap();
+    let source = super::presets::source(provider);
     let request = Request { headers: headers.iter().copied().collect(), ..Request::of(body.to_string()) };
     let event = source.trusted(&request, time::now(), time::now()).unwrap().remove(0);
     assert_eq!(event.envelope.unreadable, None, "{body}");
@@ -112,4 +112,7 @@ fn types_times_and_entities_are_those_of_the_event() {
     assert_eq!(pairs[5][1].envelope.time.timestamp(), 2);
     let booking = json!({ "event_id": "1", "type": "booking.updated", "data": { "id": "bk:2", "object": { "booking": { "id": "bk" } } } });
     assert_eq!(event("square", &[], &booking).envelope.entity.unwrap(), "bk");
+    let headers = [("shopify-webhook-id", "1"), ("shopify-topic", "Product"), ("shopify-action", "update")];
+    let product = json!({ "query_variables": { "variantsId": "other", "productId": "gid://shopify/Product/1" } });
+    assert_eq!(event("shopify", &headers, &product).envelope.entity.unwrap(), "gid://shopify/Product/1");
 }

@@ -1,6 +1,5 @@
 //! What sets providers apart, over HTTP: guards, batches, replies, handshakes, accounts and modes.
 
-use futures_util::StreamExt;
 use serde_json::{Value, json};
 
 use crate::rig::*;
@@ -9,7 +8,7 @@ const SEEN: &str = "CREATE TABLE seen (source text, id text, type text, account 
 const ADYEN_KEY: &str = "00112233445566778899aabbccddeeff";
 
 /// Runs these sources, with a handler that notes each event and its `value`.
-async fn serve(sources: &str, value: &str) -> (Rig, Process, String) {
+pub async fn serve(sources: &str, value: &str) -> (Rig, Process, String) {
     let rig = Rig::new(SEEN, "").await;
     let names = sources.lines().filter_map(|line| line.trim().strip_prefix("sources.")?.split([' ', '.']).next());
     rig.write("sources.toml", sources);
@@ -26,24 +25,24 @@ async fn serve(sources: &str, value: &str) -> (Rig, Process, String) {
     (rig, run, url)
 }
 
-async fn answer(request: reqwest::RequestBuilder) -> (u16, String) {
+pub async fn answer(request: reqwest::RequestBuilder) -> (u16, String) {
     let answer = request.send().await.unwrap();
     (answer.status().as_u16(), answer.text().await.unwrap())
 }
 
-async fn send(rig: &Rig, url: &str, rest: &str, events: &[Value]) {
+pub async fn send(rig: &Rig, url: &str, rest: &str, events: &[Value]) {
     rig.write("events.jsonl", events.iter().map(|event| format!("{event}\n")).collect::<String>());
     rig.cli(&format!("send --url {url} {rest} events.jsonl")).await.expect(0, &[]);
 }
 
 #[tokio::test]
 async fn every_presets_sample_is_accepted_and_applied_once() {
-    // SendGrid alone has the key that signs; notices need an API to become events.
-    let names = hookonce_ingest::providers().filter(|name| !["sendgrid", "gopay", "mollie_classic"].contains(name));
-    let names: Vec<_> = names.collect();
+    // Notices need an API to become events.
+    let names = Vec::from_iter(hookonce_ingest::providers().filter(|name| !["gopay", "mollie_classic"].contains(name)));
     let source = |name: &&str| {
+        let key = if hookonce_ingest::setup(name).public_secret.is_some() { "send_key" } else { "secrets" };
         format!(
-            "sources.{name} = {{ provider = '{name}', secrets = '{ADYEN_KEY}', public_url = 'https://hooks.example.test/x' }}\n"
+            "sources.{name} = {{ provider = '{name}', {key} = '{ADYEN_KEY}', public_url = 'https://hooks.example.test/x' }}\n"
         )
     };
     let (rig, _run, url) = serve(&names.iter().map(source).collect::<String>(), "$.none").await;
@@ -53,29 +52,6 @@ async fn every_presets_sample_is_accepted_and_applied_once() {
     assert_eq!(rig.settle().await["handlers"][0]["duplicates"], names.len());
     assert_eq!(rig.held().await, [""; 0]);
     assert_eq!(rig.db.rows("SELECT source FROM seen WHERE type <> 'event' ORDER BY source COLLATE \"C\"").await, names);
-}
-
-#[tokio::test]
-async fn what_init_writes_for_any_preset_gives_one_row_for_three_deliveries() {
-    let on = async |provider: &str| {
-        let mut rig = Rig::new("", "").await;
-        rig.dir = tempfile::tempdir().unwrap();
-        ["INGEST_LISTEN", "CONSOLE_LISTEN"].into_iter().for_each(|name| rig.set(name, "127.0.0.1:0"));
-        let told = rig.cli(&format!("init --provider {provider}")).await.expect(0, &[]).out;
-        let config = std::fs::read_to_string(rig.dir.path().join("hookonce.toml")).unwrap();
-        rig.write("hookonce.toml", format!("database = '{}'\n{config}", rig.db.url));
-        let (_run, url) = rig.serve("run").await;
-        rig.cli(&format!("send --times 3 --wait --url {url}")).await.expect(0, &[]);
-        let query = told.split('\'').nth(1).unwrap();
-        assert_eq!(
-            (rig.db.rows(query).await.len(), rig.settle().await["handlers"][0]["duplicates"].as_u64()),
-            (1, Some(2)),
-            "{provider}"
-        );
-    };
-    let names = Vec::from_iter(hookonce_ingest::providers().filter(|name| hookonce_ingest::setup(name).can_send));
-    assert_eq!(names.len(), hookonce_ingest::providers().count() - 3);
-    futures_util::stream::iter(names).for_each_concurrent(2, on).await;
 }
 
 #[tokio::test]
