@@ -25,7 +25,8 @@ pub fn open(body: &[u8]) -> Result<Item, String> {
     });
     if let Some((_, json)) = payload {
         let header = |(name, value): (&str, Value)| {
-            (format!("form-{}", name.to_lowercase()), value.as_str().map_or_else(|| value.to_string(), str::to_owned))
+            let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+            (format!("form-{}", name.to_lowercase()), Some(text))
         };
         return Ok(Item { context: whole.map(header).collect(), ..Item::of(json.into_owned()) });
     }

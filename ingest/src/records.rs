@@ -33,12 +33,11 @@ impl Records {
     pub fn of(&self, request: &Request, item: &Item, envelope: Envelope, former: Option<FormerId>) -> Event {
         let unsampled = || format!("00-{:032x}-{:016x}-00", fastrand::u128(1..), fastrand::u64(1..));
         let traceparent = request.traceparent.clone().unwrap_or_else(unsampled);
-        let context = || item.context.iter().map(|(name, value)| (name.as_bytes(), value.as_bytes()));
-        let is_kept = |(name, value): &(&[u8], &[u8])| context().all(|it| it.0 != *name) && self.keeps(name, value);
+        let is_kept = |(name, value): &(&[u8], &[u8])| !item.replaces(name) && self.keeps(name, value);
         let mut gained = Headers::default();
         former.into_iter().for_each(|it| it.write(&mut gained));
         self.zone.iter().for_each(|zone| gained.push(ZONE_HEADER, zone));
-        let headers = [(TRACEPARENT.as_bytes(), traceparent.as_bytes())].into_iter().chain(context());
+        let headers = [(TRACEPARENT.as_bytes(), traceparent.as_bytes())].into_iter().chain(item.given());
         let headers = headers.chain(request.headers.iter().filter(is_kept)).chain(gained.iter());
         Event::new(envelope, headers, item.body.clone())
     }

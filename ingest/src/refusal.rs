@@ -70,7 +70,7 @@ impl Refusal {
             Self::TooSlow | Self::Broken => "check the network and any proxy in front of ingest",
             Self::Compressed(_) => "turn compression off at the sender, or have a proxy inflate the body",
             Self::NoKeys(_) | Self::Unconfirmed(_) => {
-                "let ingest reach the provider by HTTPS; its own log has the error"
+                "let ingest reach the provider by HTTPS, and for Plaid check app_id, secrets and mode; ingest's log has the error"
             }
             Self::Busy => "add ingest processes, or raise ingest.max_in_flight",
             Self::NotStored(hookonce_broker::Error::TooLarge) => "raise the topic's max.message.bytes",

@@ -112,6 +112,15 @@ impl Source {
         self.preset.only_hints || self.settings.api.is_some()
     }
 
+    /// What `check` should say of a source that has its secrets.
+    pub fn warning(&self) -> Option<String> {
+        self.settings.send_key.as_ref()?;
+        Some(match self.preset.public_secret.as_ref().filter(|_| self.settings.secrets.is_empty()) {
+            Some(what) => format!("it takes only `hookonce send`; for the provider's requests, put in secrets {what}"),
+            None => "whoever has its send_key can make up events; remove that in production".to_owned(),
+        })
+    }
+
     /// What `check` should say of a handler of this source.
     pub fn advice(&self, handler: &config::Handler) -> Vec<String> {
         let own = self.quirks.advice(&|event_type| handler.takes(&self.name, event_type)).map(str::to_owned);

@@ -66,6 +66,9 @@ impl Arguments {
         if config.only_consumes {
             print::line("skipped  ingest: no source has secrets here, so this config is for `hookonce consume`")?;
         }
+        for (name, warning) in sources.iter().filter_map(|(name, it)| Some((name, it.warning()?))) {
+            print::line(format!("warning  {}: {name}: {warning}", config.sources[*name].place))?;
+        }
         for (consumer, settings) in &config.consumers {
             if let Some(file) = settings.migrations.as_deref().and_then(nested_migration) {
                 print::line(format!(

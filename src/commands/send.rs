@@ -8,6 +8,7 @@ use anyhow::{Context as _, Result, bail};
 use hookonce_console::admin::WrongCall;
 use hookonce_ingest::Source;
 use hookonce_schemas::config::{Needs, Which};
+use hookonce_schemas::envelope::{Event, OTHER_MODE_TYPE};
 use hookonce_schemas::names::excerpt;
 use hookonce_schemas::time;
 use reqwest::{Method, RequestBuilder, Response, Url};
@@ -69,8 +70,8 @@ impl Arguments {
                     .sign(event.clone(), time::now())
                     .map_err(|why| WrongCall(format!("event {number}: {why}")))?;
                 let events = (round == 0).then(|| source.trusted(&signed, time::now(), time::now()).ok()).flatten();
-                if let Some(why) = events.into_iter().flatten().find_map(|event| event.envelope.unreadable) {
-                    print::note(format!("warning: event {number} will be a dead letter: {why}"));
+                if let Some(fate) = events.into_iter().flatten().find_map(ill_fate) {
+                    print::note(format!("warning: event {number} will be {fate}"));
                 }
                 let path: String = signed.segments.iter().map(|segment| format!("/{segment}")).collect();
                 let query = if signed.query.is_empty() { String::new() } else { format!("?{}", signed.query) };
@@ -95,6 +96,12 @@ impl Arguments {
         print::line(format!("{} accepted {}{repeats}", name, print::count(count, "event")))?;
         if self.wait { status::Arguments::waiting().run(context).await } else { Ok(()) }
     }
+}
+
+fn ill_fate(event: Event) -> Option<String> {
+    let is_set_aside = event.envelope.event_type == OTHER_MODE_TYPE;
+    let aside = is_set_aside.then(|| "set aside, as it is not of the source's mode".to_owned());
+    event.envelope.unreadable.map(|why| format!("a dead letter: {why}")).or(aside)
 }
 
 /// Waits for a `run` that was started a moment ago.

@@ -39,7 +39,7 @@ pub async fn take_out_renamed<'a>(db: &mut PgConnection, jobs: &mut Vec<Job<'a>>
     if keys.is_empty() {
         return Ok(Vec::new());
     }
-    // Migration 11 came with the mended IDs. For an hour after it, an ingest of the earlier release may still be running.
+    // Migration 12 came with the mended IDs. For an hour after it, an ingest of the earlier release may still be running.
     // An ID that has only moved to another scope was never shared, so its age does not matter.
     let query = "
         INSERT INTO hookonce.ledger (event_id, handler, source, outcome, reason)
@@ -48,7 +48,7 @@ pub async fn take_out_renamed<'a>(db: &mut PgConnection, jobs: &mut Vec<Job<'a>>
             AS new (event_id, handler, source, former, since, scope)
         WHERE (
             SELECT former = new.event_id OR decided_at BETWEEN since AND (
-                SELECT max(applied_at) + interval '1h' FROM hookonce.migrations WHERE role = 'consumer' AND version IN (1, 11)
+                SELECT max(applied_at) + interval '1h' FROM hookonce.migrations WHERE role = 'consumer' AND version IN (1, 12)
                 HAVING min(applied_at) < max(applied_at))
             FROM hookonce.ledger old WHERE (old.event_id, old.handler, old.source) = (former, new.handler, coalesce(scope, new.source)))
         ON CONFLICT (event_id, handler, source) DO UPDATE SET outcome = excluded.outcome, reason = excluded.reason

@@ -14,7 +14,7 @@ pub(crate) const ITEMS_MAX: usize = 20_000;
 pub struct Item {
     pub body: Bytes,
     /// What only the request around it says, as headers for selectors to read.
-    pub context: Vec<(String, String)>,
+    pub context: Vec<(String, Option<String>)>,
     /// The body as version 1 made it, where that differs.
     pub former_body: Option<String>,
 }
@@ -24,17 +24,23 @@ impl Item {
         Self { body: body.into(), ..Self::default() }
     }
 
-    /// Without a value the header is left out.
+    /// Without a value the header is left out, also if the request has one of that name.
     pub fn with(mut self, header: &str, value: Option<impl Into<String>>) -> Self {
-        self.context.extend(value.map(|value| (header.to_owned(), value.into())));
+        self.context.push((header.to_owned(), value.map(Into::into)));
         self
     }
 
     /// Its context, in place of any of the request's own headers of those names.
     pub fn headers(&self, own: &Headers) -> Headers {
-        let context = self.context.iter().map(|(name, value)| (name.as_bytes(), value.as_bytes()));
-        let others = own.iter().filter(|(name, _)| context.clone().all(|(taken, _)| taken != *name));
-        context.clone().chain(others).collect()
+        self.given().chain(own.iter().filter(|(name, _)| !self.replaces(name))).collect()
+    }
+
+    pub fn given(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        self.context.iter().filter_map(|(name, value)| Some((name.as_bytes(), value.as_ref()?.as_bytes())))
+    }
+
+    pub fn replaces(&self, header: &[u8]) -> bool {
+        self.context.iter().any(|(name, _)| name.as_bytes() == header)
     }
 }
 

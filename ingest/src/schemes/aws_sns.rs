@@ -55,7 +55,12 @@ impl Scheme for AwsSns {
         let [version, signature] = texts(request, ["SignatureVersion", "Signature"]);
         let method = if version.as_deref() == Some("1") { Method::RsaSha1 } else { Method::RsaSha256 };
         let signature = signature.and_then(|it| signature::decode(Encoding::Base64, &it)).ok_or(Rejection::Unsigned)?;
-        let lines = SIGNED.iter().zip(texts(request, SIGNED));
+        let values = texts(request, SIGNED);
+        // A line break would let one member pass for two.
+        if values.iter().skip(1).flatten().any(|value| value.contains('\n')) {
+            return Err(Rejection::Wrong);
+        }
+        let lines = SIGNED.iter().zip(values);
         let signed = String::from_iter(lines.filter_map(|(name, value)| Some(format!("{name}\n{}\n", value?))));
         let key = request.fetched_keys()?.chain.key(self.roots.as_ref(), now)?;
         key.made(method, &signature, signed.as_bytes()).then_some(()).ok_or(Rejection::Wrong)

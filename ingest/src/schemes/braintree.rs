@@ -5,6 +5,7 @@ use hookonce_schemas::time::Time;
 use sha1::{Digest, Sha1};
 
 use super::contract::{Scheme, signing_key};
+use crate::form::is_form;
 use crate::quirks::braintree::PAYLOAD;
 use crate::request::{Reply, Request, field};
 use crate::signature::{self, Hash, Key, Rejection};
@@ -32,8 +33,9 @@ impl Braintree {
 impl Scheme for Braintree {
     fn verify(&self, request: &Request, _: Time) -> Result<(), Rejection> {
         let fields = field(&request.body, SIGNATURE).zip(field(&request.body, PAYLOAD));
-        // An answer to a challenge must not pass for the signature of a payload.
-        let (pairs, payload) = fields.filter(|(_, payload)| !is_challenge(payload)).ok_or(Rejection::Unsigned)?;
+        // Neither an answer to a challenge, nor JSON that quotes the two fields, must pass for a signed payload.
+        let fields = fields.filter(|(_, payload)| is_form(&request.body) && !is_challenge(payload));
+        let (pairs, payload) = fields.ok_or(Rejection::Unsigned)?;
         let signatures = || pairs.split('&').filter_map(|pair| Some(pair.split_once('|')?.1));
         let verify = |end| signature::verify(&self.keys, Encoding::Hex, signatures(), &[&*payload, end]);
         verify("").or_else(|_| verify("\n"))

@@ -129,7 +129,12 @@ impl Api for Mollie {
 /// progress towards success is left out, or it would count as another refund.
 async fn failed_refunds(reach: Reach<'_>, payment: &str) -> Result<Option<(String, bool)>, Error> {
     let ask = Ask::new(format!("{payment}/refunds")).with("limit", 250);
-    let Some(answer) = reach.client.send(&ask).await?.found()? else { return Ok(None) };
+    let answer = reach.client.send(&ask).await?;
+    if answer.status == 403 {
+        tracing::warn!(source = reach.source.name(), "the token may not read refunds, so a failed one goes unnoticed");
+        return Ok(None);
+    }
+    let Some(answer) = answer.found()? else { return Ok(None) };
     let all = items_at(&answer.body, &["_embedded", "refunds"]);
     let has_failed = |it: &&str| matches!(text_at(it, &["status"]).as_deref(), Some("failed" | "canceled"));
     let failed = BTreeSet::from_iter(all.iter().copied().filter(has_failed).filter_map(|it| text_at(it, &["id"])));

@@ -58,7 +58,7 @@ impl Template {
             Some(what) => (
                 format!(
                     "# Only the provider can sign its requests. They are refused until this is filled in:\n\
-                    # secrets = [\"…\"]    # {what}\nsend_key = \"${{{variable}}}\"    # lets `hookonce send` in"
+                    # secrets = [\"…\"]    # {what}\nsend_key = \"${{{variable}}}\"    # lets `hookonce send` in; remove it in production"
                 ),
                 "fill in `secrets` in hookonce.toml",
             ),
@@ -69,6 +69,9 @@ impl Template {
             None => (format!("secrets = [\"${{{variable}}}\"]"), "it must be the webhook's secret"),
         };
         access.extend(app_id.map(|what| format!("\n# app_id = \"…\"    # {what}")));
+        if matches!(provider, "apple" | "plaid") {
+            access += "\n# mode = \"test\"    # for the provider's sandbox";
+        }
         if signs_its_url {
             access += &format!(
                 "\npublic_url = \"https://hooks.example.com/in/{provider}\"    # the URL that the provider is given, which it signs"

@@ -50,6 +50,7 @@ fn pairs() -> Vec<[Event; 2]> {
             &|n| json!({ "meta": { "event_name": "subscription_updated" }, "data": { "id": "1", "attributes": { "updated_at": 1, "quantity": n } } }),
         ),
         of("adyen", &|n| json!({ "notificationItems": [{ "NotificationRequestItem": contract(n) }] })),
+        of("twilio", &|n| json!({ "CallSid": "CA4", "CallStatus": "in-progress", "Digits": n })),
     ]
 }
 
@@ -94,7 +95,7 @@ async fn distinct_events_each_take_effect_and_repeats_do_not() {
 async fn an_event_from_before_the_upgrade_is_a_duplicate_for_as_long_as_its_provider_retries() {
     let (firsts, seconds): (Vec<_>, Vec<_>) = pairs().into_iter().map(|[first, second]| (first, second)).unzip();
     let (mut lab, firsts) = (lab().await, [firsts, vec![thin(Some("evt_b"))]].concat());
-    lab.db.run("UPDATE hookonce.migrations SET applied_at = now() - interval '1 year' WHERE version < 11").await;
+    lab.db.run("UPDATE hookonce.migrations SET applied_at = now() - interval '1 year' WHERE version < 12").await;
     let (former, all) = (Vec::from_iter(firsts.iter().map(under_its_former_id)), firsts.len() as i64);
     assert_eq!(applied(&mut lab, &former[..4]).await, 4);
     // The others were still unread at the upgrade, and share a batch with their repeats.
@@ -115,4 +116,13 @@ fn types_times_and_entities_are_those_of_the_event() {
     let headers = [("shopify-webhook-id", "1"), ("shopify-topic", "Product"), ("shopify-action", "update")];
     let product = json!({ "query_variables": { "variantsId": "other", "productId": "gid://shopify/Product/1" } });
     assert_eq!(event("shopify", &headers, &product).envelope.entity.unwrap(), "gid://shopify/Product/1");
+}
+
+#[test]
+fn associations_of_one_hubspot_event_are_each_an_event_about_their_object() {
+    let [first, second] = [2, 3].map(|to| {
+        let item = json!({ "subscriptionType": "contact.associationChange", "eventId": 1, "subscriptionId": 1, "occurredAt": 1, "fromObjectId": 7, "toObjectId": to });
+        event("hubspot", &[], &json!([item])).envelope
+    });
+    assert_eq!((first.id == second.id, first.entity.as_deref()), (false, Some("7")));
 }

@@ -183,3 +183,26 @@ fn the_answer_to_braintrees_challenge_signs_no_payload() {
     let forged = format!("bt_signature={}&bt_payload=0123456789abcdef01234567", vector.text("reply"));
     assert_eq!(receive(vector, Request::of(forged), 0).err(), Some(Rejection::Unsigned));
 }
+
+#[test]
+fn a_captured_signature_vouches_for_no_other_event() {
+    let braintree = named("braintree_valid");
+    let mut quoting = braintree.request();
+    quoting.body = json!({ "kind": "made_up", "x": format!("&{}&", braintree.text("body")) }).to_string().into();
+    assert_eq!(receive(&braintree, quoting, 0).err(), Some(Rejection::Unsigned));
+
+    let sns = named("aws_sns_notification_v2");
+    let mut body: Value = serde_json::from_str(sns.text("body")).unwrap();
+    let mut take = |name: &str| Some(format!("\n{name}\n{}", body.as_object_mut()?.remove(name)?.as_str()?));
+    let swallowed = take("Subject").unwrap_or_default() + &take("Timestamp").unwrap();
+    body["MessageId"] = format!("{}{swallowed}", body["MessageId"].as_str().unwrap()).into();
+    let renamed = Request { body: body.to_string().into(), ..sns.request() };
+    assert_eq!(receive(&sns, renamed, 0).err(), Some(Rejection::Wrong));
+
+    let meta = super::presets::source("meta");
+    let now = hookonce_schemas::time::now();
+    let sample = meta.sample(now).unwrap();
+    let timed = Request { headers: [("meta-time", "1900000000")].into_iter().collect(), ..sample.clone() };
+    let [plain, timed] = [sample, timed].map(|it| meta.trusted(&it, now, now).unwrap().remove(0));
+    assert_eq!((timed.envelope, timed.headers.text("meta-time")), (plain.envelope, None));
+}
