@@ -75,3 +75,8 @@ pub fn counter(what: &'static str) -> impl Fn(u64) + Sync {
 pub fn has_terminal() -> bool {
     io::stderr().is_terminal()
 }
+
+/// Two tenants may each have an event of one ID.
+pub fn of_tenant(name: &str, tenant: Option<&str>) -> String {
+    tenant.map_or_else(|| name.to_owned(), |tenant| format!("{name} ({tenant})"))
+}

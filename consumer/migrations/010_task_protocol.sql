@@ -142,8 +142,11 @@ DECLARE
         SELECT coalesce(string_agg('/' || hookonce.escaped(segment, '[-A-Za-z0-9._~]'), '' ORDER BY place), '')
         FROM unnest(segments) WITH ORDINALITY AS listed (segment, place));
     body text := coalesce(wanted ->> 'body', '{}');
+    tenant text := substring(left(task.event, 200) FROM '^[{]"specversion":"1.0","tenant":"([^"]+)"');
+    given text := hookonce.escaped(wanted ->> 'key', '[!#$&-~]');
     key text := CASE
-        WHEN wanted ->> 'key' IS NOT NULL THEN hookonce.escaped(wanted ->> 'key', '[!#$&-~]')
+        WHEN NOT starts_with(given, tenant || ':') AND wanted ->> 'key' IS NOT NULL THEN tenant || ':' || given
+        WHEN wanted ->> 'key' IS NOT NULL THEN given
         WHEN number = 0 THEN task.call_key
         ELSE left(encode(sha256(convert_to(task.call_key || number, 'UTF8')), 'hex'), 32)::uuid::text END;
     headers jsonb := (
@@ -161,7 +164,8 @@ BEGIN
     IF mistake IS NOT NULL THEN
         RAISE USING ERRCODE = 'HK013', MESSAGE = mistake;
     END IF;
-    PERFORM hookonce.enqueue(destination::text, task.handler::text, split_part(task.source, '/', 1), task.event_id, task.event_type, task.entity,
+    PERFORM hookonce.enqueue(destination::text, task.handler::text, CASE WHEN tenant IS NULL THEN split_part(task.source, '/', 1) ELSE task.source END,
+        task.event_id, task.event_type, task.entity,
         to_json(task.received_at) #>> '{}', key, ('x' || left(encode(digest, 'hex'), 16))::bit(64)::bigint::text, method, path, headers::text, body, NULL, NULL);
 END $$;
 

@@ -1,6 +1,7 @@
 //! Connecting to Postgres, and migrating the schema `hookonce`, in which each role keeps tables of its own.
 
 mod link;
+pub mod tenants;
 
 use sqlx::postgres::PgConnectOptions;
 use sqlx::{AssertSqlSafe, ConnectOptions, PgConnection};

@@ -1,4 +1,5 @@
 //! Verify, identify, publish. Ingest keeps no state, never dedups, and asks a provider only for its public `keys`.
+//! It reads a database only for the secrets of `tenants`.
 //!
 //! `receive` serves the routes. `source` takes a request through its `guard`, one of the `schemes` and its
 //! provider's `quirks` to the `identity` of each event, as a `preset` describes them.
@@ -24,6 +25,7 @@ mod server;
 mod signature;
 mod slots;
 mod source;
+mod tenants;
 mod xml;
 
 pub use preset::{Setup, names as providers, setup};
@@ -32,3 +34,4 @@ pub use request::{Reply, Request};
 pub use server::serve;
 pub use signature::{Rejection, is_one_of};
 pub use source::{Received, Source};
+pub use tenants::query as tenants_query;

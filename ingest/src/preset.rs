@@ -32,6 +32,10 @@ pub struct Preset {
     pub changes_on_retry: Vec<String>,
     /// The types that name an object without holding it. They raise a hint if the source has an `api`.
     pub thin_types: Vec<String>,
+    /// The types whose object is fetched for a tenant, since its API gives another shape than its webhooks do.
+    pub fetched_for_tenants: Vec<String>,
+    /// The `account` of a source that is one app with `tenants`.
+    pub installation: Option<Selector>,
     /// Its events name an account only for a platform, which the source's `api.accounts` gives away.
     pub mostly_one_account: bool,
     /// Members of a body whose values no two accounts share. With any, that holds for events' and entities' IDs too.
@@ -157,7 +161,10 @@ pub fn apply(source: &config::Source) -> Result<(config::Source, Preset), String
         // For the tests and the manual.
         table.remove("facts");
         table.insert("provider".to_owned(), (*name).into());
-        Ok::<_, toml::de::Error>((merge(source.clone(), table.try_into()?), preset))
+        let mut merged = merge(source.clone(), table.try_into()?);
+        let is_an_app = source.tenants.is_some() && !source.tenants_hold_secrets;
+        merged.account = merged.account.or(preset.installation.clone().filter(|_| is_an_app));
+        Ok::<_, toml::de::Error>((merged, preset))
     };
     read().map_err(|error| format!("the preset {name} is broken: {error}"))
 }

@@ -26,6 +26,7 @@ use http::{Method, StatusCode, header, request};
 use http_body_util::BodyExt;
 use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use crate::guard;
@@ -36,7 +37,8 @@ use crate::request::{Reply, Request};
 use crate::server::HEADER_BYTES_MAX;
 use crate::signature::Rejection;
 use crate::slots::{GRACE, Slot};
-use crate::source::Source;
+use crate::source::{Received, Source};
+use crate::tenants::{self, Keeper, Tenants};
 
 const TOPIC_CHECK_EVERY: Duration = Duration::from_secs(2);
 /// A sender that is cut off in mid-upload sees a reset, not the answer. So the rest is read, for this long.
@@ -48,7 +50,10 @@ const REFUSALS_LOGGED: Quota = Quota::per_second(NonZeroU32::new(50).unwrap());
 
 pub struct Ingest {
     settings: config::Ingest,
-    sources: HashMap<String, Source>,
+    sources: HashMap<String, Arc<Source>>,
+    /// Of the sources whose tenants hold their own secrets.
+    tenants: HashMap<String, Arc<Tenants>>,
+    keepers: Vec<Keeper>,
     downloads: HashMap<String, Downloads>,
     log: Log,
     publisher: Publisher,
@@ -62,11 +67,23 @@ pub struct Ingest {
 
 impl Ingest {
     pub fn new(config: &Config, log: Log, publisher: Publisher, health: Health) -> Result<Self, Mistakes> {
-        let sources =
-            config.sources.iter().map(|(name, settings)| Ok((name.clone(), Source::guarded(name, settings)?)));
+        let (mut sources, mut tenants, mut keepers) = (HashMap::new(), HashMap::new(), Vec::new());
+        for (name, settings) in &config.sources {
+            let source = Arc::new(Source::guarded(name, settings)?);
+            if settings.tenants_hold_secrets
+                && let Some(query) = tenants::query(name, config)?
+            {
+                let (own, keeper) = Tenants::new(source.clone(), query);
+                tenants.insert(name.clone(), own);
+                keepers.push(keeper);
+            }
+            sources.insert(name.clone(), source);
+        }
         Ok(Self {
             settings: config.ingest.clone(),
-            sources: sources.collect::<Result<_, Mistakes>>()?,
+            sources,
+            tenants,
+            keepers,
             downloads: config.sources.keys().map(|name| (name.clone(), Downloads::new())).collect(),
             log,
             publisher,
@@ -91,10 +108,17 @@ impl Ingest {
         Router::new().route("/healthz", get("alive\n")).route("/readyz", get(ready))
     }
 
-    pub async fn run(self, listener: TcpListener, stop: CancellationToken) {
+    pub fn other_healths(&self) -> Vec<Health> {
+        self.tenants.values().map(|it| it.health.clone()).collect()
+    }
+
+    pub async fn run(mut self, listener: TcpListener, stop: CancellationToken) {
+        // They outlast `stop`, for the requests that are still being answered.
+        let _keepers = JoinSet::from_iter(self.keepers.drain(..).map(Keeper::run));
+        let healths = [vec![self.health.clone()], self.other_healths()].concat();
         let ingest = Arc::new(self);
         let router = Router::new().route("/in/{*path}", get(answer).post(answer));
-        let router = router.with_state(ingest.clone()).merge(Self::health_routes(vec![ingest.health.clone()], false));
+        let router = router.with_state(ingest.clone()).merge(Self::health_routes(healths, false));
         let serving = crate::serve(listener, router, ingest.settings.header_timeout.0, stop.clone());
         let reporting = ingest.refusals.keep_reporting(&ingest.log, &ingest.publisher);
         tokio::join!(serving, stop.run_until_cancelled(ingest.keep_topics()), stop.run_until_cancelled(reporting));
@@ -120,8 +144,25 @@ impl Ingest {
         }
     }
 
-    async fn receive(&self, name: &str, mut request: Request, body: &mut Body, slot: &Slot) -> Result<Reply, Refusal> {
-        let source = self.sources.get(name).ok_or(Refusal::UnknownSource)?;
+    /// `tenant` gets the ID in the URL, if that is a tenant's.
+    async fn receive(
+        &self,
+        (name, tenant): (&str, &mut Option<String>),
+        mut request: Request,
+        body: &mut Body,
+        slot: &Slot,
+    ) -> Result<Reply, Refusal> {
+        let mut source = self.sources.get(name).ok_or(Refusal::UnknownSource)?.clone();
+        if let Some(tenants) = self.tenants.get(name) {
+            let id = request.segments.drain(..request.segments.len().min(1)).next().unwrap_or_default();
+            let found = tenants.get(&id).await;
+            *tenant = Some(id).filter(|_| matches!(found, Ok(_) | Err(Refusal::UnfitSecret(_))));
+            source = found?;
+        }
+        let of_tenant = self.tenants.get(name).zip(tenant.as_deref());
+        if let Some((tenants, id)) = of_tenant.filter(|_| source.admit(&request) == Err(Rejection::PathToken)) {
+            source = tenants.look_up(id).await?;
+        }
         source.admit(&request)?;
         // The server stops them only at up to twice this.
         if request.headers.size_bytes() > HEADER_BYTES_MAX {
@@ -135,11 +176,13 @@ impl Ingest {
         if let Some(encoding) = request.compression() {
             return Err(Refusal::Compressed(encoding));
         }
-        if let Some(wanted) = source.wants(&request)? {
-            request.keys = Some(self.downloads[name].get(&wanted).await.map_err(Refusal::NoKeys)?);
-        }
-        let _turn = self.publishing.try_acquire().map_err(|_| Refusal::Busy)?;
-        let received = source.receive(&request, time::now())?;
+        let (received, _turn) = match (self.verify(&source, &mut request).await, of_tenant) {
+            // Its secret may have just been rotated.
+            (Err(Refusal::Unverified(Rejection::Wrong | Rejection::Misdirected)), Some((tenants, id))) => {
+                self.verify(&*tenants.look_up(id).await?, &mut request).await?
+            }
+            (verified, _) => verified?,
+        };
         if let Some(address) = &received.confirmation {
             downloads::fetch(address).await.map_err(Refusal::Unconfirmed)?;
             tracing::info!(source = name, "confirmed a subscription");
@@ -153,6 +196,15 @@ impl Ingest {
             }
         }
         Ok(received.reply)
+    }
+
+    /// Also gives a turn to publish.
+    async fn verify(&self, source: &Source, request: &mut Request) -> Result<(Received, SemaphorePermit<'_>), Refusal> {
+        if let Some(wanted) = source.wants(request)? {
+            request.keys = Some(self.downloads[source.name()].get(&wanted).await.map_err(Refusal::NoKeys)?);
+        }
+        let turn = self.publishing.try_acquire().map_err(|_| Refusal::Busy)?;
+        Ok((source.receive(request, time::now())?, turn))
     }
 
     /// The source's name, and all of the request but its body.
@@ -210,15 +262,15 @@ impl Ingest {
         }
     }
 
-    fn log_refusal(&self, name: &str, refusal: &Refusal) {
+    fn log_refusal(&self, name: &str, tenant: Option<&str>, refusal: &Refusal) {
         match refusal {
             Refusal::UnknownSource => {}
             _ if self.logged_refusals.check().is_err() => {}
             Refusal::NotStored(error) => tracing::error!(source = name, %error, "could not store an event"),
-            Refusal::NoKeys(error) | Refusal::Unconfirmed(error) => {
-                tracing::error!(source = name, cause = %refusal, error, "refused a request");
+            Refusal::NoKeys(error) | Refusal::Unconfirmed(error) | Refusal::UnfitSecret(error) => {
+                tracing::error!(source = name, tenant, cause = %refusal, error, "refused a request");
             }
-            _ => tracing::warn!(source = name, cause = %refusal, "refused a request"),
+            _ => tracing::warn!(source = name, tenant, cause = %refusal, "refused a request"),
         }
     }
 }
@@ -230,22 +282,26 @@ async fn answer(State(ingest): State<Arc<Ingest>>, request: axum::extract::Reque
     let mut span = Span::root("receive", label, SpanKind::Server);
     request.traceparent = span.as_ref().map(Span::traceparent);
     let slot = head.extensions.get::<Arc<Slot>>().expect("the server gives each request its slot");
-    let response = match ingest.receive(name, request, &mut body, slot).await {
+    let mut tenant = None;
+    let response = match ingest.receive((name, &mut tenant), request, &mut body, slot).await {
         Ok(reply) => {
             let status = if reply.is_204 { StatusCode::NO_CONTENT } else { StatusCode::OK };
             (status, AppendHeaders(reply.headers), Body::from(reply.body)).into_response()
         }
         Err(refusal) => {
             span.iter_mut().for_each(|span| span.fail(&refusal));
-            ingest.log_refusal(name, &refusal);
+            ingest.log_refusal(name, tenant.as_deref(), &refusal);
             // Someone who opens the URL in a browser, or an uptime check, is no provider.
-            let is_visit = matches!(refusal, Refusal::UnknownSource | Refusal::Unverified(Rejection::Method));
+            let is_visit = matches!(
+                refusal,
+                Refusal::UnknownSource | Refusal::UnknownTenant | Refusal::Unverified(Rejection::Method)
+            );
             if head.method == Method::POST || !is_visit {
-                ingest.refusals.add(label, &refusal);
+                ingest.refusals.add(label, tenant, &refusal);
             }
             slot.await_request();
             let response = refuse(refusal, &head, body).await;
-            match ingest.sources.get(name).is_some_and(Source::wants_no_body) {
+            match ingest.sources.get(name).is_some_and(|it| it.wants_no_body()) {
                 true => response.map(|_| Body::empty()),
                 false => response,
             }

@@ -10,6 +10,12 @@ use crate::signature::Rejection;
 pub enum Refusal {
     #[error("there is no such source")]
     UnknownSource,
+    #[error("there is no such tenant")]
+    UnknownTenant,
+    #[error("the tenant's secret could not be looked up; try again")]
+    TenantsAway,
+    #[error("the tenant's secret is not of the provider's form")]
+    UnfitSecret(String),
     #[error("the body is over the source's max_body of {0} bytes")]
     TooLarge(usize),
     #[error("the headers are over {HEADER_BYTES_MAX} bytes")]
@@ -36,7 +42,7 @@ impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         let text = format!("{self}\n");
         let status = match self {
-            Self::UnknownSource | Self::Unverified(Rejection::Path) => StatusCode::NOT_FOUND,
+            Self::UnknownSource | Self::UnknownTenant | Self::Unverified(Rejection::Path) => StatusCode::NOT_FOUND,
             Self::TooLarge(_) | Self::Unverified(Rejection::TooManyItems(_)) => StatusCode::PAYLOAD_TOO_LARGE,
             Self::NotStored(hookonce_broker::Error::TooLarge) => {
                 return (StatusCode::PAYLOAD_TOO_LARGE, "the body is larger than the log takes\n").into_response();
@@ -48,7 +54,12 @@ impl IntoResponse for Refusal {
             Self::Unverified(Rejection::Address | Rejection::VerifyToken) => StatusCode::FORBIDDEN,
             Self::Unverified(Rejection::Method) => StatusCode::METHOD_NOT_ALLOWED,
             Self::Unverified(_) => StatusCode::UNAUTHORIZED,
-            Self::Busy | Self::NotStored(_) | Self::NoKeys(_) | Self::Unconfirmed(_) => {
+            Self::Busy
+            | Self::NotStored(_)
+            | Self::NoKeys(_)
+            | Self::Unconfirmed(_)
+            | Self::TenantsAway
+            | Self::UnfitSecret(_) => {
                 return (StatusCode::SERVICE_UNAVAILABLE, [(header::RETRY_AFTER, "5")], text).into_response();
             }
         };
@@ -65,6 +76,13 @@ impl Refusal {
     pub fn fix(&self) -> &'static str {
         match self {
             Self::UnknownSource => "check that the provider's URL ends in /in/ and a source's name",
+            Self::UnknownTenant => {
+                "end the URL in an id that the tenants query gives with a secret, or remove the endpoint of a tenant who has left"
+            }
+            Self::TenantsAway => {
+                "bring the top-level database back, or mend the tenants query; ingest's own log has the error"
+            }
+            Self::UnfitSecret(_) => "correct it in the database; ingest's own log says what is wrong",
             Self::TooLarge(_) => "raise the source's max_body",
             Self::LongHeaders => "see which proxy adds so many",
             Self::TooSlow | Self::Broken => "check the network and any proxy in front of ingest",

@@ -27,15 +27,16 @@ impl RefusalCounts {
         Self { process: format!("{:016x}", fastrand::u64(..)), counts: Mutex::default(), changed: Notify::new() }
     }
 
-    pub fn add(&self, source: &str, refusal: &Refusal) {
+    pub fn add(&self, source: &str, tenant: Option<String>, refusal: &Refusal) {
         let (cause, now) = (refusal.cause(), time::now());
         let mut counts = self.counts.lock().unwrap_or_else(PoisonError::into_inner);
         counts.retain(|it| it.last_at > now - KEPT);
         let known = counts.iter().rposition(|it| it.source == source && it.cause == cause);
-        let before = known.map(|at| counts.remove(at)).unwrap_or_else(|| {
+        let mut before = known.map(|at| counts.remove(at)).unwrap_or_else(|| {
             let (source, fix) = (source.to_owned(), refusal.fix().to_owned());
-            Refused { source, cause, fix, count: 0, first_at: now, last_at: now }
+            Refused { source, cause, fix, count: 0, first_at: now, last_at: now, tenants: Vec::new() }
         });
+        tenant.into_iter().for_each(|tenant| before.note_tenant(tenant));
         if counts.len() == COUNTS_MAX {
             counts.remove(0);
         }

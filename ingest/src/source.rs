@@ -1,12 +1,14 @@
 //! One source: from a request to its events, with no I/O.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 use std::time::Duration;
 
-use hookonce_schemas::config::{self, Mistakes, Mode};
+use hookonce_schemas::config::{self, Mistakes, Mode, OneOrMany, Secret};
 use hookonce_schemas::envelope::{Envelope, Event, FormerId, Headers, SENDER_HEADER, Via};
 use hookonce_schemas::names::glob_matches;
 use hookonce_schemas::path::{Path, Step};
+use hookonce_schemas::tenant::{self, OWN_SECRET_HEADER};
 use hookonce_schemas::time::Time;
 use hookonce_schemas::value::Value;
 
@@ -30,13 +32,15 @@ const FORMS_RETRIED_FOR: Duration = Duration::from_secs(3 * 86_400);
 pub struct Source {
     name: String,
     /// With the preset filled in.
-    settings: config::Source,
-    preset: Preset,
+    settings: Arc<config::Source>,
+    preset: Arc<Preset>,
+    /// It stands for this one tenant of the source.
+    tenant: Option<String>,
     guard: Guard,
     scheme: Option<Box<dyn Scheme>>,
     quirks: Box<dyn Quirks>,
     handshake: Option<Handshake>,
-    identity: Identity,
+    identity: Arc<Identity>,
     records: Records,
 }
 
@@ -54,6 +58,12 @@ impl Source {
     pub fn guarded(name: &str, settings: &config::Source) -> Result<Self, Mistakes> {
         let source = Self::new(name, settings)?;
         let why = match source.scheme.as_ref().map(|scheme| scheme.lack(settings)) {
+            _ if settings.tenants_hold_secrets => {
+                if settings.public_url.is_some() || !preset::setup(&settings.provider).signs_its_url {
+                    return Ok(source);
+                }
+                "this provider signs the URL that it was given; set it, less the tenant's ID, as public_url"
+            }
             Some(Some(lack)) => lack,
             None if source.guard.is_open() && !(source.preset.only_hints && settings.api.is_some()) => {
                 match (source.preset.only_hints, settings.provider == config::Source::CUSTOM) {
@@ -80,20 +90,64 @@ impl Source {
             if settings.mode.is_some() && settings.test_when.is_none() {
                 return Err("mode needs test_when, as nothing in this provider's events marks a test".to_owned());
             }
-            let scheme = schemes::build(&settings, preset.scheme)?;
-            Ok(Self {
-                name: name.to_owned(),
-                guard: Guard::new(&settings, scheme.is_some())?,
-                records: Records::new(&settings, scheme.is_some()),
-                handshake: settings.handshake.as_ref().map(Handshake::new).transpose()?,
-                scheme,
-                quirks: quirks::of(&settings)?,
-                identity: Identity::new(name, &settings, &preset),
-                settings,
-                preset,
-            })
+            if settings.tenants.is_some() && !settings.tenants_hold_secrets && settings.account.is_none() {
+                return Err("beside secrets, the tenant is the event's account, and this provider names none; set account, or remove secrets and let the tenants query give each its secret".to_owned());
+            }
+            let identity = Arc::new(Identity::new(name, &settings, &preset));
+            Self::with_secrets_of(&settings, (name, Arc::new(settings.clone()), Arc::new(preset), identity))
         };
         build().map_err(|why: String| Mistakes::one(&place, why))
+    }
+
+    /// With no secrets it can only identify. Otherwise any of them that has the provider's form verifies.
+    pub fn of_tenant(&self, id: &str, secrets: &[Secret]) -> Result<Self, String> {
+        let build = |secrets: Vec<Secret>| {
+            let mut own = config::Source::clone(&self.settings);
+            own.public_url = own.public_url.map(|url| format!("{}/{id}", url.trim_end_matches('/')));
+            own.secrets = OneOrMany(secrets);
+            Self::with_secrets_of(&own, (&self.name, self.settings.clone(), self.preset.clone(), self.identity.clone()))
+        };
+        let source = build(secrets.to_vec()).or_else(|why| {
+            let fit = Vec::from_iter(secrets.iter().filter(|it| build(vec![(*it).clone()]).is_ok()).cloned());
+            if fit.is_empty() { Err(why) } else { build(fit) }
+        })?;
+        Ok(Self { tenant: Some(id.to_owned()), ..source })
+    }
+
+    /// The rest is what all tenants of a source share.
+    fn with_secrets_of(
+        own: &config::Source,
+        (name, settings, preset, identity): (&str, Arc<config::Source>, Arc<Preset>, Arc<Identity>),
+    ) -> Result<Self, String> {
+        let scheme = schemes::build(own, preset.scheme)?;
+        Ok(Self {
+            name: name.to_owned(),
+            tenant: None,
+            guard: Guard::new(own, scheme.is_some())?,
+            records: Records::new(own, scheme.is_some()),
+            handshake: own.handshake.as_ref().map(Handshake::new).transpose()?,
+            scheme,
+            quirks: quirks::of(own)?,
+            identity,
+            settings,
+            preset,
+        })
+    }
+
+    pub fn tenant(&self) -> Option<&str> {
+        self.tenant.as_deref()
+    }
+
+    /// Names an event's tenant: the one that this source stands for, or else its account.
+    pub fn attribute(&self, event: Event) -> Event {
+        if event.envelope.tenant.is_some() || self.settings.tenants.is_none() {
+            return event;
+        }
+        let account = event.envelope.account.as_deref().filter(|_| !self.settings.tenants_hold_secrets);
+        let id = self.tenant().or(account.map(tenant::of_account).filter(|it| tenant::is_id(it)));
+        let mark = self.settings.tenants_hold_secrets.then_some((OWN_SECRET_HEADER.as_bytes(), &b"true"[..]));
+        let envelope = Envelope { tenant: id.map(str::to_owned), ..event.envelope.clone() };
+        Event::new(envelope, event.other_headers().chain(mark), event.body.clone())
     }
 
     pub fn name(&self) -> &str {
@@ -115,10 +169,19 @@ impl Source {
     /// What `check` should say of a source that has its secrets.
     pub fn warning(&self) -> Option<String> {
         self.settings.send_key.as_ref()?;
-        Some(match self.preset.public_secret.as_ref().filter(|_| self.settings.secrets.is_empty()) {
-            Some(what) => format!("it takes only `hookonce send`; for the provider's requests, put in secrets {what}"),
-            None => "whoever has its send_key can make up events; remove that in production".to_owned(),
-        })
+        Some(
+            match self
+                .preset
+                .public_secret
+                .as_ref()
+                .filter(|_| self.settings.secrets.is_empty() && self.settings.tenants.is_none())
+            {
+                Some(what) => {
+                    format!("it takes only `hookonce send`; for the provider's requests, put in secrets {what}")
+                }
+                None => "whoever has its send_key can make up events; remove that in production".to_owned(),
+            },
+        )
     }
 
     /// What `check` should say of a handler of this source.
@@ -192,6 +255,10 @@ impl Source {
     /// The events in what needs no verifying: an answer of the provider's own API, or a test's input.
     /// `fallback` is the time of those that name none.
     pub fn trusted(&self, request: &Request, fallback: Time, now: Time) -> Result<Vec<Event>, Rejection> {
+        Ok(self.events(request, fallback, now)?.into_iter().map(|event| self.attribute(event)).collect())
+    }
+
+    fn events(&self, request: &Request, fallback: Time, now: Time) -> Result<Vec<Event>, Rejection> {
         let (request, former_body) = match self.open(request) {
             Ok(None) => (Cow::Borrowed(request), None),
             Ok(Some(whole)) => {
@@ -231,7 +298,8 @@ impl Source {
         let (envelope, former) = self.identity.read(&event.headers, &event.body, at, at).ok()?;
         let mut headers = Headers::from_iter(event.other_headers());
         former.into_iter().for_each(|it| it.write(&mut headers));
-        Some(Event::new(Envelope { via: event.envelope.via, ..envelope }, headers.iter(), event.body.clone()))
+        let envelope = Envelope { via: event.envelope.via, tenant: event.envelope.tenant.clone(), ..envelope };
+        Some(self.attribute(Event::new(envelope, headers.iter(), event.body.clone())))
     }
 
     /// Where a duplicate differs from the first delivery in more than a retry may.
@@ -241,9 +309,13 @@ impl Source {
 
     /// The hint that has a thin event's object fetched.
     pub fn hint_for(&self, event: &Event) -> Option<Event> {
-        let is_thin = || self.preset.thin_types.iter().any(|glob| glob_matches(glob, &event.envelope.event_type));
-        (self.settings.api.is_some() && event.envelope.entity.is_some() && is_thin())
-            .then(|| event.to_hint(Via::Webhook, &[]))
+        let is_among = |globs: &[String]| globs.iter().any(|glob| glob_matches(glob, &event.envelope.event_type));
+        self.settings.api.as_ref().and(event.envelope.entity.as_ref())?;
+        if event.envelope.tenant.is_some() && is_among(&self.preset.fetched_for_tenants) {
+            // Its entity says all, and many hints may wait in memory.
+            return Some(Event { body: "{}".into(), ..event.to_hint(Via::Webhook, &[]) });
+        }
+        is_among(&self.preset.thin_types).then(|| event.to_hint(Via::Webhook, &[]))
     }
 
     /// Makes the request that the provider would send for this event.

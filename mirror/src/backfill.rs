@@ -57,18 +57,17 @@ impl Backfill {
         KINDS.iter().filter(|kind| mirrored.contains(&&kind.table) || is_upserted(kind)).collect()
     }
 
-    pub fn new(source: &str, kinds: Vec<&'static Kind>, config: &Config) -> Result<Self, Mistakes> {
-        let history = Arc::new(History::new(source, config)?);
+    pub fn new(history: History, kinds: Vec<&'static Kind>, config: &Config) -> Result<Self, Mistakes> {
         let options = hookonce_database::parse_url(config.database.as_ref().map_or("", |url| url.expose()));
         let link = Link::new(options.map_err(|why| Mistakes::one(&config.database_place, why))?);
         let state = State { tables: kinds.iter().map(|kind| kind.table.clone()).collect(), ..State::default() };
-        Ok(Self { history, log: Log::open(config)?, link, kinds, state })
+        Ok(Self { history: Arc::new(history), log: Log::open(config)?, link, kinds, state })
     }
 
     /// Takes up an unfinished one of the same kinds, and gives whether there was one.
     pub async fn resume(&mut self) -> Result<bool, Error> {
         let query =
-            sqlx::query_scalar("SELECT state FROM hookonce.backfills WHERE source = $1").bind(self.history.name());
+            sqlx::query_scalar("SELECT state FROM hookonce.backfills WHERE source = $1").bind(self.history.scope());
         let stored: Option<String> =
             match self.link.ask(async |db| hookonce_database::has_table(db, "backfills").await).await? {
                 true => self.link.ask(async |db| query.fetch_optional(db).await).await?,
@@ -127,14 +126,14 @@ impl Backfill {
             }
             self.state.accounts_done.push(account);
         }
-        let query = sqlx::query("DELETE FROM hookonce.backfills WHERE source = $1").bind(self.history.name());
+        let query = sqlx::query("DELETE FROM hookonce.backfills WHERE source = $1").bind(self.history.scope());
         Ok(self.link.ask(async |db| query.execute(db).await.map(drop)).await?)
     }
 
     async fn store(&mut self) -> sqlx::Result<()> {
         let query =
             sqlx::query("INSERT INTO hookonce.backfills VALUES ($1, $2) ON CONFLICT (source) DO UPDATE SET state = $2");
-        let query = query.bind(self.history.name()).bind(serde_json::json!(self.state).to_string());
+        let query = query.bind(self.history.scope()).bind(serde_json::json!(self.state).to_string());
         self.link.ask(async |db| query.execute(db).await.map(drop)).await
     }
 }

@@ -32,4 +32,7 @@ pub enum Error {
     Log(#[from] hookonce_broker::Error),
     #[error("{0}")]
     Unable(String),
+    /// Another tenant's key may do better.
+    #[error("{0}")]
+    OfKey(String),
 }

@@ -26,9 +26,18 @@ impl Row {
 pub struct Tables {
     pub link: Link,
     pub schema: String,
+    /// Only where the tables have that column.
+    pub tenant: Option<String>,
 }
 
 impl Tables {
+    /// The condition on the rows of one table of a query, whose `$1` and `$2` are the account and the tenant.
+    fn is_theirs(&self, alias: &str) -> String {
+        let of_tenant =
+            if self.tenant.is_some() { format!("{alias}.tenant = $2") } else { "$2::text IS NULL".to_owned() };
+        format!("{alias}.account = $1 AND {of_tenant}")
+    }
+
     fn table(&self, name: &str) -> String {
         format!("\"{}\".{name}", self.schema)
     }
@@ -44,15 +53,17 @@ impl Tables {
         let children = kind.child.as_ref().map_or("'{}'::jsonb[]".to_owned(), |it| {
             let table = self.table(&it.table);
             format!(
-                "ARRAY(SELECT to_jsonb(child.*) FROM {table} child WHERE (child.account, child.{}) = ($1, own.id))",
+                "ARRAY(SELECT to_jsonb(child.*) FROM {table} child WHERE {} AND child.{} = own.id)",
+                self.is_theirs("child"),
                 it.parent
             )
         });
         let query = format!(
-            "SELECT id, to_jsonb(own.*), {children} FROM {} own WHERE account = $1 AND id = ANY($2)",
-            self.table(&kind.table)
+            "SELECT id, to_jsonb(own.*), {children} FROM {} own WHERE {} AND id = ANY($3)",
+            self.table(&kind.table),
+            self.is_theirs("own")
         );
-        let query = sqlx::query_as(AssertSqlSafe(query)).bind(account.to_owned()).bind(ids);
+        let query = sqlx::query_as(AssertSqlSafe(query)).bind(account.to_owned()).bind(self.tenant.clone()).bind(ids);
         let rows: Vec<(String, Value, Vec<Value>)> = self.link.ask(async |db| query.fetch_all(db).await).await?;
         Ok(rows.into_iter().map(|(id, own, children)| (id, Row { own, children })).collect())
     }
@@ -60,10 +71,15 @@ impl Tables {
     /// Some of the IDs that are not deleted, in order.
     pub async fn ids_after(&mut self, account: &str, kind: &Kind, after: &str) -> sqlx::Result<Vec<String>> {
         let table = self.table(&kind.table);
-        let query =
-            format!("SELECT id FROM {table} WHERE account = $1 AND NOT deleted AND id > $2 ORDER BY id LIMIT $3");
-        let query =
-            sqlx::query_scalar(AssertSqlSafe(query)).bind(account.to_owned()).bind(after.to_owned()).bind(AT_ONCE);
+        let query = format!(
+            "SELECT id FROM {table} own WHERE {} AND NOT deleted AND id > $3 ORDER BY id LIMIT $4",
+            self.is_theirs("own")
+        );
+        let query = sqlx::query_scalar(AssertSqlSafe(query))
+            .bind(account.to_owned())
+            .bind(self.tenant.clone())
+            .bind(after.to_owned())
+            .bind(AT_ONCE);
         self.link.transact("", async |db| query.fetch_all(db).await).await
     }
 

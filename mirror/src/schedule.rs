@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::Error;
 use crate::settle::Repair;
+use crate::verdict::Verdict;
 use crate::verify::Verifier;
 
 const LOOK_EVERY: Duration = Duration::from_secs(30);
@@ -65,24 +66,31 @@ impl Schedule {
             }
         };
         let verdict = tokio::select! {
-            verdict = self.verifier.run(Repair::Silent, &|_| ()) => verdict,
+            verdict = self.verifier.run(None, Repair::Silent, &|_| ()) => verdict,
             never = keep_turn => never,
         };
         match verdict {
-            Ok(it) => tracing::info!(
-                consumer,
-                mirror,
-                wrong = it.left_wrong(),
-                refreshed = it.sum(|it| it.repaired),
-                reads = it.reads,
-                "verified"
-            ),
+            Ok(all) => {
+                let sum = |count: fn(&Verdict) -> u64| all.iter().map(count).sum::<u64>();
+                let (wrong, refreshed, reads) =
+                    (sum(Verdict::left_wrong), sum(|it| it.sum(|it| it.repaired)), sum(|it| it.reads));
+                tracing::info!(consumer, mirror, wrong, refreshed, reads, "verified");
+                for it in all.iter().filter(|it| it.tenant.is_some() && (it.error.is_some() || it.left_wrong() > 0)) {
+                    tracing::warn!(
+                        mirror,
+                        tenant = it.tenant,
+                        wrong = it.left_wrong(),
+                        error = it.error,
+                        "a tenant's rows are not proven right"
+                    );
+                }
+                Ok(())
+            }
             Err(error) => {
                 let why = error.to_string();
                 link.ask(async |db| verifications::note_failure(db, &consumer, &mirror, &why).await).await?;
-                return Err(error);
+                Err(error)
             }
         }
-        Ok(())
     }
 }

@@ -12,6 +12,11 @@ const DIFFERENCES_MAX: usize = 1000;
 pub struct Verdict {
     pub consumer: String,
     pub mirror: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tenant: Option<String>,
+    /// Why this tenant could not be compared. The others still are.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
     /// By table. An object's items and lines count with it.
     pub tables: BTreeMap<String, Tally>,
     pub differences: Vec<Difference>,
@@ -87,7 +92,10 @@ impl Verdict {
 
     /// Something could not be compared.
     pub fn is_partial(&self) -> bool {
-        !self.skipped.is_empty() || !self.other_accounts.is_empty() || self.sum(|it| it.changing) > 0
+        self.error.is_some()
+            || !self.skipped.is_empty()
+            || !self.other_accounts.is_empty()
+            || self.sum(|it| it.changing) > 0
     }
 
     pub fn left_wrong(&self) -> u64 {

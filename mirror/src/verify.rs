@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use hookonce_broker::Log;
 use hookonce_consumer::store::{self, verifications};
-use hookonce_reconcile::{Error as ApiError, History, Object, PAGE_SIZE};
+use hookonce_database::Link;
+use hookonce_reconcile::{Error as ApiError, Histories, Object, PAGE_SIZE};
 use hookonce_schemas::config::{Config, Mistakes};
 use hookonce_schemas::mirror::Kind;
 use tokio::time::Instant;
@@ -26,7 +27,12 @@ const SUSPECTS_MAX: usize = 4000;
 const ALL_UNKNOWN_MAX: usize = 20;
 
 pub struct Verifier {
-    sides: Sides,
+    histories: Arc<Histories>,
+    log: Log,
+    consumer: String,
+    link: Link,
+    schema: String,
+    is_by_tenant: bool,
     kinds: Vec<&'static Kind>,
     is_whole: bool,
 }
@@ -44,18 +50,19 @@ struct Pass<'a> {
 impl Verifier {
     /// One for each mirror of this source.
     pub fn all(source: &str, config: &Config, log: &Log) -> Result<Vec<Self>, Mistakes> {
-        let (history, mut all) = (Arc::new(History::new(source, config)?), Vec::new());
+        let (histories, mut all) = (Arc::new(Histories::new(source, config)?), Vec::new());
         for (consumer, settings) in &config.consumers {
             for (schema, mirror) in settings.mirrors.iter().filter(|(_, it)| it.source == source) {
-                let tables = Tables { link: store::link(settings)?, schema: schema.clone() };
-                let sides = Sides {
-                    history: history.clone(),
+                all.push(Self {
+                    histories: histories.clone(),
                     log: log.clone(),
-                    publisher: None,
                     consumer: consumer.clone(),
-                    tables,
-                };
-                all.push(Self { sides, kinds: mirror.kinds(), is_whole: true });
+                    link: store::link(settings)?,
+                    schema: schema.clone(),
+                    is_by_tenant: mirror.is_by_tenant,
+                    kinds: mirror.kinds(),
+                    is_whole: true,
+                });
             }
         }
         Ok(all)
@@ -63,7 +70,7 @@ impl Verifier {
 
     /// Its consumer's and its mirror's.
     pub fn names(&self) -> (String, String) {
-        (self.sides.consumer.clone(), self.sides.tables.schema.clone())
+        (self.consumer.clone(), self.schema.clone())
     }
 
     /// `None` if the mirror has none of these kinds.
@@ -72,9 +79,60 @@ impl Verifier {
         (!self.kinds.is_empty()).then_some(Self { is_whole: false, ..self })
     }
 
-    /// `tell` gets how many objects have been compared.
-    pub async fn run(&mut self, repair: Repair, tell: &(dyn Fn(u64) + Sync)) -> Result<Verdict, Error> {
-        let ((consumer, mirror), sides) = (self.names(), &mut self.sides);
+    /// A verdict on `only` one tenant, or on the source's own account and each tenant. `tell` gets how many objects of
+    /// one have been compared.
+    pub async fn run(
+        &mut self,
+        only: Option<&str>,
+        repair: Repair,
+        tell: &(dyn Fn(u64) + Sync),
+    ) -> Result<Vec<Verdict>, Error> {
+        if only.is_some() {
+            return Ok(vec![self.compare(only, repair, tell).await?]);
+        }
+        let (mut verdicts, (consumer, mirror)) = (Vec::new(), self.names());
+        if self.histories.own().is_some() {
+            verdicts.push(self.compare(None, repair, tell).await?);
+        }
+        for id in self.histories.tenants().await? {
+            verdicts.push(match self.compare(Some(&id), repair, tell).await {
+                Err(error @ (Error::Api(_) | Error::OfKey(_))) => {
+                    Verdict { error: Some(error.to_string()), ..self.blank(Some(&id)) }
+                }
+                other => other?,
+            });
+        }
+        if verdicts.is_empty() {
+            return Err(Error::Unable("nothing could be compared, as no tenant has a token".to_owned()));
+        }
+        if self.is_whole {
+            let (wrong, is_partial) =
+                (verdicts.iter().map(Verdict::left_wrong).sum(), verdicts.iter().any(Verdict::is_partial));
+            self.link.ask(async |db| verifications::note(db, &consumer, &mirror, wrong, is_partial).await).await?;
+        }
+        Ok(verdicts)
+    }
+
+    fn blank(&self, tenant: Option<&str>) -> Verdict {
+        let (consumer, mirror) = self.names();
+        Verdict { consumer, mirror, tenant: tenant.map(str::to_owned), ..Verdict::default() }
+    }
+
+    async fn compare(
+        &self,
+        tenant: Option<&str>,
+        repair: Repair,
+        tell: &(dyn Fn(u64) + Sync),
+    ) -> Result<Verdict, Error> {
+        let ((consumer, mirror), mut verdict) = (self.names(), self.blank(tenant));
+        let tenant_column = verdict.tenant.clone().filter(|_| self.is_by_tenant);
+        let sides = &mut Sides {
+            history: Arc::new(self.histories.of(tenant).await?),
+            log: self.log.clone(),
+            publisher: None,
+            consumer: consumer.clone(),
+            tables: Tables { link: self.link.another(), schema: mirror.clone(), tenant: tenant_column },
+        };
         if !sides.tables.exist(&self.kinds).await? {
             return Err(Error::Unable(format!(
                 "the mirror {mirror} lacks tables; they are made when {consumer} starts"
@@ -82,27 +140,18 @@ impl Verifier {
         }
         sides.catch_up().await?;
         let (accounts, reads) = (sides.history.accounts(), sides.history.reads());
-        let mut verdict = Verdict { consumer: consumer.clone(), mirror: mirror.clone(), ..Verdict::default() };
         for account in &accounts {
             let kinds = Vec::from_iter(self.kinds.iter().copied().filter(|kind| walk::is_in(kind, account)));
             Pass { sides, account, repair, verdict: &mut verdict, tell, suspects: VecDeque::new() }.run(kinds).await?;
         }
-        for kind in self.kinds.clone() {
+        for kind in self.kinds.iter().filter(|_| !self.histories.has_tenants()) {
             verdict.other_accounts.extend(sides.tables.other_accounts(kind, accounts.clone()).await?);
         }
         verdict.other_accounts.sort();
         verdict.other_accounts.dedup();
         verdict.reads = sides.history.reads() - reads;
         if let Some(first) = verdict.skipped.first().filter(|_| verdict.tables.is_empty()) {
-            return Err(Error::Unable(format!("nothing could be compared; {first}")));
-        }
-        if self.is_whole {
-            let (wrong, is_partial) = (verdict.left_wrong(), verdict.is_partial());
-            sides
-                .tables
-                .link
-                .ask(async |db| verifications::note(db, &consumer, &mirror, wrong, is_partial).await)
-                .await?;
+            return Err(Error::OfKey(format!("nothing could be compared; {first}")));
         }
         Ok(verdict)
     }
@@ -151,7 +200,7 @@ impl Pass<'_> {
                 }
                 if unknown == ALL_UNKNOWN_MAX {
                     let why = "Stripe knows none of the rows that it was asked for; is the key that of the same account and mode?";
-                    return Err(Error::Unable(why.to_owned()));
+                    return Err(Error::OfKey(why.to_owned()));
                 }
             }
         }

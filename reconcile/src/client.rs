@@ -2,6 +2,7 @@
 //! and redirects are not followed, so the credentials go nowhere else.
 
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
@@ -17,6 +18,7 @@ use tokio::time::Instant;
 use crate::Error;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
+const IDLE_MAX: Duration = Duration::from_secs(10);
 /// GitHub's largest delivery is 25 MB.
 const BODY_BYTES_MAX: usize = 64 << 20;
 const BACKOFF: ExponentialBuilder =
@@ -34,6 +36,35 @@ pub enum Access {
         id: String,
         secret: String,
     },
+    /// The header for a token, and what makes the request for one.
+    Granted(&'static str, Make<Ask>),
+    /// What makes a bearer token, anew for each request.
+    Signed(Make<String>),
+}
+
+pub type Make<T> = Box<dyn Fn() -> Result<T, openssl::error::ErrorStack> + Send + Sync>;
+
+/// What the clients of all of a source's tenants have in common. They get their turns in the order of asking.
+#[derive(Clone)]
+pub struct Budget {
+    http: reqwest::Client,
+    /// When the next request may start.
+    open_at: Arc<Mutex<Instant>>,
+}
+
+impl Budget {
+    pub fn new() -> Result<Self, String> {
+        let http = reqwest::Client::builder()
+            .user_agent(concat!("hookonce/", env!("CARGO_PKG_VERSION")))
+            .redirect(redirect::Policy::none())
+            // Each shop has a host of its own, and so a connection.
+            .pool_idle_timeout(IDLE_MAX)
+            .timeout(TIMEOUT);
+        Ok(Self {
+            http: http.build().map_err(|error| error.to_string())?,
+            open_at: Arc::new(Mutex::new(Instant::now())),
+        })
+    }
 }
 
 /// What a reply means, where its status does not say.
@@ -144,30 +175,39 @@ impl Answer {
 }
 
 pub struct Client {
-    http: reqwest::Client,
+    budget: Budget,
     base: Url,
     dialect: Dialect,
-    /// When the next request may start.
-    open_at: Mutex<Instant>,
+    /// The end of a pause that the provider has asked for. It holds up no other client.
+    resumes_at: std::sync::Mutex<Instant>,
     /// With the time at which it is renewed.
     token: Mutex<Option<(String, Instant)>>,
     sent: AtomicU64,
 }
 
 impl Client {
-    pub fn new(dialect: Dialect) -> Result<Self, String> {
-        let http = reqwest::Client::builder()
-            .user_agent(concat!("hookonce/", env!("CARGO_PKG_VERSION")))
-            .redirect(redirect::Policy::none())
-            .timeout(TIMEOUT);
+    pub fn new(dialect: Dialect, budget: Budget) -> Result<Self, String> {
         Ok(Self {
-            http: http.build().map_err(|error| error.to_string())?,
+            budget,
             base: http_url(&dialect.url).ok_or("api.url must start with https:// or http://")?,
             dialect,
-            open_at: Mutex::new(Instant::now()),
+            resumes_at: Instant::now().into(),
             token: Mutex::default(),
             sent: AtomicU64::default(),
         })
+    }
+
+    pub fn pause(&self, length: Duration) {
+        let mut at = self.resumes_at();
+        *at = (Instant::now() + length.min(PAUSE_MAX)).max(*at);
+    }
+
+    pub fn is_paused(&self) -> bool {
+        *self.resumes_at() > Instant::now()
+    }
+
+    fn resumes_at(&self) -> MutexGuard<'_, Instant> {
+        self.resumes_at.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn rate(&self) -> f64 {
@@ -192,20 +232,32 @@ impl Client {
     pub async fn send(&self, ask: &Ask) -> Result<Answer, Error> {
         let mut stale = None;
         loop {
-            let (name, value) = match &self.dialect.access {
-                Access::Header(name, value) => (*name, value.clone()),
-                Access::OAuth { ask, id, secret } => ("authorization", self.bearer(ask, id, secret, &stale).await?),
+            let unsigned = |_| Error::Refused("api.private_key cannot sign".to_owned());
+            let (name, prefix, token) = match &self.dialect.access {
+                Access::Header(name, value) => (*name, "", value.clone()),
+                Access::Signed(make) => ("authorization", "Bearer ", make().map_err(unsigned)?),
+                Access::OAuth { ask, id, secret } => {
+                    let request = || Ok(self.request(ask).basic_auth(id, Some(secret)));
+                    ("authorization", "Bearer ", self.granted(request, &stale).await?)
+                }
+                Access::Granted(name, make) => {
+                    (*name, "", self.granted(|| Ok(self.request(&make().map_err(unsigned)?)), &stale).await?)
+                }
             };
-            let (answer, reading) = self.exchange(self.request(ask).header(name, &value)).await?;
+            let (answer, reading) = self.exchange(self.request(ask).header(name, format!("{prefix}{token}"))).await?;
             match (reading, &self.dialect.access, &stale) {
-                (Reading::Expired, Access::OAuth { .. }, None) => stale = Some(value),
+                (Reading::Expired, Access::OAuth { .. } | Access::Granted(..), None) => stale = Some(token),
                 (Reading::Expired, ..) => return Answer { status: 401, ..answer }.success(),
                 _ => return Ok(answer),
             }
         }
     }
 
-    async fn bearer(&self, ask: &Ask, id: &str, secret: &str, stale: &Option<String>) -> Result<String, Error> {
+    async fn granted(
+        &self,
+        request: impl FnOnce() -> Result<RequestBuilder, Error>,
+        stale: &Option<String>,
+    ) -> Result<String, Error> {
         let mut kept = self.token.lock().await;
         match &*kept {
             Some((token, until)) if Instant::now() < *until && Some(token) != stale.as_ref() => {
@@ -213,21 +265,18 @@ impl Client {
             }
             _ => {}
         }
-        let answer = self.exchange(self.request(ask).basic_auth(id, Some(secret))).await?.0.success()?;
+        let answer = self.exchange(request()?).await?.0.success()?;
         let token =
             answer.text(&["access_token"]).ok_or_else(|| Error::Refused("it gave no access_token".to_owned()))?;
         let seconds = answer.text(&["expires_in"]).and_then(|it| it.parse().ok()).unwrap_or(600_u32);
-        Ok(kept
-            .insert((format!("Bearer {token}"), Instant::now() + Duration::from_secs(seconds.into()).mul_f64(0.9)))
-            .0
-            .clone())
+        Ok(kept.insert((token, Instant::now() + Duration::from_secs(seconds.into()).mul_f64(0.9))).0.clone())
     }
 
     fn request(&self, ask: &Ask) -> RequestBuilder {
         let mut url = self.base.clone();
         url.set_path(&format!("{}{}", self.base.path().trim_end_matches('/'), ask.path));
         url.set_query(Some(&*ask.query).filter(|query| !query.is_empty()));
-        let request = self.http.request(if ask.body.is_some() { Method::POST } else { Method::GET }, url);
+        let request = self.budget.http.request(if ask.body.is_some() { Method::POST } else { Method::GET }, url);
         let request = ask.headers.iter().fold(request, |it, (name, value)| it.header(*name, value));
         let request = request.header("accept", "application/json");
         ask.body
@@ -235,12 +284,24 @@ impl Client {
             .fold(request, |it, (content_type, body)| it.header("content-type", *content_type).body(body.clone()))
     }
 
-    async fn exchange(&self, request: RequestBuilder) -> Result<(Answer, Reading), Error> {
-        {
-            let mut open_at = self.open_at.lock().await;
+    async fn take_turn(&self) {
+        loop {
+            if self.is_paused() {
+                let resumes_at = *self.resumes_at();
+                tokio::time::sleep_until(resumes_at).await;
+            }
+            let mut open_at = self.budget.open_at.lock().await;
             tokio::time::sleep_until(*open_at).await;
-            *open_at = (*open_at).max(Instant::now() - TIMER_SLACK) + Duration::from_secs_f64(1.0 / self.dialect.rate);
+            if !self.is_paused() {
+                *open_at =
+                    (*open_at).max(Instant::now() - TIMER_SLACK) + Duration::from_secs_f64(1.0 / self.dialect.rate);
+                return;
+            }
         }
+    }
+
+    async fn exchange(&self, request: RequestBuilder) -> Result<(Answer, Reading), Error> {
+        self.take_turn().await;
         let began = Instant::now();
         self.sent.fetch_add(1, Ordering::Relaxed);
         let mut response = request.send().await.map_err(unreachable)?;
@@ -262,9 +323,7 @@ impl Client {
         });
         match reading {
             Reading::Limited(default) => {
-                let (until, mut open_at) =
-                    (Instant::now() + answer.pause().unwrap_or(default), self.open_at.lock().await);
-                *open_at = until.max(*open_at);
+                self.pause(answer.pause().unwrap_or(default));
                 Err(Error::Unwell("its rate limit is reached; lower api.rate".to_owned()))
             }
             Reading::Unwell => Err(Error::Unwell(format!("it answered {status}"))),

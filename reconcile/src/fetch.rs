@@ -2,6 +2,7 @@
 //! read after it, so it gets a fetch of its own.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::future::try_join_all;
@@ -13,12 +14,14 @@ use hookonce_schemas::time;
 use hookonce_telemetry::metrics::FETCHES;
 
 use crate::Error;
-use crate::apis::Api;
+use crate::accounts::{Account, Accounts};
 use crate::queue::{Entry, Queue};
-use crate::reach::Reach;
+use crate::roster::{Roster, Tenant};
 use crate::store::Store;
 
 const AT_ONCE: usize = 8;
+/// Most APIs' default, for spacing one tenant's hints.
+const TENANTS_RATE: f64 = 10.0;
 const TICK: Duration = Duration::from_millis(200);
 /// How often the position is stored, and a replaced topic looked for.
 const CHECK_EVERY: Duration = Duration::from_secs(3);
@@ -28,8 +31,8 @@ const AGE_MAX: Duration = Duration::from_secs(86_400);
 const FAILURES_MIN: u32 = 4;
 
 pub struct Fetcher<'a> {
-    pub api: &'a dyn Api,
-    pub reach: Reach<'a>,
+    pub accounts: &'a Accounts,
+    pub roster: &'a Roster,
     pub log: &'a Log,
     pub publisher: &'a Publisher,
     pub store: &'a Store,
@@ -40,7 +43,7 @@ pub struct Fetcher<'a> {
 impl Fetcher<'_> {
     /// Gives how many events it published. It ends only if `is_once`, or if the topic was made anew.
     pub async fn run(&self) -> Result<u64, Error> {
-        let (name, mut published) = (self.reach.source.name(), 0);
+        let (name, mut published) = (self.accounts.name.as_str(), 0);
         let (hints, health) = ([hints_of(name)], Health::starting(format!("fetching for {name}")));
         let extents = self.log.extents(&hints).await?;
         let (mut reader, mut next) = (self.log.reader("reconcile")?, BTreeMap::new());
@@ -53,7 +56,7 @@ impl Fetcher<'_> {
             reader.start(&extent.partition, start)?;
             next.insert(extent.partition.number, start);
         }
-        let (mut queue, mut checked_at) = (Queue::new(self.reach.client.rate() / 2.0, Instant::now()), Instant::now());
+        let (mut queue, mut checked_at) = (Queue::new(self.rate() / 2.0, Instant::now()), Instant::now());
         let (mut stored, mut stored_error, mut is_behind) = (next.clone(), None, false);
         loop {
             let wait = queue.next_at().map_or(TICK, |at| at.saturating_duration_since(Instant::now()).min(TICK));
@@ -102,11 +105,11 @@ impl Fetcher<'_> {
 
     async fn fetch(&self, entries: Vec<Entry>, queue: &mut Queue, health: &Health) -> Result<u64, Error> {
         // If the log fails no position is stored, and the hints are read again.
-        let results = try_join_all(entries.iter().map(|entry| self.fetch_and_publish(&entry.hint))).await?;
+        let results = try_join_all(entries.iter().map(|entry| self.fetch_and_publish(entry))).await?;
         let (mut given_up, mut found) = (Vec::new(), 0);
         for (entry, result) in entries.into_iter().zip(results) {
             let outcome = result.as_ref().map_or("failed", |is_found| if *is_found { "found" } else { "unknown" });
-            FETCHES.add(1, [self.reach.source.name(), outcome]);
+            FETCHES.add(1, [self.accounts.name.as_str(), outcome]);
             match result {
                 Ok(is_found) => {
                     health.ready();
@@ -115,35 +118,74 @@ impl Fetcher<'_> {
                 }
                 Err(error) if self.is_once && entry.failures >= FAILURES_MIN => return Err(error),
                 Err(error) if is_given_up(&entry) => {
-                    let (source, hint) = (self.reach.source.name(), &entry.hint);
+                    let (source, hint) = (self.accounts.name.as_str(), &entry.hint);
                     tracing::error!(source, entity = hint.envelope.entity, %error, "gave a fetch up");
-                    // An `ask` query lists it again for as long as it matters.
-                    if hint.envelope.via != Via::Ask {
-                        given_up.push(hint.to_unfetched(source, &error.to_string(), time::now()));
+                    if self.matters(hint) {
+                        given_up.push(self.unfetched(hint, &format!("for a day: {error}")));
                     }
                     queue.finish(entry, false);
                 }
                 Err(error) => {
-                    health.failing(&error);
-                    queue.retry(entry, error.to_string(), Instant::now());
+                    let tenant =
+                        entry.hint.envelope.tenant.as_ref().map_or(String::new(), |id| format!("tenant {id}: "));
+                    health.failing(format!("{tenant}{error}"));
+                    queue.retry(entry, format!("{tenant}{error}"), Instant::now());
                 }
             }
         }
+        let crowded_out = queue.crowded_out.drain(..).filter(|hint| self.matters(hint));
+        given_up.extend(crowded_out.map(|hint| self.unfetched(&hint, "as too many of its tenant's were waiting")));
         self.publisher.publish(&given_up).await?;
         Ok(found + given_up.len() as u64)
     }
 
     /// Whether the provider knows the object. The outer error is the log's, and the inner one this hint's alone.
-    async fn fetch_and_publish(&self, hint: &Event) -> Result<Result<bool, Error>, Error> {
+    async fn fetch_and_publish(&self, entry: &Entry) -> Result<Result<bool, Error>, Error> {
+        let (hint, account) = match self.account(entry) {
+            Ok(Some(account)) => (&entry.hint, account),
+            other => return Ok(other.map(|_| false)),
+        };
         let via = if hint.envelope.via == Via::Backfill { Via::Backfill } else { Via::Fetch };
-        let event = match self.api.fetch(hint, self.reach).await {
-            Ok(Some(event)) => event.amended(|envelope| envelope.via = via),
+        let event = match account.api.fetch(hint, account.reach()).await {
+            Ok(Some(event)) => account.source.attribute(event).amended(|envelope| envelope.via = via),
             other => return Ok(other.map(|_| false)),
         };
         match self.publisher.publish(&[event]).await {
             Err(error @ hookonce_broker::Error::TooLarge) => Ok(Err(error.into())),
             other => Ok(Ok(other.map(|()| true)?)),
         }
+    }
+
+    /// `None` drops the hint.
+    fn account(&self, Entry { hint, failures, .. }: &Entry) -> Result<Option<Arc<Account>>, Error> {
+        let Some(id) = hint.envelope.tenant.as_ref().filter(|_| self.accounts.has_tenants()) else {
+            return Ok(self.accounts.own.clone());
+        };
+        let is_the_only_news = hint.envelope.via == Via::Webhook && self.matters(hint);
+        let why = match self.roster.get(id) {
+            // The fetches of one round end together, so none may wait for a tenant's pause.
+            Some(Tenant::Asked(account)) if account.client.is_paused() => "its rate limit is reached".to_owned(),
+            Some(Tenant::Asked(account)) => return Ok(Some(account)),
+            Some(Tenant::Unfit(why)) => why,
+            Some(Tenant::HasNoKey) if !is_the_only_news => return Ok(None),
+            // A new tenant has been listed by then.
+            None if !is_the_only_news && (self.is_once || *failures >= FAILURES_MIN) => return Ok(None),
+            Some(Tenant::HasNoKey) | None => "the tenants query gives no key for it".to_owned(),
+        };
+        Err(Error::Tenant(why))
+    }
+
+    /// Whether something is lost without its fetch. An `ask` query lists it again, and a shop's poll brings its object.
+    fn matters(&self, hint: &Event) -> bool {
+        hint.envelope.via != Via::Ask && !(self.accounts.has_tenants() && self.accounts.settings.provider == "shopify")
+    }
+
+    fn unfetched(&self, hint: &Event, why: &str) -> Event {
+        hint.to_unfetched(&self.accounts.name, why, time::now())
+    }
+
+    fn rate(&self) -> f64 {
+        self.accounts.own.as_ref().map(|it| it.client.rate()).or(self.accounts.api.rate).unwrap_or(TENANTS_RATE)
     }
 }
 

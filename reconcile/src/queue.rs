@@ -2,6 +2,7 @@
 //!
 //! Anyone can send an unsigned hint, so those have a budget of their own, which their senders get in turn. A
 //! sender's turns go to its oldest and its newest hint alike, so one that comes after a flood need not wait it out.
+//! One tenant's hints are spaced to half of the rate, so that another's go between them.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::net::IpAddr;
@@ -14,6 +15,9 @@ use indexmap::IndexMap;
 
 /// Past it, no more are read from the log for now.
 const TRUSTED_MAX: usize = 20_000;
+/// Past it, a tenant that has its share gets no more room, which leaves some for the others.
+const CROWDED: usize = 15_000;
+const TENANTS_SHARE: usize = 100;
 /// Past it, the sender with the most loses one.
 const STRANGERS_MAX: usize = 50_000;
 const CONFIRMED_MAX: usize = 100_000;
@@ -21,7 +25,7 @@ const CONFIRMED_MAX: usize = 100_000;
 const SECOND: Duration = Duration::from_millis(1100);
 const BACKOFF_MAX: Duration = Duration::from_secs(3600);
 
-/// The account and the entity. A hint that asks for a snapshot also has its type, since a price and its plan share an
+/// The holder and the entity. A hint that asks for a snapshot also has its type, since a price and its plan share an
 /// ID, and whether it is a mirror's.
 type Key = (Option<String>, Option<String>, Option<(String, bool)>);
 /// A partition and an offset.
@@ -56,13 +60,20 @@ pub struct Queue {
     records: BTreeSet<Record>,
     /// Why each of those failed last. Of strangers' hints only the latest failure counts, until a fetch works.
     errors: BTreeMap<Option<Record>, String>,
+    /// Of each that has any records: how many, and when its last is ready.
+    tenants: HashMap<String, (usize, Instant)>,
+    pub crowded_out: Vec<Event>,
     pub dropped: u64,
 }
 
 fn key(hint: &Event) -> Key {
     let envelope = &hint.envelope;
     let snapshot = || (snapshot::type_of(&envelope.event_type), envelope.via == Via::Backfill);
-    (envelope.account.clone(), envelope.entity.clone(), envelope.event_type.contains(['.', '/']).then(snapshot))
+    (
+        envelope.holder().map(Into::into),
+        envelope.entity.clone(),
+        envelope.event_type.contains(['.', '/']).then(snapshot),
+    )
 }
 
 impl Queue {
@@ -78,6 +89,8 @@ impl Queue {
             confirmed: HashSet::new(),
             records: BTreeSet::new(),
             errors: BTreeMap::new(),
+            tenants: HashMap::new(),
+            crowded_out: Vec::new(),
             dropped: 0,
         }
     }
@@ -109,8 +122,16 @@ impl Queue {
             if !is_later && (old.ready_at.is_some() || ready_at.is_none()) {
                 return;
             }
-            new.record = old.record;
+            (new.record, new.ready_at) =
+                (old.record, ready_at.max(old.ready_at.filter(|_| new.hint.envelope.tenant.is_some())));
             old.ready_at.iter().for_each(|at| drop(self.trusted.take(&(*at, key.clone()))));
+        } else if let Some((tenant, ready_at)) = new.hint.envelope.tenant.clone().zip(ready_at) {
+            let (count, last_at) = self.tenants.entry(tenant).or_insert((0, ready_at));
+            if *count >= TENANTS_SHARE && self.trusted.len() >= CROWDED {
+                return self.crowded_out.push(new.hint);
+            }
+            *last_at = ready_at.max(*last_at + self.stranger_gap * u32::from(*count > 0));
+            (*count, new.ready_at) = (*count + 1, Some(*last_at));
         }
         self.records.insert(new.record);
         self.insert(key, new);
@@ -137,6 +158,12 @@ impl Queue {
         self.records.remove(&entry.record);
         self.errors.remove(&Some(entry.record));
         self.errors.remove(&None);
+        if let Some(tenant) = &entry.hint.envelope.tenant {
+            match self.tenants.get_mut(tenant) {
+                Some((count @ 2.., _)) => *count -= 1,
+                _ => drop(self.tenants.remove(tenant)),
+            }
+        }
         if self.confirmed.len() >= CONFIRMED_MAX {
             self.confirmed.clear();
         }
@@ -241,6 +268,19 @@ mod tests {
         taken.sort();
         assert_eq!(taken, ["1", "20000", "59999", "known", "other sender"]);
         assert_eq!(queue.first_open(0), Some(2));
+    }
+
+    #[test]
+    fn one_tenants_flood_neither_fills_the_queue_nor_delays_another() {
+        let now = Instant::now();
+        let mut queue = Queue::new(1.0, now);
+        for offset in 0..=30_000 {
+            let mut it = hint(offset, &offset.to_string(), "notification", Via::Webhook, "");
+            it.event.envelope.tenant = Some(if offset < 30_000 { "loud" } else { "quiet" }.to_owned());
+            queue.add(it, now);
+        }
+        assert_eq!((queue.is_full(), queue.crowded_out.len()), (false, 15_000));
+        assert_eq!(drain(&mut queue, now, 2), ["0", "30000", "1"]);
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! One source's lease, cursors and position among its hints, in the top-level database.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use hookonce_broker::Extent;
@@ -8,6 +9,7 @@ use hookonce_schemas::time::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sqlx::postgres::{PgArguments, PgConnectOptions, PgRow};
+use sqlx::types::Json;
 use sqlx::{FromRow, PgConnection};
 use tokio::sync::Mutex;
 
@@ -59,6 +61,33 @@ pub async fn fetch_error(db: &mut PgConnection, source: &str) -> sqlx::Result<Op
         .await
 }
 
+#[derive(Debug, Default, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct TenantPolls {
+    /// How many tenants are polled.
+    pub polled: i64,
+    /// For how many the last poll failed, and for how many it is long overdue.
+    pub failing: i64,
+    pub overdue: i64,
+    /// The first twenty that fail, each with its error.
+    pub errors: BTreeMap<String, String>,
+}
+
+/// A tenant's cursors have the source, a slash and its ID as their `source`.
+pub async fn tenant_polls(db: &mut PgConnection, source: &str) -> sqlx::Result<TenantPolls> {
+    if !database::has_table(db, "cursors").await? {
+        return Ok(TenantPolls::default());
+    }
+    let query = "
+        WITH tenants AS (
+            SELECT split_part(source, '/', 2) AS id, min(error) AS error, bool_or(tried_at < now() - (every * 2 + 300) * interval '1s') AS is_overdue
+            FROM hookonce.cursors WHERE starts_with(source, $1 || '/') AND tried_at IS NOT NULL GROUP BY source)
+        SELECT count(*), count(error), count(*) FILTER (WHERE is_overdue),
+               (SELECT coalesce(json_object_agg(id, error), '{}') FROM (SELECT * FROM tenants WHERE error IS NOT NULL ORDER BY id LIMIT 20) named)
+        FROM tenants";
+    let (polled, failing, overdue, Json(errors)) = sqlx::query_as(query).bind(source).fetch_one(db).await?;
+    Ok(TenantPolls { polled, failing, overdue, errors })
+}
+
 pub(crate) struct Store {
     source: String,
     link: Mutex<Link>,
@@ -101,12 +130,13 @@ impl Store {
     /// The cursors of just these streams. A new one starts at `now`; a `since` that is earlier than before rewinds.
     pub async fn cursors(
         &self,
+        scope: &str,
         streams: &[String],
         since: Option<Time>,
         every: Duration,
         now: Time,
     ) -> sqlx::Result<Vec<Cursor>> {
-        let query = self.query(
+        let query = sqlx::query(
             "WITH gone AS (DELETE FROM hookonce.cursors WHERE source = $1 AND stream <> ALL($2))
             INSERT INTO hookonce.cursors AS old (source, stream, since, until, every)
             SELECT $1, stream, coalesce($3, $4), coalesce($3, $4), $5 FROM (SELECT DISTINCT unnest($2::text[])) given (stream)
@@ -115,7 +145,7 @@ impl Store {
                 tried_at = CASE WHEN $3 < old.since THEN NULL ELSE old.tried_at END
             RETURNING *",
         );
-        self.rows(query.bind(streams).bind(since).bind(now).bind(every.as_secs_f64()))
+        self.rows(query.bind(scope).bind(streams).bind(since).bind(now).bind(every.as_secs_f64()))
             .await?
             .iter()
             .map(Cursor::from_row)
@@ -125,17 +155,37 @@ impl Store {
     /// `until` is absent if the poll failed, or left a stretch before it unread.
     pub async fn note_poll(
         &self,
+        scope: &str,
         stream: &str,
         at: Time,
         until: Option<Time>,
         error: Option<String>,
     ) -> sqlx::Result<()> {
-        let query = self.query(
+        let query = sqlx::query(
             "UPDATE hookonce.cursors SET tried_at = $3, until = greatest(until, $4), error = $5,
                 polled_at = CASE WHEN $5 IS NULL THEN $3 ELSE polled_at END, failures = CASE WHEN $5 IS NULL THEN 0 ELSE failures + 1 END
             WHERE source = $1 AND stream = $2",
         );
-        self.rows(query.bind(stream).bind(at).bind(until).bind(error)).await.map(drop)
+        self.rows(query.bind(scope).bind(stream).bind(at).bind(until).bind(error)).await.map(drop)
+    }
+
+    /// For a tenant whose row gives no account. Its streams' cursors stay, and this one goes at its next poll.
+    pub async fn note_unfit(&self, scope: &str, why: &str, every: Duration) -> sqlx::Result<()> {
+        let query = sqlx::query(
+            "INSERT INTO hookonce.cursors (source, stream, since, until, every, tried_at, error) VALUES ($1, 'its row', now(), now(), $3, now(), $2)
+            ON CONFLICT (source, stream) DO UPDATE SET tried_at = now(), error = $2",
+        );
+        self.rows(query.bind(scope).bind(why).bind(every.as_secs_f64())).await.map(drop)
+    }
+
+    /// The others are in no trouble any more. One that comes back within a month goes on where it was.
+    pub async fn retire_tenants_but(&self, ids: &[String]) -> sqlx::Result<()> {
+        let query = self.query(
+            "WITH retired AS (SELECT source FROM hookonce.cursors WHERE starts_with(source, $1 || '/') EXCEPT SELECT $1 || '/' || unnest($2::text[])),
+            gone AS (DELETE FROM hookonce.cursors WHERE source IN (TABLE retired) AND tried_at IS NULL AND until < now() - interval '30 days')
+            UPDATE hookonce.cursors SET tried_at = NULL, error = NULL, failures = 0 WHERE source IN (TABLE retired) AND tried_at IS NOT NULL",
+        );
+        self.rows(query.bind(ids)).await.map(drop)
     }
 
     pub async fn set_fetch_error(&self, error: Option<&str>) -> sqlx::Result<()> {

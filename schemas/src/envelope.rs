@@ -9,9 +9,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::names::{bounded, excerpt, sha256_hex};
 use crate::snapshot::hints_of;
+use crate::tenant;
 use crate::time::{self, Time};
 
-const ENVELOPE_VERSION: &str = "1";
+/// A record has the second only if a release that knows just the first would misread it: a tenant's, or a backfill's.
+const ENVELOPE_VERSIONS: [&str; 2] = ["1", "2"];
 
 /// The type of an event that could not be identified.
 pub const UNREADABLE_TYPE: &str = "hookonce.unreadable";
@@ -82,13 +84,13 @@ impl Rank {
 #[derive(Debug, Clone, PartialEq, JsonSchema)]
 #[schemars(title = "hookonce record headers", extend("patternProperties" = {
     "^ce_specversion$": { "const": "1.0" },
-    "^ce_hookonceversion$": { "const": ENVELOPE_VERSION },
+    "^ce_hookonceversion$": { "enum": ENVELOPE_VERSIONS },
 }))]
 pub struct Envelope {
     /// The name of the source.
     #[schemars(rename = "ce_source")]
     pub source: String,
-    /// The event's identity within its source and account. Every delivery of one event has the same.
+    /// The event's identity within its source, tenant and account. Every delivery of one event has the same.
     #[schemars(rename = "ce_id")]
     pub id: String,
     #[schemars(rename = "ce_type")]
@@ -107,6 +109,9 @@ pub struct Envelope {
     /// The provider's account or shop, where a source serves several.
     #[schemars(rename = "ce_account")]
     pub account: Option<String>,
+    /// Whose event it is, where the source has `tenants`.
+    #[schemars(rename = "ce_tenant")]
+    pub tenant: Option<String>,
     /// A number or a time that orders events of one version and rank.
     #[schemars(rename = "ce_sequence")]
     pub sequence: Option<String>,
@@ -135,6 +140,7 @@ impl Envelope {
             time: received_at,
             received_at,
             account: None,
+            tenant: None,
             sequence: None,
             stage: None,
             via: Via::Webhook,
@@ -152,9 +158,22 @@ impl Envelope {
         (self.event_type, self.unreadable) = (OTHER_MODE_TYPE.to_owned(), None);
     }
 
-    /// What the ID is unique within: the source, and after a slash any account.
+    /// What the ID is unique within: the source, and after a slash any `holder`.
     pub fn scope(&self) -> Cow<'_, str> {
-        self.account.as_ref().map_or(Cow::from(&self.source), |account| format!("{}/{account}", self.source).into())
+        self.holder().map_or(Cow::from(&self.source), |holder| format!("{}/{holder}", self.source).into())
+    }
+
+    /// The tenant, the account, or both with a slash between. It begins with the tenant, whatever the body claims.
+    pub fn holder(&self) -> Option<Cow<'_, str>> {
+        match (&self.tenant, &self.account) {
+            (Some(own), Some(account)) if tenant::of_account(account) != own => Some(format!("{own}/{account}").into()),
+            (own, account) => account.as_ref().or(own.as_ref()).map(Cow::from),
+        }
+    }
+
+    /// For an operator's filter, which also finds the accounts of a source that has no `tenants`.
+    pub fn is_of(&self, wanted: &str) -> bool {
+        self.holder().is_some_and(|holder| tenant::of_account(&holder) == wanted)
     }
 
     /// Whether it names no time of its own, and so has that of its receipt.
@@ -171,7 +190,8 @@ impl Envelope {
             headers.push("ce_subject", entity);
         }
         headers.push("ce_time", time::format(self.time));
-        headers.push("ce_hookonceversion", ENVELOPE_VERSION);
+        let is_newer = self.tenant.is_some() || self.via == Via::Backfill;
+        headers.push("ce_hookonceversion", ENVELOPE_VERSIONS[usize::from(is_newer)]);
         headers.push("ce_receivedat", time::format(self.received_at));
         headers.push("ce_rank", self.rank.name());
         let via = Some(self.via.name()).filter(|_| self.via != Via::Webhook);
@@ -180,6 +200,7 @@ impl Envelope {
         {
             value.into_iter().for_each(|value| headers.push(name, value));
         }
+        self.tenant.iter().for_each(|tenant| headers.push("ce_tenant", tenant));
         self.stage.into_iter().for_each(|stage| headers.push("ce_stage", stage.to_string()));
         match &self.unreadable {
             Some(why) => headers.push("ce_unreadable", why),
@@ -193,7 +214,7 @@ impl Envelope {
         let instant =
             |name: &str| time::parse(required(name)?).ok_or_else(|| format!("the record's {name} is not a time"));
         let version = required("ce_hookonceversion").map_err(|why| format!("{why}, so ingest did not write it"))?;
-        if version != ENVELOPE_VERSION {
+        if !ENVELOPE_VERSIONS.contains(&version) {
             return Err(format!("the record has envelope version {}; upgrade hookonce", excerpt(version)));
         }
         Ok(Self {
@@ -205,6 +226,7 @@ impl Envelope {
             received_at: instant("ce_receivedat")?,
             rank: Rank::ALL.into_iter().find(|rank| Some(rank.name()) == text("ce_rank")).unwrap_or_default(),
             account: text("ce_account").map(|account| bounded(account).into_owned()),
+            tenant: text("ce_tenant").map(tenant::parse).transpose()?,
             sequence: text("ce_sequence").map(str::to_owned),
             stage: text("ce_stage").and_then(|stage| stage.parse().ok()),
             via: text("ce_via")
@@ -375,9 +397,10 @@ impl Event {
     }
 
     /// From a hint whose fetch was given up: a record of `source` that every consumer holds as a dead letter.
+    /// `why` ends the sentence "its object could not be fetched".
     pub fn to_unfetched(&self, source: &str, why: &str, now: Time) -> Self {
         let id = format!("{UNFETCHED}{}:{}", self.envelope.received_at.timestamp_micros(), self.envelope.id);
-        let why = bounded(&format!("its object could not be fetched for a day: {why}")).into_owned();
+        let why = bounded(&format!("its object could not be fetched {why}")).into_owned();
         self.amended(|it| {
             (it.source, it.id, it.received_at) = (source.to_owned(), bounded(&id).into_owned(), now);
             (it.via, it.unreadable) = (Via::Fetch, Some(why));

@@ -11,12 +11,16 @@ use serde_json::value::RawValue;
 use crate::envelope::{Envelope, Event, Rank, Via};
 use crate::extract::body_text;
 use crate::names::bounded;
+use crate::tenant;
 use crate::time::Time;
 
 #[derive(Serialize, Deserialize)]
 struct Line<'a> {
     #[serde(default)]
     specversion: Cow<'a, str>,
+    /// The function `add_call` looks for it in this place.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tenant: Option<Cow<'a, str>>,
     source: Cow<'a, str>,
     id: Cow<'a, str>,
     r#type: Cow<'a, str>,
@@ -52,6 +56,7 @@ pub fn to_line(event: &Event) -> String {
     let text = String::from_utf8_lossy;
     let line = Line {
         specversion: "1.0".into(),
+        tenant: envelope.tenant.as_deref().map(Cow::from),
         source: envelope.source.as_str().into(),
         id: envelope.id.as_str().into(),
         r#type: envelope.event_type.as_str().into(),
@@ -92,6 +97,7 @@ pub fn from_line(text: &str) -> Result<Event, String> {
         received_at: line.receivedat.unwrap_or(line.time),
         rank: line.rank.unwrap_or_else(|| Rank::of_type(&line.r#type)),
         account: line.account.map(|account| bounded(&account).into_owned()),
+        tenant: line.tenant.as_deref().map(tenant::parse).transpose()?,
         sequence: line.sequence.map(Cow::into_owned),
         stage: line.stage,
         via: line.via.unwrap_or_default(),
@@ -106,7 +112,7 @@ mod tests {
 
     #[test]
     fn an_event_survives_a_round_trip() {
-        let line = r#"{"specversion":"1.0","source":"shop","id":"e1","type":"order.paid","subject":"7","time":"2026-01-01T00:00:00.123456789Z","receivedat":"2026-01-01T00:00:05Z","rank":"other","account":"a","sequence":"3","stage":2,"via":"poll","headers":{"x-shop":"é"},"data":{"total": 10.10,"note":"a\nb"}}"#;
+        let line = r#"{"specversion":"1.0","tenant":"t","source":"shop","id":"e1","type":"order.paid","subject":"7","time":"2026-01-01T00:00:00.123456789Z","receivedat":"2026-01-01T00:00:05Z","rank":"other","account":"a","sequence":"3","stage":2,"via":"poll","headers":{"x-shop":"é"},"data":{"total": 10.10,"note":"a\nb"}}"#;
         let mut event = from_line(line).unwrap();
         assert_eq!(to_line(&event), line);
         event.body = Bytes::from_static(b"\xff not JSON\n");

@@ -15,6 +15,7 @@ pub mod refusals;
 pub mod selector;
 pub mod snapshot;
 pub mod template;
+pub mod tenant;
 pub mod time;
 pub mod value;
 pub mod web;

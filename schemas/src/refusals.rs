@@ -15,6 +15,7 @@ pub const REFUSALS: &str = "ingest.refusals";
 pub const NO_SOURCE: &str = "(unknown)";
 /// A count is forgotten once its cause has not been met for this long.
 pub const KEPT: Duration = Duration::from_secs(24 * 3600);
+const TENANTS_MAX: usize = 10;
 
 /// Requests to one source that were refused for one cause. It holds nothing that a sender wrote.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -27,12 +28,24 @@ pub struct Refused {
     pub count: u64,
     pub first_at: Time,
     pub last_at: Time,
+    /// The last few tenants to whose URLs they were sent.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tenants: Vec<String>,
+}
+
+impl Refused {
+    pub fn note_tenant(&mut self, tenant: String) {
+        self.tenants.retain(|known| *known != tenant);
+        self.tenants.push(tenant);
+        self.tenants.drain(..self.tenants.len().saturating_sub(TENANTS_MAX));
+    }
 }
 
 impl std::fmt::Display for Refused {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let Self { source, cause, fix, .. } = self;
         let to = if source == NO_SOURCE { String::new() } else { format!(" to {source}") };
+        let to = if self.tenants.is_empty() { to } else { format!("{to} (lately for {})", self.tenants.join(", ")) };
         let (count, last) = (counted(self.count, "request"), time::shown(self.last_at));
         write!(f, "ingest refused {count}{to}, the last at {last}, because {cause}. Likely fix: {fix}")
     }
@@ -53,6 +66,7 @@ pub fn sum(reports: &[Event], now: Time) -> Vec<Refused> {
             Some(it) => {
                 it.count = it.count.saturating_add(new.count);
                 (it.first_at, it.last_at) = (it.first_at.min(new.first_at), it.last_at.max(new.last_at));
+                new.tenants.into_iter().for_each(|tenant| it.note_tenant(tenant));
             }
             None => all.push(new),
         }
@@ -75,6 +89,7 @@ mod tests {
             count,
             first_at: at(first),
             last_at: at(last),
+            tenants: Vec::new(),
         };
         let reports = [
             report("b", &[refused("late", 90, 0, 1), refused("wrong", 5, 5, 11)], at(11)),

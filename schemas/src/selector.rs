@@ -41,18 +41,20 @@ pub enum Part {
     Time,
     Source,
     Account,
+    Tenant,
     Body,
     Sha256,
     JsonSha256,
 }
 
-const PARTS: [(&str, Part); 9] = [
+const PARTS: [(&str, Part); 10] = [
     ("@id", Part::Id),
     ("@type", Part::Type),
     ("@entity", Part::Entity),
     ("@time", Part::Time),
     ("@source", Part::Source),
     ("@account", Part::Account),
+    ("@tenant", Part::Tenant),
     ("@body", Part::Body),
     ("@sha256", Part::Sha256),
     ("@json_sha256", Part::JsonSha256),
@@ -140,6 +142,7 @@ impl Selector {
             Self::Envelope(Part::Entity) => scope.envelope?.entity.as_deref().map(Value::Text),
             Self::Envelope(Part::Time) => Some(Value::Time(scope.envelope?.time)),
             Self::Envelope(Part::Account) => Some(scope.envelope?.account.as_deref().map_or(Value::Null, Value::Text)),
+            Self::Envelope(Part::Tenant) => Some(scope.envelope?.tenant.as_deref().map_or(Value::Null, Value::Text)),
             Self::Envelope(Part::Sha256) => scope.hashes?.of_bytes.as_deref().map(Value::Text),
             Self::Envelope(Part::JsonSha256) => scope.hashes?.of_json.as_deref().map(Value::Text),
             Self::Envelope(Part::Source) => Some(Value::Text(&scope.envelope?.source)),
@@ -254,7 +257,7 @@ impl JsonSchema for Selector {
 
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
         json_schema!({
-            "description": "A value of the event: $.path, item:$.path, header:Name, @id, @type, @entity, @time, @source, @account or @body.",
+            "description": "A value of the event: $.path, item:$.path, header:Name, @id, @type, @entity, @time, @source, @account, @tenant or @body.",
             "anyOf": [{ "type": "string", "pattern": "^(\\$|item:\\$|header:|@)" }, generator.subschema_for::<LongSelector>()]
         })
     }

@@ -4,6 +4,7 @@ use clap::Args;
 use hookonce_console::admin::{Since, Window, WrongCall};
 use hookonce_schemas::config::{Config, Needs, Which};
 use hookonce_schemas::mirror::{KINDS, Kind};
+use hookonce_schemas::tenant;
 use hookonce_schemas::time::Time;
 
 use super::context::Context;
@@ -31,6 +32,9 @@ pub struct StripeObjects {
     /// Only these kinds, by their tables' names. Default: all that the config keeps
     #[arg(long, value_name = "TABLES", value_delimiter = ',', value_parser = Kind::named)]
     objects: Vec<&'static Kind>,
+    /// Only this tenant's, with its own key
+    #[arg(long, value_name = "ID", value_parser = tenant::parse)]
+    pub tenant: Option<String>,
 }
 
 impl StripeObjects {

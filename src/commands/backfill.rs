@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result};
 use hookonce_mirror::{Backfill, Progress};
+use hookonce_reconcile::Histories;
 use hookonce_schemas::mirror::KINDS;
 use hookonce_schemas::names::grouped;
 
@@ -34,7 +35,8 @@ impl Arguments {
         let (source, config) = self.objects.load(context)?;
         let wanted = Some(self.objects.kinds().unwrap_or_else(|| Backfill::wanted(&source, &config)))
             .filter(|it| !it.is_empty());
-        let mut backfill = Backfill::new(&source, wanted.clone().unwrap_or_else(|| KINDS.iter().collect()), &config)?;
+        let history = Histories::new(&source, &config)?.of(self.objects.tenant.as_deref()).await?;
+        let mut backfill = Backfill::new(history, wanted.clone().unwrap_or_else(|| KINDS.iter().collect()), &config)?;
         if wanted.is_none() && !config.consumers.is_empty() {
             print::note(
                 "warning: no mirror and no upsert of this config takes a backfill; it lists every kind, for other teams",

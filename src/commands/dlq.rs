@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 use clap::{Args, Subcommand, ValueEnum};
 use hookonce_console::admin::{Action, Change, Filter, ListCauses, ListHeld, ListRecords, ShowHeld, State};
 use hookonce_schemas::config::Needs;
+use hookonce_schemas::tenant;
 use hookonce_schemas::time::Time;
 
 use super::arguments::moment;
@@ -96,6 +97,9 @@ struct Selection {
     /// Only this source
     #[arg(long, value_name = "NAME")]
     source: Option<String>,
+    /// Only this tenant, shop or account
+    #[arg(long, value_name = "ID", value_parser = tenant::parse)]
+    tenant: Option<String>,
     /// An event type; * stands for anything
     #[arg(long = "type", value_name = "TYPE")]
     event_type: Option<String>,
@@ -146,6 +150,7 @@ impl Selection {
             ids: self.ids.clone(),
             handler: self.handler.clone(),
             source: self.source.clone(),
+            tenant: self.tenant.clone(),
             event_type: self.event_type.clone(),
             state: self.state.map(|state| if state == StateName::Dead { State::Dead } else { State::Waiting }),
             cause: self.cause.clone(),
@@ -229,7 +234,7 @@ async fn list(operator: &Operator, asked: ListHeld) -> Result<()> {
             print::time(it.held_at),
             it.consumer.clone(),
             it.handler.clone(),
-            it.event_id.clone(),
+            print::of_tenant(&it.event_id, it.tenant.as_deref()),
             it.state.clone(),
             it.destination.as_ref().map_or(it.error.clone(), |name| format!("call to {name}: {}", it.error)),
         ]

@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 use hookonce_console::admin::{Event, ListEvents, Since, TailEvents};
 use hookonce_schemas::config::Needs;
+use hookonce_schemas::tenant;
 use hookonce_schemas::time;
 
 use super::context::{Context, Reported};
@@ -25,6 +26,9 @@ pub struct Arguments {
     /// Only this source
     #[arg(long = "source", value_name = "NAME")]
     sources: Vec<String>,
+    /// Only this tenant, shop or account
+    #[arg(long, value_name = "ID", value_parser = tenant::parse)]
+    tenant: Option<String>,
     /// An event type; * stands for anything
     #[arg(long = "type", value_name = "GLOB")]
     event_type: Option<String>,
@@ -69,6 +73,7 @@ impl Arguments {
         let limit = self.limit.map_or(default_limit, Into::into);
         let mut asked = ListEvents {
             sources: self.sources.clone(),
+            tenant: self.tenant.clone(),
             event_type: self.event_type.clone(),
             since: self.since.and_then(Since::time).map(time::format),
             records: Some(UNINDEXED_MAX),
@@ -91,7 +96,12 @@ impl Arguments {
 
     /// It outlasts an outage, and goes on from where it was.
     async fn follow(&self, operator: &Operator) -> Result<()> {
-        let mut asked = TailEvents { sources: self.sources.clone(), event_type: self.event_type.clone(), after: None };
+        let mut asked = TailEvents {
+            sources: self.sources.clone(),
+            tenant: self.tenant.clone(),
+            event_type: self.event_type.clone(),
+            after: None,
+        };
         // First, so that nothing falls between the list and the tail.
         asked.after = operator.run(&asked).await?.next;
         let mut events = self.list(operator, 10).await?.events;
@@ -145,7 +155,7 @@ fn row(event: &Event) -> [String; 6] {
     });
     [
         print::time(event.received_at),
-        event.source.clone(),
+        print::of_tenant(&event.source, event.tenant.as_deref()),
         event.id.clone(),
         event.event_type.clone(),
         event.entity.clone().unwrap_or("-".to_owned()),

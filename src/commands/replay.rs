@@ -3,6 +3,7 @@
 use anyhow::Result;
 use hookonce_console::admin::{Forecast, Replay, Replayed, Since};
 use hookonce_schemas::config::Needs;
+use hookonce_schemas::tenant;
 use hookonce_schemas::time::Time;
 
 use super::arguments::moment;
@@ -24,6 +25,9 @@ pub struct Arguments {
     /// Only the events with these IDs
     #[arg(long = "event", value_name = "ID", num_args = 1..)]
     events: Vec<String>,
+    /// Only the events of this tenant, shop or account
+    #[arg(long, value_name = "ID", value_parser = tenant::parse)]
+    tenant: Option<String>,
     /// Give the events to this handler alone
     #[arg(long, value_name = "NAME", conflicts_with = "redo")]
     handler: Option<String>,
@@ -66,6 +70,7 @@ impl Arguments {
             handler: self.redo.or(self.handler),
             force: self.force,
             events: self.events,
+            tenant: self.tenant,
             no_rows: self.no_rows,
             new_key: self.new_key,
             restart: self.restart,

@@ -4,12 +4,13 @@ use std::net::Ipv4Addr;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Context as _, Result, anyhow, bail};
 use hookonce_console::admin::WrongCall;
-use hookonce_ingest::Source;
-use hookonce_schemas::config::{Needs, Which};
+use hookonce_ingest::{Source, tenants_query};
+use hookonce_schemas::config::{Config, Needs, Secret, Which};
 use hookonce_schemas::envelope::{Event, OTHER_MODE_TYPE};
 use hookonce_schemas::names::excerpt;
+use hookonce_schemas::tenant;
 use hookonce_schemas::time;
 use reqwest::{Method, RequestBuilder, Response, Url};
 
@@ -31,6 +32,9 @@ pub struct Arguments {
     source: Option<String>,
     /// One JSON event, an array of them, or one on each line; - is standard input. Default: a made-up sample
     file: Option<PathBuf>,
+    /// Send to this tenant's URL, with its secret from the database
+    #[arg(long, value_name = "ID", value_parser = tenant::parse)]
+    tenant: Option<String>,
     /// Deliver each event this many times
     #[arg(long, default_value_t = 1, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     times: u32,
@@ -51,15 +55,18 @@ impl Arguments {
             Some(name) => name,
             None => only("source", context.read(&offline)?.sources.into_keys())?,
         };
-        let config = context.read(&Needs { secrets: Which::Named(vec![name.clone()]), ..offline })?;
-        let source = Source::guarded(&name, &config.sources[&name])?;
+        let needs = Needs { secrets: Which::Named(vec![name.clone()]), ..offline };
+        let config = if self.tenant.is_some() { context.load(&needs) } else { Ok(context.read(&needs)?) }?;
+        let source = signer(&name, self.tenant.as_deref(), &config).await?;
         let events = self.headers.added_to(event_file::requests(&source, event_file::read(self.file.as_deref())?)?);
         let mut address = config.ingest.listen;
         if address.ip().is_unspecified() {
             address.set_ip(Ipv4Addr::LOCALHOST.into());
         }
         let base = self.url.as_ref().map_or(format!("http://{address}"), Url::to_string);
-        let url = if base.contains("/in/") { base } else { format!("{}/in/{}", base.trim_end_matches('/'), name) };
+        let of_tenant = self.tenant.as_ref().map_or(String::new(), |id| format!("/{id}"));
+        let url =
+            if base.contains("/in/") { base } else { format!("{}/in/{name}{of_tenant}", base.trim_end_matches('/')) };
         let client = reqwest::Client::builder().timeout(ANSWER_TIMEOUT).redirect(reqwest::redirect::Policy::none());
         let client = if self.url.is_none() { client.no_proxy() } else { client }.build()?;
 
@@ -96,6 +103,28 @@ impl Arguments {
         print::line(format!("{} accepted {}{repeats}", name, print::count(count, "event")))?;
         if self.wait { status::Arguments::waiting().run(context).await } else { Ok(()) }
     }
+}
+
+async fn signer(name: &str, tenant: Option<&str>, config: &Config) -> Result<Source> {
+    let settings = &config.sources[name];
+    let (source, query) = (Source::guarded(name, settings)?, || tenants_query(name, config));
+    let why = match (tenant, settings.tenants_hold_secrets) {
+        (None, false) => return Ok(source),
+        (None, true) => format!("each tenant of {name} has a URL and a secret of its own; name one with --tenant"),
+        (Some(_), false) => format!("{name} has one URL, and any tenant is the event's account; leave --tenant out"),
+        (Some(id), true) => {
+            let rows = query()?.context("it has no tenants")?.secrets(Some(&[id.to_owned()])).await;
+            let rows =
+                rows.map_err(|error| anyhow!("the tenants query failed: {}", hookonce_database::explain(&error)))?;
+            match rows.into_iter().next() {
+                Some((_, secret)) => {
+                    return source.of_tenant(id, &[Secret::new(secret)]).map_err(|why| anyhow!("tenant {id}: {why}"));
+                }
+                None => format!("the tenants query gives no secret for {id}"),
+            }
+        }
+    };
+    Err(WrongCall(why).into())
 }
 
 fn ill_fate(event: Event) -> Option<String> {

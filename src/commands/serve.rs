@@ -67,7 +67,7 @@ impl Arguments {
         for (name, settings) in config.consumers.iter().filter(|_| needs.consumes) {
             workers.push(Worker::new(name, settings, log.clone(), health(format!("consumer {name}")))?);
         }
-        let of_destinations = Vec::from_iter(workers.iter().flat_map(Worker::other_healths));
+        let mut of_parts = Vec::from_iter(workers.iter().flat_map(Worker::other_healths));
         let reconcilers = Reconciler::all(&config, &needs.apis, &log)?;
         let schedules = if needs.schedules { Schedule::all(&config, &needs.apis, &log)? } else { Vec::new() };
         let console = Console::new(&config, &log)?;
@@ -80,6 +80,7 @@ impl Arguments {
         }
         if matches!(needs.secrets, Which::All) && !config.sources.is_empty() {
             let ingest = Ingest::new(&config, log.clone(), log.publisher()?, health("ingest".to_owned()))?;
+            of_parts.extend(ingest.other_healths());
             let serving = ingest.run(listen("ingest", config.ingest.listen)?, stop.clone());
             roles.spawn(serving.map(Ok));
         }
@@ -108,7 +109,7 @@ impl Arguments {
                 "ingest needs a source in the config, consume a consumer, and console a [console] or [alerts] section";
             return Err(WrongCall(format!("there is nothing to run: {wanted}")).into());
         }
-        healths.extend(of_destinations);
+        healths.extend(of_parts);
         if let Some(address) = self.ops_listen {
             let (routes, timeout) =
                 (Ingest::health_routes(healths.clone(), true), config::Ingest::default().header_timeout.0);

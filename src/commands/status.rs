@@ -5,8 +5,9 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use anyhow::Result;
-use hookonce_console::admin::{ConsumerStatus, GetStatus, Status};
+use hookonce_console::admin::{ConsumerStatus, GetStatus, Status, TenantPolls};
 use hookonce_schemas::config::{Needs, Span};
+use hookonce_schemas::tenant;
 
 use super::context::{Context, Reported};
 use super::operator::{Operator, Remote};
@@ -19,6 +20,9 @@ pub struct Arguments {
     /// Only this consumer
     #[arg(long = "consumer", value_name = "NAME")]
     consumers: Vec<String>,
+    /// Only this tenant's polls, refused requests and held events
+    #[arg(long, value_name = "ID", value_parser = tenant::parse)]
+    tenant: Option<String>,
     /// First wait until all that is in the log now has been handled
     #[arg(long)]
     wait: bool,
@@ -35,7 +39,14 @@ pub struct Arguments {
 impl Arguments {
     /// `status --wait --timeout 1m`.
     pub fn waiting() -> Self {
-        Self { consumers: Vec::new(), wait: true, timeout: Span::seconds(60), json: false, remote: Remote::default() }
+        Self {
+            consumers: Vec::new(),
+            tenant: None,
+            wait: true,
+            timeout: Span::seconds(60),
+            json: false,
+            remote: Remote::default(),
+        }
     }
 
     pub async fn run(self, context: &Context) -> Result<()> {
@@ -45,7 +56,7 @@ impl Arguments {
             Needs { cursors: self.consumers.is_empty(), ..Needs::default() },
         )?;
         let wait = self.wait.then(|| self.timeout.0.as_secs_f64().ceil() as u32);
-        let asked = GetStatus { consumers: self.consumers.clone(), wait };
+        let asked = GetStatus { consumers: self.consumers.clone(), tenant: self.tenant.clone(), wait };
         let status = tokio::select! {
             status = operator.run(&asked) => status?,
             never = say_what_holds_it_up(&operator, self.consumers), if self.wait => match never {},
@@ -72,7 +83,7 @@ impl Arguments {
 
 /// A consumer that is just starting is given a moment.
 async fn say_what_holds_it_up(operator: &Operator, consumers: Vec<String>) -> Infallible {
-    let (asked, mut said) = (GetStatus { consumers, wait: None }, HashSet::new());
+    let (asked, mut said) = (GetStatus { consumers, ..GetStatus::default() }, HashSet::new());
     loop {
         tokio::time::sleep(SAY_WHY_EVERY).await;
         let Ok(status) = operator.run(&asked).await else { continue };
@@ -105,6 +116,13 @@ fn show(status: &Status) -> std::io::Result<()> {
     }
     for (source, error) in status.sources.iter().filter_map(|it| Some((&it.name, it.fetch_error.as_ref()?))) {
         print::line(format!("{source}: fetching fails: {error}"))?;
+    }
+    for (source, polls) in status.sources.iter().filter_map(|it| Some((&it.name, it.tenants.as_ref()?))) {
+        let (polled, TenantPolls { failing, overdue, errors, .. }) = (print::count(polls.polled, "tenant"), polls);
+        print::line(format!("{source}: {polled} polled, of which {failing} failing and {overdue} overdue"))?;
+        errors
+            .iter()
+            .try_for_each(|(id, error)| print::line(format!("{source}: polling the tenant {id} fails: {error}")))?;
     }
     status.refusals.iter().try_for_each(|it| print::line(&it.refused))?;
     if let Some(error) = status.refusals_error.as_ref().filter(|_| status.error.is_none()) {
@@ -141,6 +159,12 @@ fn show_consumer(consumer: &ConsumerStatus) -> std::io::Result<()> {
         print::line(format!(
             "no worker is asking for the task {task}, which has been due since {}",
             print::time(since)
+        ))?;
+    }
+    for it in &consumer.tenants {
+        print::line(format!(
+            "the tenant {} of {} has {} dead and {} waiting",
+            it.tenant, it.source, it.dead, it.waiting
         ))?;
     }
     consumer.mirrors.iter().try_for_each(print::line)?;

@@ -10,6 +10,7 @@ use hookonce_schemas::config::{Config, Needs, Secret, Which};
 use hookonce_schemas::envelope::Event;
 use hookonce_schemas::mirror;
 use hookonce_schemas::names::{excerpt, suggest};
+use hookonce_schemas::tenant;
 use hookonce_schemas::time;
 use serde::Serialize;
 
@@ -30,6 +31,9 @@ pub struct Arguments {
     /// Where the events come from. Default: the config's only source
     #[arg(long, value_name = "NAME")]
     source: Option<String>,
+    /// Whose events they are, where tenants hold their own secrets
+    #[arg(long, value_name = "ID", value_parser = tenant::parse)]
+    tenant: Option<String>,
     /// Only this consumer's handlers
     #[arg(long = "consumer", value_name = "NAME")]
     consumers: Vec<String>,
@@ -99,7 +103,19 @@ impl Arguments {
         let name = self.source.clone().map_or_else(|| only("--source", config.sources.keys().cloned()), Ok)?;
         let unknown = || WrongCall(format!("there is no source \"{name}\"; {}", suggest(&name, config.sources.keys())));
         let settings = config.sources.get(&name).ok_or_else(unknown)?;
-        let source = Source::new(&name, settings)?;
+        let mut source = Source::new(&name, settings)?;
+        match (&self.tenant, settings.tenants_hold_secrets) {
+            (Some(id), true) => source = source.of_tenant(id, &[]).map_err(WrongCall)?,
+            (None, true) => {
+                return Err(WrongCall(format!("each event of {name} is a tenant's; name one with --tenant")).into());
+            }
+            (Some(_), false) => {
+                return Err(
+                    WrongCall(format!("{name} has no tenants with secrets of their own; leave --tenant out")).into()
+                );
+            }
+            (None, false) => {}
+        }
         if settings.is_elsewhere || source.only_hints() {
             let why =
                 format!("this config cannot make an event of {name} from a body; give lines of `hookonce export`");

@@ -38,17 +38,27 @@ impl Arguments {
         let mut verdicts = Vec::new();
         for mut verifier in verifiers {
             let repair = if self.repair { Repair::All } else { Repair::Nothing };
-            let verdict = verifier.run(repair, &print::counter("objects compared")).await?;
-            if !self.json {
-                show(&verdict, self.repair)?;
+            for verdict in
+                verifier.run(self.objects.tenant.as_deref(), repair, &print::counter("objects compared")).await?
+            {
+                let of = verdict.tenant.as_ref().map_or(String::new(), |id| format!("tenant {id}: "));
+                match &verdict.error {
+                    Some(error) => print::note(format!("error: {of}{error}")),
+                    None if self.json => {}
+                    None => show(&verdict, self.repair)?,
+                }
+                caveats(&verdict).iter().for_each(|it| print::note(format!("warning: {of}{it}")));
+                verdicts.push(verdict);
             }
-            caveats(&verdict).iter().for_each(|it| print::note(format!("warning: {it}")));
-            verdicts.push(verdict);
         }
         if self.json {
             print::json(&verdicts)?;
         }
-        if verdicts.iter().all(|it| it.left_wrong() == 0) { Ok(()) } else { Err(Reported(1).into()) }
+        if verdicts.iter().all(|it| it.left_wrong() == 0 && it.error.is_none()) {
+            Ok(())
+        } else {
+            Err(Reported(1).into())
+        }
     }
 }
 
@@ -75,8 +85,9 @@ fn show(verdict: &Verdict, was_to_repair: bool) -> std::io::Result<()> {
     };
     let ending = if verdict.is_partial() { ending + "; not everything could be compared" } else { ending };
     let (objects, reads) = (print::count(verdict.sum(|it| it.compared), "object"), print::count(verdict.reads, "read"));
+    let tenant = verdict.tenant.as_ref().map_or(String::new(), |id| format!(", tenant {id}"));
     print::line(format!(
-        "{}, mirror {}: compared {objects} with {reads}, and {ending}",
+        "{}, mirror {}{tenant}: compared {objects} with {reads}, and {ending}",
         verdict.consumer, verdict.mirror
     ))
 }

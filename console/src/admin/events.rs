@@ -5,13 +5,12 @@ use std::collections::{BTreeMap, HashSet};
 use anyhow::Result;
 use futures_util::future::join_all;
 use hookonce_broker::{Extent, Stretch};
-use hookonce_schemas::names::glob_matches;
 use hookonce_schemas::time::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Admin, GetTrace, Progress, Reach, Since, TeamOutcome, WrongCall};
-use crate::delivery::{Delivery, Place};
+use crate::delivery::{Delivery, Place, Wanted};
 
 const PAGE_SIZE_MAX: usize = 1000;
 
@@ -21,6 +20,8 @@ const PAGE_SIZE_MAX: usize = 1000;
 pub struct ListEvents {
     #[serde(rename = "source")]
     pub sources: Vec<String>,
+    /// Or a shop or account, for a source that has no `tenants`.
+    pub tenant: Option<String>,
     /// A glob.
     #[serde(rename = "type")]
     pub event_type: Option<String>,
@@ -42,6 +43,8 @@ pub struct ListEvents {
 pub struct TailEvents {
     #[serde(rename = "source")]
     pub sources: Vec<String>,
+    /// Or a shop or account, for a source that has no `tenants`.
+    pub tenant: Option<String>,
     /// A glob.
     #[serde(rename = "type")]
     pub event_type: Option<String>,
@@ -69,7 +72,11 @@ pub struct Event {
     pub entity: Option<String>,
     /// When it happened.
     pub time: Time,
+    /// It begins with any tenant.
     pub account: Option<String>,
+    /// Or its shop or account, for a source that has no `tenants`.
+    #[serde(default)]
+    pub tenant: Option<String>,
     pub received_at: Time,
     pub outcomes: Vec<TeamOutcome>,
 }
@@ -93,7 +100,8 @@ impl Admin {
         let (since, until) = (moment("since", asked.since.as_ref())?, moment("until", asked.until.as_ref())?);
         let after = asked.after.as_deref().map(|it| read_place(it).ok_or_else(wrong_cursor)).transpose()?;
         let before = until.map(|it| (it.timestamp_micros(), i32::MIN, 0)).into_iter().chain(after).min();
-        let wanted = (asked.event_type.as_deref().map_or("*", str::trim), since, before.unwrap_or((i64::MAX, 0, 0)));
+        let wanted = Wanted::new(asked.event_type.as_deref(), asked.tenant.as_deref());
+        let wanted = Wanted { since, before: before.unwrap_or(wanted.before), ..wanted };
         let (size, records) = (asked.limit.unwrap_or(50).clamp(1, PAGE_SIZE_MAX), asked.records);
 
         let mut finder = self.finder(&self.sources(&asked.sources)?).await?;
@@ -128,11 +136,11 @@ impl Admin {
         stretches.iter_mut().for_each(|it| it.end = it.end.min(it.start + share));
         let next = Vec::from_iter(stretches.iter().map(|it| format!("{}:{}", it.partition, it.end))).join(",");
 
-        let (mut found, types) = (Vec::new(), asked.event_type.as_deref().map_or("*", str::trim));
+        let (mut found, wanted) = (Vec::new(), Wanted::new(asked.event_type.as_deref(), asked.tenant.as_deref()));
         if busy > 0 {
             let mut scan = self.log().scan(stretches)?;
             while let Some(records) = self.deadline.ask("the log", scan.next()).await? {
-                found.extend(records.into_iter().map(Delivery::from).filter(|it| glob_matches(types, &it.event_type)));
+                found.extend(records.into_iter().map(Delivery::from).filter(|it| wanted.fits(it)));
             }
         }
         found.sort_by_key(Delivery::place);
@@ -153,6 +161,7 @@ impl Admin {
             entity: it.entity.clone(),
             time: it.time,
             account: it.account.clone(),
+            tenant: it.tenant().map(str::to_owned),
             received_at: it.received_at,
             outcomes: teams
                 .iter()

@@ -8,14 +8,14 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use hookonce_broker::{Extent, Stretch};
 use hookonce_database::Link;
-use hookonce_schemas::names::{counted, glob_matches, grouped};
+use hookonce_schemas::names::{counted, grouped};
 use hookonce_schemas::time::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sqlx::PgConnection;
 
 use super::{Admin, Progress, TOO_SLOW};
-use crate::delivery::{Delivery, Place, SearchBy, term};
+use crate::delivery::{Delivery, SearchBy, Wanted, term};
 use crate::store::index::{self, Covered, Topic};
 
 /// For the first question to the index. The log can still be read without it.
@@ -224,27 +224,20 @@ impl Finder<'_> {
         Ok(found)
     }
 
-    /// The first deliveries of the newest events of the types that fit a glob, received from `since` and before a place.
+    /// The first deliveries of the newest events that are wanted.
     pub async fn newest(
         &mut self,
-        (types, since, before): (&str, Option<Time>, Place),
+        wanted: Wanted<'_>,
         count_max: usize,
         records_max: u64,
         progress: Progress<'_>,
     ) -> Result<Vec<Delivery>> {
         let mut rest = self.read_rest(records_max)?;
-        let mut found = self
-            .ask_index(async |db, covered| index::newest(db, covered, (types, since, before), count_max).await)
-            .await;
+        let mut found = self.ask_index(async |db, covered| index::newest(db, covered, wanted, count_max).await).await;
         let mut seen = HashSet::new();
         while let Some(records) = self.next_of(&mut rest, progress).await {
             let mut new = Vec::from_iter(records.into_iter().map(Delivery::from));
-            new.retain(|it| {
-                seen.insert(seen.hasher().hash_one(it.identity()))
-                    && glob_matches(types, &it.event_type)
-                    && since.is_none_or(|since| it.received_at >= since)
-                    && it.place() < before
-            });
+            new.retain(|it| seen.insert(seen.hasher().hash_one(it.identity())) && wanted.fits(it));
             found.extend(self.without_repeats(new).await);
             found.sort_by_key(|it| std::cmp::Reverse(it.place()));
             found.truncate(count_max);

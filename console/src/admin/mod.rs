@@ -40,6 +40,7 @@ pub use hookonce_consumer::model::redo::Forecast;
 pub use hookonce_consumer::store::actions::Record;
 pub use hookonce_consumer::store::counts::HandlerStatus;
 pub use hookonce_consumer::store::entries::{Cause, Detail, Entry};
+pub use hookonce_reconcile::store::TenantPolls;
 pub use operation::{GetStatus, ListCauses, ListHeld, Operation, ShowHeld};
 pub use outcomes::TeamOutcome;
 pub(crate) use outcomes::{UNKNOWN, UNREAD};

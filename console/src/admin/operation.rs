@@ -33,6 +33,8 @@ pub trait Operation: Serialize + DeserializeOwned + JsonSchema + Send + Sync + '
 pub struct GetStatus {
     #[serde(rename = "consumer")]
     pub consumers: Vec<String>,
+    /// Gives this tenant's polls, refused requests and held events, and none of the totals, which are those of all.
+    pub tenant: Option<String>,
     /// First wait up to so many seconds, until all that is in the log now has been handled.
     pub wait: Option<u32>,
 }
@@ -52,7 +54,7 @@ impl Operation for GetStatus {
             Some(seconds) => admin.wait(Duration::from_secs(seconds.into())).await?,
             None => Vec::new(),
         };
-        Ok(Status { late, ..admin.status().await })
+        Ok(Status { late, ..admin.status_of(self.tenant.as_deref()).await })
     }
 }
 

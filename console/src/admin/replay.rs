@@ -34,6 +34,8 @@ pub struct Replay {
     /// Only the events with these IDs.
     #[serde(default)]
     pub events: Vec<String>,
+    /// Only the events of this tenant, shop or account.
+    pub tenant: Option<String>,
     /// With `force`: only the events that changed no row.
     #[serde(default)]
     pub no_rows: bool,
@@ -95,6 +97,7 @@ impl Admin {
             read += deliveries.len() as u64;
             let mut events: Vec<_> = deliveries.into_iter().map(|delivery| delivery.event).collect();
             events.retain(|event| wanted.is_empty() || wanted.contains(&event.envelope.id));
+            events.retain(|event| replay.tenant.as_ref().is_none_or(|tenant| event.envelope.is_of(tenant)));
             events.iter().for_each(|event| _ = missing.remove(&event.envelope.id));
             for (name, handler) in team
                 .settings
@@ -132,6 +135,7 @@ impl Replay {
         Some(Forced {
             handler: self.handler.clone().filter(|_| self.force)?,
             event_ids: event_ids.clone(),
+            tenant: self.tenant.clone(),
             since: self.since,
             until: self.until,
             restarts: self.restart,
@@ -175,6 +179,7 @@ impl Team<'_> {
         let mut selection = format!("--since {}", replay.since.map_or("start".to_owned(), time::format));
         selection.extend(replay.until.map(|until| format!(" --until {}", time::format(until))));
         selection.extend(replay.handler.iter().map(|name| format!(" --handler {name}")));
+        selection.extend(replay.tenant.iter().map(|id| format!(" --tenant {id}")));
         let flags =
             [(replay.no_rows, " --no-rows"), (replay.new_key, " --new-key"), (!replay.events.is_empty(), " --event …")];
         selection.extend(flags.into_iter().filter(|(is_given, _)| *is_given).map(|(_, flag)| flag));

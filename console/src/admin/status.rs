@@ -12,8 +12,9 @@ use hookonce_consumer::store::counts::{self, HandlerStatus};
 use hookonce_consumer::store::positions::{self, Gap};
 use hookonce_consumer::store::registry;
 use hookonce_consumer::store::tasks::{self, TaskStatus};
+use hookonce_consumer::store::tenants::{self, HeldOfTenant};
 use hookonce_consumer::store::verifications::{self, MirrorStatus};
-use hookonce_reconcile::store::{Cursor, cursors, fetch_error};
+use hookonce_reconcile::store::{Cursor, TenantPolls, cursors, fetch_error, tenant_polls};
 use hookonce_schemas::mirror;
 use hookonce_schemas::time::{self, Time};
 use schemars::JsonSchema;
@@ -57,6 +58,9 @@ pub struct SourceStatus {
     /// Why objects that its events only name cannot be fetched.
     #[serde(default)]
     pub fetch_error: Option<String>,
+    /// If its tenants are polled.
+    #[serde(default)]
+    pub tenants: Option<TenantPolls>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -83,6 +87,9 @@ pub struct ConsumerStatus {
     #[serde(default)]
     pub mirrors: Vec<MirrorStatus>,
     pub gaps: Vec<Gap>,
+    /// The twenty that have the most dead letters, or else waiting events.
+    #[serde(default)]
+    pub tenants: Vec<HeldOfTenant>,
 }
 
 impl ConsumerStatus {
@@ -111,10 +118,14 @@ impl ConsumerStatus {
     }
 }
 
-type Polls = BTreeMap<String, (Vec<Cursor>, Option<String>)>;
+type Polls = BTreeMap<String, (Vec<Cursor>, Option<String>, Option<TenantPolls>)>;
 
 impl Admin {
     pub async fn status(&self) -> Status {
+        self.status_of(None).await
+    }
+
+    pub(super) async fn status_of(&self, tenant: Option<&str>) -> Status {
         let (admin, sources) = (&self.within(ANSWER_TIMEOUT), Vec::from_iter(self.config.sources.keys().cloned()));
         let of_log = async {
             let extents = admin.extents(&sources).await?;
@@ -125,9 +136,11 @@ impl Admin {
             anyhow::Ok((silent?, refusals, extents))
         };
         let teams = admin.teams(&[]).unwrap_or_default();
-        let of_teams = join_all(teams.iter().map(|team| team.status()));
+        let is_asked = |name: &&String| tenant.is_some() || self.config.sources[*name].tenants.is_some();
+        let with_tenants = Vec::from_iter(sources.iter().filter(is_asked).map(String::as_str));
+        let of_teams = join_all(teams.iter().map(|team| team.status(&with_tenants, tenant)));
         let (of_log, polls, of_teams) =
-            tokio::join!(of_log, admin.deadline.ask("the top-level database", admin.polls()), of_teams);
+            tokio::join!(of_log, admin.deadline.ask("the top-level database", admin.polls(tenant)), of_teams);
 
         let extents = of_log.as_ref().ok().map(|(_, _, extents)| &extents[..]);
         let consumer = |(team, answer): (&Team, Result<(ConsumerStatus, _)>)| match answer {
@@ -139,7 +152,7 @@ impl Admin {
         let source = |name: &String| {
             let (silent, _, extents) = of_log.as_ref().ok()?;
             let own: Vec<_> = extents.iter().filter(|extent| *extent.partition.source == *name).collect();
-            let (polls, fetch_error) =
+            let (polls, fetch_error, tenants) =
                 polls.as_ref().ok().and_then(|polls| polls.get(name)).cloned().unwrap_or_default();
             Some(SourceStatus {
                 name: name.clone(),
@@ -150,6 +163,7 @@ impl Admin {
                 silent_for: silent.get(name).cloned(),
                 polls,
                 fetch_error,
+                tenants,
             })
         };
         let error = of_log.as_ref().err().or(polls.as_ref().err()).map(ToString::to_string);
@@ -157,7 +171,9 @@ impl Admin {
             (sources.iter().filter_map(source).collect(), teams.iter().zip(of_teams).map(consumer).collect());
         let refusals = of_log.and_then(|(_, refusals, _)| refusals);
         let refusals_error = refusals.as_ref().err().map(ToString::to_string);
-        Status { error, sources, consumers, late: Vec::new(), refusals: refusals.unwrap_or_default(), refusals_error }
+        let mut refusals = refusals.unwrap_or_default();
+        refusals.retain(|it| tenant.is_none_or(|id| it.refused.tenants.iter().any(|named| named == id)));
+        Status { error, sources, consumers, late: Vec::new(), refusals, refusals_error }
     }
 
     /// A source that has never received anything is new, and not silent.
@@ -173,12 +189,19 @@ impl Admin {
         Ok(silent)
     }
 
-    async fn polls(&self) -> Result<Polls> {
+    async fn polls(&self, tenant: Option<&str>) -> Result<Polls> {
         let mut polls = BTreeMap::new();
         let Some(mut link) = crate::store::link(&self.config)? else { return Ok(polls) };
-        for (name, _) in self.config.sources.iter().filter(|(_, it)| it.api.is_some()) {
-            let cursors = link.ask(async |db| cursors(db, name).await).await?;
-            polls.insert(name.clone(), (cursors, link.ask(async |db| fetch_error(db, name).await).await?));
+        for (name, source) in self.config.sources.iter().filter(|(_, it)| it.api.is_some()) {
+            let scope = tenant.map_or_else(|| name.clone(), |id| format!("{name}/{id}"));
+            let cursors = link.ask(async |db| cursors(db, &scope).await).await?;
+            let fetch_error = link.ask(async |db| fetch_error(db, name).await).await?;
+            let is_its = |error: &String| tenant.is_none_or(|id| error.starts_with(&format!("tenant {id}:")));
+            let of_tenants = match source.tenants.is_some() && tenant.is_none() {
+                true => Some(link.ask(async |db| tenant_polls(db, name).await).await?).filter(|it| it.polled > 0),
+                false => None,
+            };
+            polls.insert(name.clone(), (cursors, fetch_error.filter(is_its), of_tenants));
         }
         Ok(polls)
     }
@@ -190,8 +213,12 @@ impl Team<'_> {
         extents.iter().filter(move |extent| sources.iter().any(|source| *source == *extent.partition.source))
     }
 
-    /// All but its lag, and its positions.
-    async fn status(self) -> Result<(ConsumerStatus, BTreeMap<Partition, Position>)> {
+    /// All but its lag, and its positions. It names the tenants of these `sources`.
+    async fn status(
+        self,
+        sources: &[&str],
+        tenant: Option<&str>,
+    ) -> Result<(ConsumerStatus, BTreeMap<Partition, Position>)> {
         let mut status = ConsumerStatus { name: self.name.to_owned(), ..Default::default() };
         let handlers = Vec::from_iter(self.settings.handlers.keys().map(String::as_str));
         let destinations = Vec::from_iter(self.settings.destinations.keys().map(String::as_str));
@@ -201,11 +228,15 @@ impl Team<'_> {
             (status.started, status.read) = (last_word.is_some(), stored.values().map(|it| it.next_offset).sum());
             (status.trouble, status.is_running) = last_word.unwrap_or_default();
             status.handlers_differ = registry::handlers_differ(db, self.name, self.settings).await?;
+            status.gaps = positions::gaps(db, self.name).await?;
+            status.tenants = tenants::held(db, self.name, sources, tenant).await?;
+            if tenant.is_some() {
+                return Ok(stored);
+            }
             status.handlers = counts::of_handlers(db, self.name, &handlers).await?;
             status.destinations = calls::destinations(db, self.name, &destinations).await?;
             status.tasks = tasks::statuses(db, self.name, &self.settings.tasks()).await?;
             status.mirrors = verifications::statuses(db, self.name, self.settings).await?;
-            status.gaps = positions::gaps(db, self.name).await?;
             Ok(stored)
         };
         let stored = self.ask(read).await?;

@@ -19,7 +19,7 @@ pub(super) async fn page(visit: &Visit<'_>) -> Result<Page> {
         }
     };
     let is_filtered = !asked.sources.is_empty()
-        || [&asked.event_type, &asked.since, &asked.until, &asked.after].iter().any(|it| it.is_some());
+        || [&asked.tenant, &asked.event_type, &asked.since, &asked.until, &asked.after].iter().any(|it| it.is_some());
     let body = html! {
         (filters(visit, &asked))
         (visit.errors(&found.errors))
@@ -47,6 +47,7 @@ fn filters(visit: &Visit<'_>, asked: &ListEvents) -> Markup {
                 option value="" { "All" }
                 @for name in visit.admin.config().sources.keys() { option selected[asked.sources.contains(name)] { (name) } }
             } }
+            @if visit.has_tenants() || asked.tenant.is_some() { (text("Tenant", "tenant", &asked.tenant, "Its ID")) }
             (text("Type", "type", &asked.event_type, "invoice.*"))
             (text("Received since", "since", &asked.since, "24h, or 2026-01-31"))
             (text("Before", "until", &asked.until, "2026-01-31T09:00:00Z"))

@@ -19,6 +19,7 @@ fn only(entry: &Entry) -> Filter {
         consumers: vec![entry.consumer.clone()],
         ids: vec![entry.key.clone().unwrap_or(entry.event_id.clone())],
         handler: Some(entry.handler.clone()),
+        tenant: entry.tenant.clone(),
         cause: Some(entry.cause_id.clone()),
         ..Filter::default()
     }
@@ -33,7 +34,17 @@ fn error(entry: &Entry) -> Markup {
 }
 
 pub(super) async fn causes(visit: &Visit<'_>) -> Result<Page> {
-    Ok(Page::new("/held", "Held, by cause", by_cause(visit, &visit.read()?).await?))
+    let asked: ListCauses = visit.read()?;
+    let body = html! {
+        @if visit.has_tenants() {
+            form.filters action="/held" {
+                label { "Tenant" input name="tenant" value=[&asked.filter.tenant] placeholder="Its ID" autocapitalize="none"; }
+                button { "Filter" }
+            }
+        }
+        (by_cause(visit, &asked).await?)
+    };
+    Ok(Page::new("/held", "Held, by cause", body))
 }
 
 pub(super) async fn by_cause(visit: &Visit<'_>, asked: &ListCauses) -> Result<Markup> {
@@ -88,7 +99,7 @@ pub(super) async fn list(visit: &Visit<'_>) -> Result<Page> {
             section.card {
                 h3 { (state(entry)) " " a.id href=(link("/held/show", &only(entry))) { (entry.event_id) } }
                 (error(entry))
-                p.quiet { (entry.event_type) @if let Some(entity) = &entry.entity { " about " (search_link(entity)) } ", held " (ago(entry.held_at)) }
+                p.quiet { (entry.event_type) @if let Some(tenant) = &entry.tenant { " of " (tenant) } @if let Some(entity) = &entry.entity { " about " (search_link(entity)) } ", held " (ago(entry.held_at)) }
             }
         }
         @if after.is_some() { a.button href=(link("/held/list", &ListHeld { after, ..asked })) { "Next page" } }

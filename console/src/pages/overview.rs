@@ -8,14 +8,14 @@ use maud::{Markup, html};
 use super::chart;
 use super::layout::{Page, ago, badge, facts, link, moment, number};
 use super::visit::{Visit, field};
-use crate::admin::{ConsumerStatus, GetStatus, HandlerStatus, ListEvents, SourceStatus, Status};
+use crate::admin::{ConsumerStatus, Filter, GetStatus, HandlerStatus, ListEvents, SourceStatus, Status};
 use crate::watch::{History, troubles};
 
 /// For a screen on a wall.
 const WATCH_EVERY_SECONDS: u32 = 30;
 
 pub(super) async fn page(visit: &Visit<'_>) -> Result<Page> {
-    let status = visit.run(&GetStatus { wait: None, ..visit.read()? }).await?;
+    let status = visit.run(&GetStatus { wait: None, tenant: None, ..visit.read()? }).await?;
     let (history, is_watching) = (&visit.shared.history, field(visit.query(), "watch").is_some());
     let troubles = troubles::find(&status, history, time::now());
     let uncounted = status.refusals_error.as_ref().filter(|error| status.error.as_ref() != Some(error));
@@ -53,7 +53,8 @@ fn source(source: &SourceStatus, status: &Status, history: &History) -> Markup {
         None => number(refusals.iter().map(|it| it.count as i64).sum()),
     };
     let figures = [("In the log".to_owned(), number(source.records)), ("Refused lately".to_owned(), refused)];
-    let figures = Vec::from_iter(figures.into_iter().chain(polls));
+    let tenants = source.tenants.iter().map(|it| ("Tenants polled".to_owned(), number(it.polled)));
+    let figures = Vec::from_iter(figures.into_iter().chain(polls).chain(tenants));
     let events = link("/events", &ListEvents { sources: vec![source.name.clone()], ..ListEvents::default() });
     html! {
         section.card {
@@ -125,6 +126,10 @@ fn tables(team: &ConsumerStatus) -> Markup {
     });
     let destinations = team.destinations.iter().map(|it| (&it.name, vec![it.sent, it.queued, it.waiting, it.dead]));
     html! {
+        @for it in &team.tenants {
+            @let filter = Filter { consumers: vec![team.name.clone()], tenant: Some(it.tenant.clone()), ..Filter::default() };
+            p { "The tenant " a.id href=(link("/held", &filter)) { (it.tenant) } " has " (number(it.dead)) " dead and " (number(it.waiting)) " waiting." }
+        }
         (table(&["Handler", "Applied", "Duplicates", "Stale", "Skipped", "Ties", "Reconciled", "Waiting", "Dead", "No rows", "Queued"], handlers.collect()))
         (table(&["Destination", "Sent", "Queued", "Waiting", "Dead"], destinations.collect()))
     }

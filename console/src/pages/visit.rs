@@ -32,6 +32,10 @@ pub struct Visit<'a> {
 }
 
 impl<'a> Visit<'a> {
+    pub fn has_tenants(&self) -> bool {
+        self.admin.config().sources.values().any(|it| it.tenants.is_some())
+    }
+
     pub fn new(shared: &'a Shared, user: &'a User, uri: &'a Uri, began: Instant) -> Self {
         let is_patient = field(uri.query().unwrap_or_default().as_bytes(), "patient").is_some();
         let deadline = began + if is_patient { PATIENCE_MAX } else { PATIENCE };

@@ -8,7 +8,7 @@ use sqlx::postgres::{PgArguments, PgRow};
 use sqlx::query::Query;
 use sqlx::{PgConnection, Postgres, Row};
 
-use crate::delivery::{Delivery, Place, term};
+use crate::delivery::{Delivery, Wanted, term};
 
 /// For a transaction on the index. Its statistics lag far behind it while it is being filled.
 pub const SETTINGS: &str =
@@ -113,11 +113,11 @@ fn read(row: PgRow) -> sqlx::Result<Delivery> {
     })
 }
 
-/// The first deliveries of the newest events of the types that fit a glob, received from `since` and before a place.
+/// The first deliveries of the newest events that are wanted.
 pub async fn newest(
     db: &mut PgConnection,
     covered: &Covered,
-    (types, since, before): (&str, Option<Time>, Place),
+    Wanted { types, tenant, since, before }: Wanted<'_>,
     count_max: usize,
 ) -> sqlx::Result<Vec<Delivery>> {
     macro_rules! newest_of_type {
@@ -125,7 +125,8 @@ pub async fn newest(
             concat!(
                 "SELECT * FROM hookonce.event_deliveries WHERE type = kind.id AND is_first AND",
                 is_covered!(),
-                "AND received_at >= coalesce($7::timestamptz, '-infinity')
+                "AND ($12::text IS NULL OR account IS NOT NULL AND split_part(account, '/', 1) = $12)
+                AND received_at >= coalesce($7::timestamptz, '-infinity')
                 AND (received_at, partition, number) < (coalesce($8::timestamptz, 'infinity'), $9::int, $10::bigint)
                 ORDER BY received_at DESC, partition DESC, number DESC"
             )
@@ -144,7 +145,7 @@ pub async fn newest(
     hookonce_database::execute(db, "SET LOCAL enable_bitmapscan = off").await?;
     let query = covered.query(query).bind(hookonce_database::like(types)).bind(since);
     let query = query.bind(Time::from_timestamp_micros(before.0)).bind(before.1).bind(before.2);
-    query.bind(count_max as i64).try_map(read).fetch_all(db).await
+    query.bind(count_max as i64).bind(tenant).try_map(read).fetch_all(db).await
 }
 
 /// The newest deliveries of the events with these IDs, and of those with `value` as their entity or a term.

@@ -7,7 +7,7 @@ use hookonce_schemas::time::{self, Time};
 use serde::{Deserialize, Serialize};
 
 use super::History;
-use crate::admin::{ConsumerStatus, Refusal, SourceStatus, Status};
+use crate::admin::{ConsumerStatus, Refusal, SourceStatus, Status, TenantPolls};
 
 /// A consumer that is behind and has read nothing for this long is stuck, whatever it says.
 const STUCK_AFTER: TimeDelta = TimeDelta::seconds(60);
@@ -70,6 +70,7 @@ pub struct Trouble {
     pub size: i64,
 }
 
+const NAMED_MAX: usize = 5;
 const LOG: &str = "(log)";
 
 impl Trouble {
@@ -165,9 +166,16 @@ fn of_consumer(consumer: &ConsumerStatus, history: &History, now: Time) -> Vec<T
                 Trouble { size: gap.noticed_at.timestamp(), ..Trouble::new(Kind::Gap, name, text) }
             },
         );
+    let tenants =
+        Vec::from_iter(consumer.tenants.iter().filter(|it| it.dead > 0).take(NAMED_MAX).map(|it| &*it.tenant));
+    let of_tenants = if tenants.is_empty() {
+        String::new()
+    } else {
+        format!("; the tenants with the most are {}", tenants.join(", "))
+    };
     let dead = Some(consumer.dead()).filter(|count| *count > 0).map(|size| Trouble {
         size,
-        ..Trouble::new(Kind::Dead, name, format!("{name} has {}", counted(size, "dead letter")))
+        ..Trouble::new(Kind::Dead, name, format!("{name} has {}{of_tenants}", counted(size, "dead letter")))
     });
     let failing = consumer.destinations.iter().filter(|it| it.trouble.is_none()).filter_map(|it| {
         let (since, why) =
@@ -211,9 +219,21 @@ fn of_source(source: &SourceStatus, now: Time) -> impl Iterator<Item = Trouble> 
         Some(error) => Some(format!("Polling {name} fails: {error}")),
         None => poll.is_overdue(now).then(|| format!("{name} is not being polled; is the reconciler running?")),
     });
+    let poll = poll.or_else(|| of_tenants(name, source.tenants.as_ref()?));
     let silent = source.silent_for.as_ref().map(|span| format!("{name} has received nothing for {span}"));
     let fetch = source.fetch_error.as_ref().map(|error| format!("Fetching for {name} fails: {error}"));
     [(Kind::Poll, poll), (Kind::Silent, silent), (Kind::Fetch, fetch)]
         .into_iter()
         .filter_map(move |(kind, text)| Some(Trouble::new(kind, name, text?)))
+}
+
+fn of_tenants(name: &str, polls: &TenantPolls) -> Option<String> {
+    let named = Vec::from_iter(polls.errors.keys().take(NAMED_MAX).map(String::as_str)).join(", ");
+    let (failing, overdue) = (counted(polls.failing, "tenant"), counted(polls.overdue, "tenant"));
+    match polls.errors.values().next() {
+        _ if polls.overdue > 0 => Some(format!(
+            "The polls of {name} are overdue for {overdue}; is the reconciler running, and does api.rate allow for them all?"
+        )),
+        error => error.map(|error| format!("Polling {name} fails for {failing} ({named}); for the first, {error}")),
+    }
 }

@@ -4,6 +4,7 @@ use hookonce_schemas::config::{self, Transition};
 use hookonce_schemas::envelope::{Event, Rank};
 use hookonce_schemas::names::{bounded, glob_matches, join, short_hash};
 use hookonce_schemas::selector::{Part, Scope, Selector};
+use hookonce_schemas::tenant::OWN_SECRET_HEADER;
 use hookonce_schemas::value::Value;
 use sha2::{Digest, Sha256};
 
@@ -29,6 +30,14 @@ pub fn build<'a: 'v, 'v>(handler: &'a Handler, event: &Event, scope: Scope<'_, '
     if spec.states.is_some() && transitions.is_empty() {
         return Err(Outcome::Skipped);
     }
+    // The config's own check knows nothing of a source that is received elsewhere.
+    let tenant = event.envelope.tenant.as_deref();
+    if tenant.is_some() && !spec.keeps_tenants_rows_apart() && event.headers.text(OWN_SECRET_HEADER).is_some() {
+        return Err(Outcome::dead(
+            "the source's tenants hold their own secrets, so the upsert's key needs a field that is @tenant",
+        ));
+    }
+    let within_tenant = |key: String| tenant.map(|tenant| join(&[tenant, &key])).unwrap_or(key);
     let deletes = spec.upsert.as_ref().is_some_and(|upsert| is_type(&upsert.delete_on));
 
     let mut digest = Sha256::new();
@@ -52,12 +61,12 @@ pub fn build<'a: 'v, 'v>(handler: &'a Handler, event: &Event, scope: Scope<'_, '
     let rows = |list| items::rows(handler, list, scope, is_partial, &mut digest);
     let items = list.filter(|_| !deletes).map_or(Ok(Vec::new()), rows)?;
     let entity = match (&spec.entity, &row) {
-        (Some(parts), _) => Some(joined("entity", parts.iter(), scope)?),
+        (Some(parts), _) => Some(within_tenant(joined("entity", parts.iter(), scope)?)),
         (None, Some(row)) => Some(row.id.clone()),
-        (None, None) => event.envelope.entity.as_ref().map(|entity| match &event.envelope.account {
+        (None, None) => event.envelope.entity.as_ref().map(|entity| match event.envelope.holder() {
             // Two shops may each have an order 1001.
-            Some(account) if spec.is_ordered() => join(&[account, entity]),
-            _ => entity.clone(),
+            Some(holder) if spec.is_ordered() => join(&[&*holder, entity]),
+            _ => within_tenant(entity.clone()),
         }),
     };
     if spec.is_ordered() && entity.is_none() {
@@ -66,7 +75,7 @@ pub fn build<'a: 'v, 'v>(handler: &'a Handler, event: &Event, scope: Scope<'_, '
     let version = spec.is_ordered().then(|| version(handler, event, scope, deletes, digest)).transpose()?;
     let once_key =
         spec.once_per.as_ref().map(|names| joined("once_per", names.iter().map(|name| &spec.fields[name]), scope));
-    let once_key = once_key.transpose()?;
+    let once_key = once_key.transpose()?.map(within_tenant);
     let (mut effects, repeated) = match &handler.share {
         // A parent's deletion has no items.
         Some(_) if deletes && list.is_some() => (Vec::new(), 0),
@@ -146,7 +155,10 @@ fn call<'a: 'v, 'v>(
     let arguments = |call: &config::Call| {
         // They are written anew for each attempt, but a value that cannot go in one should show now.
         fields.headers(call)?;
-        let key = call.key.as_ref().map_or_else(|| Ok(occasion.derived_key(0)), |template| fields.key(template))?;
+        let key = call.key.as_ref().map_or_else(
+            || Ok(occasion.derived_key(0)),
+            |template| fields.key(template).map(|it| occasion.given_key(it)),
+        )?;
         let request = fields.request(spec, call, || Request::original(occasion.event))?;
         occasion.arguments(outbound.destination, key, request, Some(fields.to_json()))
     };

@@ -2,9 +2,9 @@
 
 use hookonce_schemas::envelope::TRACEPARENT;
 use hookonce_schemas::names::{join, sha256_hex};
-use hookonce_schemas::{export, time};
+use hookonce_schemas::{export, tenant, time};
 
-use crate::model::call::{ENQUEUE_ARGUMENTS, Request};
+use crate::model::call::{self, ENQUEUE_ARGUMENTS, Request};
 use crate::model::column::Argument;
 use crate::model::job::{Occasion, sampled};
 use crate::model::program::QUEUE_TASK_ARGUMENTS;
@@ -24,6 +24,14 @@ impl Occasion<'_> {
         };
         let hex = sha256_hex(join(&[&handler.consumer, kind, name, source, value, &number.to_string()]));
         format!("{}-{}-8{}-8{}-{}", &hex[..8], &hex[8..12], &hex[12..15], &hex[15..18], &hex[18..30])
+    }
+
+    /// A key that the config or the team's code chose.
+    pub fn given_key(self, key: String) -> String {
+        match &self.event.envelope.tenant {
+            Some(id) => tenant::call_key(id, key),
+            None => key,
+        }
     }
 
     pub fn task_arguments(self, fields: String) -> Vec<Argument> {
@@ -66,7 +74,7 @@ impl Occasion<'_> {
         let arguments: [Argument; ENQUEUE_ARGUMENTS] = [
             Some(destination.to_string()),
             Some(self.handler.identity.id.to_string()),
-            Some(envelope.source.clone()),
+            Some(call::source_of(envelope).into_owned()),
             Some(envelope.id.clone()),
             Some(envelope.event_type.clone()),
             self.entity.map(str::to_owned),

@@ -112,6 +112,7 @@ impl Request {
             [("id", &envelope.id), ("source", &envelope.source), ("type", &envelope.event_type), ("time", &time)];
         let parts = parts.into_iter().chain(envelope.entity.iter().map(|entity| ("subject", entity)));
         let parts = parts.chain(envelope.account.iter().map(|account| ("account", account)));
+        let parts = parts.chain(envelope.tenant.iter().map(|tenant| ("tenant", tenant)));
         request.headers.push(("ce-specversion".to_owned(), "1.0".to_owned()));
         request.headers.extend(parts.map(|(name, value)| (format!("ce-{name}"), token(value))));
         Ok(request)

@@ -151,6 +151,10 @@ async fn outcome(
     Event { envelope, .. }: &Event,
 ) -> Result<TracedOutcome, Fault> {
     let mut rows = outcomes::traced(db, &handler.consumer, None, &[&envelope.id]).await?;
-    rows.retain(|it| it.handler == handler.name && it.source == envelope.source && it.account == envelope.account);
+    rows.retain(|it| {
+        it.handler == handler.name
+            && it.source == envelope.source
+            && it.account.as_deref() == envelope.holder().as_deref()
+    });
     rows.pop().ok_or_else(|| Fault::Outage(format!("{} left no outcome of {}", handler.name, envelope.id)))
 }

@@ -1,5 +1,8 @@
 //! An outbound call: its request, its lease while it is under way, and how an attempt ended.
 
+use std::borrow::Cow;
+
+use hookonce_schemas::envelope::Envelope;
 use std::time::Duration;
 
 use hookonce_schemas::names::short_hash;
@@ -97,4 +100,9 @@ impl CallOutcome {
     pub fn unsent(why: String) -> Self {
         Self { is_void: true, ..Self::new(Ending::Held, why) }
     }
+}
+
+/// What a call's row has as its source. An account is left out unless there is a tenant, as version 1 left it out.
+pub fn source_of(envelope: &Envelope) -> Cow<'_, str> {
+    if envelope.tenant.is_some() { envelope.scope() } else { Cow::from(&envelope.source) }
 }

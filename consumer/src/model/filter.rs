@@ -28,6 +28,8 @@ pub struct Filter {
     pub ids: Vec<String>,
     pub handler: Option<String>,
     pub source: Option<String>,
+    /// Or the shop or account, for a source that has no `tenants`.
+    pub tenant: Option<String>,
     /// A glob.
     #[serde(rename = "type")]
     pub event_type: Option<String>,
@@ -51,6 +53,7 @@ impl Filter {
         let parts = [
             ("handler", self.handler.clone()),
             ("source", self.source.clone()),
+            ("tenant", self.tenant.clone()),
             ("type", self.event_type.clone()),
             ("state", self.state.map(|state| state.name().to_owned())),
             ("cause", self.cause.clone()),

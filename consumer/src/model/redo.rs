@@ -24,6 +24,7 @@ pub struct Forced {
     pub handler: String,
     /// Without any, it takes all the events that it is given.
     pub event_ids: BTreeSet<String>,
+    pub tenant: Option<String>,
     pub since: Option<Time>,
     pub until: Option<Time>,
     /// Gives up a run that has not ended, where it would go on with it.

@@ -11,7 +11,7 @@ use hookonce_schemas::envelope::{Envelope, Event, Via};
 use hookonce_schemas::health::Health;
 use hookonce_schemas::names::bounded;
 use hookonce_schemas::snapshot::hints_of;
-use hookonce_schemas::time;
+use hookonce_schemas::{tenant, time};
 use sqlx::PgConnection;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -92,10 +92,13 @@ impl FetchRequester {
                     "the ask query lists over {IDS_MAX} IDs; the rest are left out"
                 );
             }
-            let hint = |id: &String| {
+            let hint = |(id, tenant): &(String, Option<String>)| {
                 let id = bounded(id).into_owned();
-                let envelope =
-                    Envelope { entity: Some(id.clone()), ..Envelope::new(source, id, "ask".to_owned(), time::now()) };
+                let envelope = Envelope {
+                    entity: Some(id.clone()),
+                    tenant: tenant.clone().filter(|it| tenant::is_id(it)),
+                    ..Envelope::new(source, id, "ask".to_owned(), time::now())
+                };
                 Event::new(envelope, [], "{}".into()).to_hint(Via::Ask, &[])
             };
             publisher.publish(&Vec::from_iter(ids.iter().map(hint))).await?;

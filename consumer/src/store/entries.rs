@@ -27,6 +27,9 @@ pub struct Entry {
     pub handler: String,
     pub event_id: String,
     pub source: String,
+    /// Or the shop or account, for a source that has no `tenants`.
+    #[serde(default)]
+    pub tenant: Option<String>,
     #[serde(rename = "type")]
     pub event_type: String,
     pub entity: Option<String>,
@@ -122,14 +125,14 @@ fn detail(row: &PgRow, task: Option<&Failed>) -> sqlx::Result<Option<Detail>> {
     }))
 }
 
-/// Puts before a query the table `chosen`: the entries that fit the filter in `$1` to `$9`.
+/// Puts before a query the table `chosen`: the entries that fit the filter in `$1` to `$10`.
 macro_rules! with_chosen {
     ($query:literal) => {
         concat!(
             "WITH chosen AS NOT MATERIALIZED (
                 SELECT * FROM (
                     SELECT entries.id, consumer, name AS handler, handler AS handler_id, split_part(source, '/', 1) AS source, event_id, event_type, entity, state,
-                           cause, error, attempts, held_at, retry_at, key AS call_key,
+                           cause, error, attempts, held_at, retry_at, key AS call_key, nullif(split_part(source, '/', 2), '') AS tenant,
                            (SELECT name FROM hookonce.destinations WHERE id = destination) AS destination,
                            coalesce((SELECT replaying FROM hookonce.held WHERE id = entries.id), (
                                SELECT replaying OR lease IS NOT NULL AND due_at > now() FROM hookonce.outbox WHERE id = entries.id), false) AS is_under_way
@@ -139,7 +142,7 @@ macro_rules! with_chosen {
                     AND ($3::text IS NULL OR handler = $3) AND ($4::text IS NULL OR source = $4)
                     AND ($5::text IS NULL OR event_type LIKE $5) AND ($6::text IS NULL OR state = $6)
                     AND ($7::text IS NULL OR cause_id = $7) AND ($8::timestamptz IS NULL OR held_at >= $8)
-                    AND ($9::timestamptz IS NULL OR held_at < $9)
+                    AND ($9::timestamptz IS NULL OR held_at < $9) AND ($10::text IS NULL OR tenant = $10)
             )",
             $query
         )
@@ -158,6 +161,7 @@ fn filtered(sql: &'static str, consumer: &str, filter: &Filter) -> Query {
         .bind(filter.cause.as_deref().map(str::to_ascii_lowercase))
         .bind(filter.since)
         .bind(filter.until)
+        .bind(&filter.tenant)
 }
 
 /// Oldest first.
@@ -174,7 +178,7 @@ pub async fn page(
     // the page is full.
     let (mut entries, mut after_id, mut span) = (Vec::new(), after_id, count_max as i64);
     while entries.len() < count_max && after_id < last_id {
-        let query = with_chosen!("SELECT * FROM chosen WHERE id > $10 AND id <= $11 ORDER BY id LIMIT $12");
+        let query = with_chosen!("SELECT * FROM chosen WHERE id > $11 AND id <= $12 ORDER BY id LIMIT $13");
         let until_id = after_id.saturating_add(span);
         let query =
             filtered(query, consumer, filter).bind(after_id).bind(until_id).bind((count_max - entries.len()) as i64);
@@ -191,7 +195,7 @@ pub async fn causes(db: &mut PgConnection, consumer: &str, filter: &Filter) -> s
     let query = with_chosen!(
         "SELECT min(cause_id) AS cause_id, consumer, handler, state, cause, count(*), min(held_at) AS first_at,
                     max(held_at) AS last_at, min(event_id) AS example_event_id
-            FROM chosen GROUP BY consumer, handler, state, cause ORDER BY count(*) DESC LIMIT $10"
+            FROM chosen GROUP BY consumer, handler, state, cause ORDER BY count(*) DESC LIMIT $11"
     );
     filtered(query, consumer, filter).bind(CAUSES_MAX as i64).try_map(|row| Cause::from_row(&row)).fetch_all(db).await
 }
@@ -200,7 +204,7 @@ pub async fn details(db: &mut PgConnection, consumer: &str, filter: &Filter) -> 
     let query = with_chosen!(
         "SELECT chosen.*, key, header_names, header_values, held.body, received_at, not_before, response,
                     rtrim(method || ' ' || path) AS request, headers::json, outbox.body AS call_body
-            FROM (SELECT * FROM chosen ORDER BY id LIMIT $10) chosen LEFT JOIN hookonce.held USING (id)
+            FROM (SELECT * FROM chosen ORDER BY id LIMIT $11) chosen LEFT JOIN hookonce.held USING (id)
                 LEFT JOIN hookonce.outbox USING (id) ORDER BY id"
     );
     let rows = filtered(query, consumer, filter).bind(DETAILS_MAX as i64).fetch_all(&mut *db).await?;

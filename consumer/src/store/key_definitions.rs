@@ -65,6 +65,22 @@ pub async fn check(db: &mut PgConnection, name: &str, spec: &Handler, identity: 
             return Err(Mistakes::one(&spec.place, why).into());
         }
     }
+    check_tenants(db, name, spec, identity.id).await
+}
+
+/// Identities and keys are within a tenant, so none that is stored would match.
+async fn check_tenants(db: &mut PgConnection, name: &str, spec: &Handler, handler: i32) -> Result<(), Fault> {
+    for source in &spec.sources_with_tenants {
+        let query = "SELECT coalesce($2 = ANY(sources), true) AND $2 <> ALL(sources_with_tenants) FROM hookonce.handlers WHERE id = $1";
+        let (is_new, was) = (sqlx::query_scalar(query).bind(handler).bind(source), format!("{source} without tenants"));
+        if is_new.fetch_one(&mut *db).await? && !spec.changed_from.contains(&was) && has_applied(db, handler).await? {
+            let why = format!(
+                "handler \"{name}\" has applied events of {was}. What it has done once could be done again for a tenant. \
+                Give the tenants a source of their own, or accept that with changed_from = \"{was}\""
+            );
+            return Err(Mistakes::one(&spec.place, why).into());
+        }
+    }
     Ok(())
 }
 
@@ -75,6 +91,10 @@ async fn has_applied(db: &mut PgConnection, handler: i32) -> sqlx::Result<bool> 
 
 /// One that is dropped stays on record, as its rows do.
 pub async fn store(db: &mut PgConnection, spec: &Handler, identity: &Identity) -> sqlx::Result<()> {
+    let query = "
+        UPDATE hookonce.handlers SET sources_with_tenants = ARRAY(SELECT DISTINCT unnest(sources_with_tenants || $2))
+        WHERE id = $1 AND NOT sources_with_tenants @> $2";
+    sqlx::query(query).bind(identity.id).bind(&spec.sources_with_tenants).execute(&mut *db).await?;
     let query = concat!(
         "
         UPDATE hookonce.handlers SET first_version = ",

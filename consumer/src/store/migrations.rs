@@ -2,7 +2,7 @@
 
 use sqlx::PgConnection;
 
-const OWN: [&str; 12] = [
+const OWN: [&str; 13] = [
     include_str!("../../migrations/001_engine.sql"),
     include_str!("../../migrations/002_calls.sql"),
     include_str!("../../migrations/003_hints.sql"),
@@ -15,6 +15,7 @@ const OWN: [&str; 12] = [
     include_str!("../../migrations/010_task_protocol.sql"),
     include_str!("../../migrations/011_verifications.sql"),
     include_str!("../../migrations/012_untimed.sql"),
+    include_str!("../../migrations/013_tenants.sql"),
 ];
 
 pub async fn run_own(db: &mut PgConnection) -> sqlx::Result<()> {

@@ -22,6 +22,7 @@ pub mod positions;
 pub(crate) mod redos;
 pub mod registry;
 pub mod tasks;
+pub mod tenants;
 pub mod verifications;
 pub(crate) mod versions;
 pub(crate) mod waiting;

@@ -282,7 +282,7 @@ pub(crate) async fn of_event(db: &mut PgConnection, handler: i32, event: &Envelo
         SELECT name AS destination, method, path, key, body
         FROM hookonce.outbox JOIN hookonce.calls USING (id) JOIN hookonce.destinations ON destinations.id = calls.destination
         WHERE (event_id, handler, source) = ($1, $2, $3) AND created_at = now() ORDER BY calls.id";
-    sqlx::query_as(query).bind(&event.id).bind(handler).bind(&event.source).fetch_all(db).await
+    sqlx::query_as(query).bind(&event.id).bind(handler).bind(crate::model::call::source_of(event)).fetch_all(db).await
 }
 
 /// Leaves word for `status` of why a dispatcher gets nowhere, or takes it back.

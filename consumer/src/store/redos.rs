@@ -22,7 +22,8 @@ pub struct Run {
 
 fn selection(forced: &Forced) -> String {
     let ids = Vec::from_iter(forced.event_ids.iter().map(String::as_str));
-    sha256_hex(format!("{} {}", forced.only_no_rows, ids.join("\n")))
+    let tenant = forced.tenant.as_ref().map_or(String::new(), |it| format!("/{it}"));
+    sha256_hex(format!("{}{tenant} {}", forced.only_no_rows, ids.join("\n")))
 }
 
 /// Whether the schema has them yet.

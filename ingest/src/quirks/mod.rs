@@ -5,11 +5,12 @@ pub(crate) mod apple;
 pub(crate) mod braintree;
 mod contract;
 mod handshakes;
-mod labels;
 mod messages;
 mod meta;
 mod mpesa;
 mod notices;
+mod plaid;
+mod shopify;
 
 use hookonce_schemas::config;
 
@@ -31,8 +32,8 @@ pub fn of(source: &config::Source) -> Result<Box<dyn Quirks>, String> {
         "meta" => Box::new(meta::Meta::new(source)),
         "mollie_classic" => Box::new(notices::Mollie),
         "mpesa" => Box::new(mpesa::Mpesa::new(source)?),
-        "plaid" => Box::new(labels::Plaid),
-        "shopify" => Box::new(labels::Shopify),
+        "plaid" => Box::new(plaid::Plaid),
+        "shopify" => Box::new(shopify::Shopify),
         "slack" => Box::new(handshakes::Slack),
         "woocommerce" => Box::new(handshakes::Woocommerce),
         "zoom" => Box::new(handshakes::Zoom::new(source)?),

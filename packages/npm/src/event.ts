@@ -42,7 +42,7 @@ export interface TaskEvent<Body = Payload, Fields = Record<string, Payload>> {
   readonly type: string;
   readonly entity: string | null;
   readonly time: Date;
-  /** The shop or connected account, where one source serves several. */
+  /** Whose event it is. For a source with no `tenants`, the shop or connected account. */
   readonly tenant: string | null;
   readonly fields: Fields;
   readonly body: Body;

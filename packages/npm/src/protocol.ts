@@ -30,6 +30,7 @@ interface Completed {
   event: Record<"id" | "source" | "type" | "time", string> & {
     subject?: string;
     account?: string;
+    tenant?: string;
     headers: Record<string, string>;
     data?: unknown;
   };
@@ -38,7 +39,7 @@ interface Completed {
 export function readEvent(answer: string): TaskEvent {
   const { attempt, traceparent, fields, event } = JSON.parse(quoteLargeIntegers(answer)) as Completed;
   const { id, source, type, headers } = event;
-  const [entity, tenant, time] = [event.subject ?? null, event.account ?? null, new Date(event.time)];
+  const [entity, tenant, time] = [event.subject ?? null, event.tenant ?? event.account ?? null, new Date(event.time)];
   return eventOf({ id, source, type, entity, time, tenant, fields, body: event.data ?? null, headers, attempt, traceparent });
 }
 

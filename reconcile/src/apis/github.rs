@@ -1,14 +1,16 @@
-//! GitHub: a hook's deliveries. All are listed, as its own idea of a failure leaves some out.
+//! GitHub: the deliveries of a hook, or of an App to all its installations. All are listed, as its own idea of a failure leaves some out.
 
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use hookonce_ingest::json::{at, text_at};
-use hookonce_schemas::config;
+use hookonce_schemas::{config, time};
+use serde_json::json;
 
-use super::contract::{Api, DAY, bearer, segment, time_at};
+use super::contract::{Api, DAY, bearer, required, segment, time_at};
 use crate::Error;
-use crate::client::{Answer, Ask, Dialect, Reading};
+use crate::app_key::AppKey;
+use crate::client::{Access, Answer, Ask, Dialect, Reading};
 use crate::poll::Poll;
 use crate::reach::lacks;
 
@@ -16,10 +18,24 @@ struct Github {
     deliveries: String,
 }
 
-pub fn build(api: &config::Api) -> Result<(Box<dyn Api>, Dialect), String> {
-    let hook = api.hook.as_deref().map(|hook| hook.trim_matches('/')).filter(|hook| hook.contains("/hooks/"));
-    let hook = hook.ok_or("api.hook must name the hook, as \"repos/OWNER/NAME/hooks/ID\" or \"orgs/NAME/hooks/ID\"")?;
-    let dialect = Dialect { url: "https://api.github.com".to_owned(), access: bearer(api)?, rate: 10.0, read };
+pub fn build(api: &config::Api, key: Option<&AppKey>) -> Result<(Box<dyn Api>, Dialect), String> {
+    let (hook, access) = match key.cloned() {
+        Some(key) => {
+            let issuer = required(&api.client_id, "client_id")?.to_owned();
+            let sign = move || {
+                // GitHub asks for a minute of room for its clock, and takes no token of over ten.
+                let now = time::now().timestamp();
+                key.sign(None, &json!({ "iss": issuer, "iat": now - 60, "exp": now + 480 }))
+            };
+            ("app/hook", Access::Signed(Box::new(sign)))
+        }
+        None => {
+            let hook = api.hook.as_deref().map(|hook| hook.trim_matches('/')).filter(|hook| hook.contains("/hooks/"));
+            let lack = "api.hook must name the hook, as \"repos/OWNER/NAME/hooks/ID\" or \"orgs/NAME/hooks/ID\"; an App has client_id and private_key instead";
+            (hook.ok_or(lack)?, bearer(api)?)
+        }
+    };
+    let dialect = Dialect { url: "https://api.github.com".to_owned(), access, rate: 10.0, read };
     Ok((Box::new(Github { deliveries: format!("/{hook}/deliveries") }), dialect))
 }
 
@@ -38,7 +54,7 @@ impl Github {
     async fn bring(&self, attempt: &str, poll: &mut Poll<'_>) -> Result<(), Error> {
         let text = |name| text_at(attempt, &[name]).ok_or_else(|| lacks("a delivery's id, guid or event"));
         let (id, guid, event) = (text("id")?, text("guid")?, text("event")?);
-        if poll.is_known(&guid) {
+        if poll.is_known(&guid) || text("installation_id").is_ok_and(|it| poll.is_known_of(&it, &guid)) {
             return Ok(());
         }
         let ask = self.ask(&format!("/{}", segment(&id).ok_or_else(|| lacks("a delivery's id"))?));

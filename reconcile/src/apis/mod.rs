@@ -11,32 +11,53 @@ mod stripe;
 
 use hookonce_schemas::{config, snapshot};
 
-pub use contract::Api;
+pub use contract::{Api, POLL_EVERY};
+pub use shopify::graphql::check as check_shopify_app;
 
-use crate::client::{Client, Dialect};
+use crate::app_key::AppKey;
+use crate::client::{Budget, Client, Dialect};
 
-pub fn build(source: &config::Source, api: &config::Api) -> Result<(Box<dyn Api>, Client), String> {
+const KNOWN: [&str; 8] =
+    ["stripe", "github", "shopify", "paystack", "mpesa", "gopay", "mercado_pago", "mollie_classic"];
+
+pub fn require_one(provider: &str) -> Result<(), String> {
+    match provider {
+        _ if KNOWN.contains(&provider) => Ok(()),
+        "adyen" => Err("Adyen has no API that lists or reads payments; remove api".to_owned()),
+        other => Err(format!("hookonce knows no API for {other}; remove api")),
+    }
+}
+
+/// `key` is `api.private_key`, read. The provider has passed `require_one`.
+pub fn build(
+    source: &config::Source,
+    api: &config::Api,
+    key: Option<&AppKey>,
+    budget: Budget,
+) -> Result<(Box<dyn Api>, Client), String> {
     let (built, mut dialect): (Box<dyn Api>, Dialect) = match source.provider.as_str() {
         "stripe" => stripe::build(api)?,
-        "github" => github::build(api)?,
-        "shopify" => shopify::build(api)?,
+        "github" => github::build(api, key)?,
+        "shopify" if source.tenants.is_some() => shopify::graphql::build(api, key)?,
+        "shopify" => shopify::rest::build(api, key)?,
         "paystack" => paystack::build(api)?,
         "mpesa" => mpesa::build(api)?,
         "gopay" => payments::gopay(api)?,
         "mercado_pago" => mercado_pago::build(api)?,
-        "mollie_classic" => payments::mollie(api)?,
-        "adyen" => return Err("Adyen has no API that lists or reads payments; remove api".to_owned()),
-        other => return Err(format!("hookonce knows no API for {other}; remove api")),
+        _ => payments::mollie(api)?,
     };
     dialect.url = api.url.clone().unwrap_or(dialect.url);
     dialect.rate = api.rate.unwrap_or(dialect.rate);
-    Ok((built, Client::new(dialect)?))
+    Ok((built, Client::new(dialect, budget)?))
 }
 
 /// What `check` should say of a handler and its source's `api`.
 pub fn advice(name: &str, source: &config::Source, handler: &config::Handler) -> Vec<String> {
     let of_shopify = source.api.as_ref().filter(|_| source.provider == "shopify");
-    let of_shape = of_shopify.and_then(|api| shopify::advice(name, api, handler));
+    if let Some(api) = of_shopify.filter(|_| source.tenants.is_some()) {
+        return Vec::from_iter(shopify::graphql::advice(name, api, handler));
+    }
+    let of_shape = of_shopify.and_then(|api| shopify::rest::advice(name, api, handler));
     missed_snapshots(name, source, handler).into_iter().chain(of_shape).collect()
 }
 
@@ -54,7 +75,7 @@ fn missed_snapshots(name: &str, source: &config::Source, handler: &config::Handl
     let types = handler.wanted_types().filter(|_| is_polled || handler.states.is_none()).into_iter().flatten();
     let wanted = types
         .chain(transitions)
-        .filter(|it| !is_polled || source.api.as_ref().is_some_and(|api| shopify::has_snapshots(api, it)));
+        .filter(|it| !is_polled || source.api.as_ref().is_some_and(|api| shopify::rest::has_snapshots(api, it)));
     let missed = wanted.map(|it| snapshot::type_of(it)).find(|it| !handler.takes(name, it))?;
     // A snapshot shows the object as it is now, and not what an event announced.
     let condition = if handler.acts() { ", if the object as it is now gives the right effect" } else { "" };

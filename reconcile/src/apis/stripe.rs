@@ -25,6 +25,7 @@ const EMPTY_PAGES_MAX: usize = 3;
 
 struct Stripe {
     accounts: Vec<String>,
+    is_only_for_accounts: bool,
     is_of_organization: bool,
     thin: bool,
     version: Option<String>,
@@ -33,6 +34,7 @@ struct Stripe {
 pub fn build(api: &config::Api) -> Result<(Box<dyn Api>, Dialect), String> {
     let stripe = Stripe {
         accounts: api.accounts.to_vec(),
+        is_only_for_accounts: api.is_only_for_accounts,
         is_of_organization: is_of_organization(api),
         thin: api.thin,
         version: api.version.clone(),
@@ -189,7 +191,8 @@ impl Api for Stripe {
     fn streams(&self) -> Vec<String> {
         let lists = ["events"].into_iter().chain(self.thin.then_some("thin"));
         let of_accounts = |list: &'static str| self.accounts.iter().map(move |account| format!("{list} {account}"));
-        lists.flat_map(|list| [list.to_owned()].into_iter().chain(of_accounts(list))).collect()
+        let own = |list: &str| (!self.is_only_for_accounts).then(|| list.to_owned());
+        lists.flat_map(|list| own(list).into_iter().chain(of_accounts(list))).collect()
     }
 
     /// Stripe rations reads, to as few as 10,000 a month. This takes 4,320 however many lists there are.

@@ -1,5 +1,6 @@
 //! A source's `api`, and a consumer's `ask`: how to learn what the provider never delivered.
 
+use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -12,10 +13,14 @@ pub struct Api {
     pub url: Option<String>,
     /// The API key, for Stripe, GitHub, Shopify, Paystack, Mollie and Mercado Pago.
     pub token: Option<Secret>,
-    /// GoPay's client ID, or M-Pesa's consumer key.
+    /// The client ID of GoPay, or of a GitHub or Shopify app; or M-Pesa's consumer key.
     pub client_id: Option<Secret>,
-    /// GoPay's client secret, or M-Pesa's consumer secret.
+    /// The client secret of GoPay or of a Shopify app, or M-Pesa's consumer secret.
     pub client_secret: Option<Secret>,
+    /// The private key of a GitHub or Shopify app, in PEM.
+    pub private_key: Option<Secret>,
+    /// For Shopify: the ID under which that key is registered.
+    pub key_id: Option<String>,
     /// How often the provider is asked. Default: 10m. For Stripe, that is multiplied by the number of lists that are
     /// read.
     pub poll_every: Option<Span>,
@@ -23,7 +28,7 @@ pub struct Api {
     pub overlap: Option<Span>,
     /// Nothing older is asked for. Default: the first start.
     pub since: Option<Moment>,
-    /// The most requests a second. Default: 8 for Paystack, 4 for M-Pesa, 1 for Shopify, 20 for GoPay, and 10 for
+    /// The most requests a second, for all tenants together. Default: 8 for Paystack, 4 for M-Pesa, 1 for one Shopify shop, 20 for GoPay, and 10 for
     /// the others.
     pub rate: Option<f64>,
     /// Only polled events of these types are kept. A `*` stands for anything. Default: all.
@@ -39,6 +44,8 @@ pub struct Api {
     pub shop: Option<String>,
     /// For Shopify: what to poll. Default: orders.
     pub objects: Option<OneOrMany<String>>,
+    /// For Shopify with `tenants`: the GraphQL fields to read of each of `objects`. Default: the main ones, with no lists.
+    pub fields: IndexMap<String, String>,
     /// The API version. It should be that of the webhooks. Stripe uses it for what is fetched, and not for its lists
     /// of events.
     pub version: Option<String>,
@@ -52,6 +59,9 @@ pub struct Api {
     pub pull: Option<bool>,
     /// For M-Pesa: whether a pulled time that ends in Z is in UTC. Otherwise it is Nairobi's time.
     pub pull_in_utc: bool,
+    /// These settings are one tenant's, and `accounts` holds all that is polled for it.
+    #[serde(skip)]
+    pub is_only_for_accounts: bool,
 }
 
 /// Digits, with or without quotes.
@@ -71,7 +81,8 @@ impl TryFrom<serde_json::Value> for Identifier {
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Ask {
-    /// A `SELECT` of one column. It gives the provider's IDs of the payments that are still open.
+    /// A `SELECT` whose first column gives the provider's IDs of the payments that are still open. For a source with
+    /// `tenants`, a column `tenant` says whose each is.
     pub sql: String,
     /// How often the query runs.
     #[serde(default = "Ask::default_every")]

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{Call, Conditions, ForEach, Format, OneOrMany, Place, Span};
 use crate::envelope::{OTHER_MODE_TYPE, Rank, Via};
 use crate::names::{glob_matches, globs_overlap};
-use crate::selector::Selector;
+use crate::selector::{Part, Selector};
 
 /// The state of an entity that has no row.
 pub const NO_STATE: &str = "none";
@@ -73,11 +73,14 @@ pub struct Handler {
     /// The handler's former name. It keeps that handler's record of events.
     #[serde(skip_serializing)]
     pub renamed_from: Option<String>,
-    /// Accepts a change of `once_per`, `once_scope`, `entity` or `version`. The start that was refused gives the text.
+    /// Accepts a change of `once_per`, `once_scope`, `entity` or `version`, or a source's new `tenants`. The start that was refused gives the text.
     #[serde(default, skip_serializing)]
     pub changed_from: OneOrMany<String>,
     #[serde(skip)]
     pub place: Place,
+    /// Those of its sources that are known to have `tenants`.
+    #[serde(skip)]
+    pub sources_with_tenants: Vec<String>,
     /// What `rust` names. Only the consumer knows its type.
     #[serde(skip)]
     pub code: Option<Arc<dyn Any + Send + Sync>>,
@@ -148,6 +151,15 @@ impl Handler {
     /// A transition, like the effect of a once key, happens once, whatever announces it.
     pub fn acts_on_snapshots(&self) -> bool {
         self.once_per.is_some() || self.states.is_some() && self.apply == Some(Apply::Latest)
+    }
+
+    /// Whether two tenants can never write one row.
+    pub fn keeps_tenants_rows_apart(&self) -> bool {
+        self.upsert.as_ref().is_none_or(|it| it.entity_fields().iter().any(|name| self.is_the_tenant(name)))
+    }
+
+    pub fn is_the_tenant(&self, field: &str) -> bool {
+        self.fields.get(field) == Some(&Selector::Envelope(Part::Tenant))
     }
 
     pub fn call_format(&self) -> Format {

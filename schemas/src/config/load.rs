@@ -9,7 +9,7 @@ use toml::de::DeValue;
 use super::document::{Document, Node, Table};
 use super::needs::{Needs, Which};
 use super::validate::is_name;
-use super::{Config, Consumer, Handler, Mirror, Mistakes, Place, Secret, Source, read_text, validate};
+use super::{Config, Consumer, Handler, Mirror, Mistakes, Place, Secret, Source, read_text, tenants, validate};
 use crate::mirror;
 use crate::names::suggest;
 
@@ -38,6 +38,10 @@ pub fn load(path: &Path, needs: &Needs) -> Result<Config, Mistakes> {
     }
 
     let mut root = std::mem::take(&mut document.root);
+    tables_mut(&mut root, "sources").for_each(tenants::imply_api);
+    let of_tenants =
+        entries(&root, "sources").filter(|(_, it)| it.get_ref().as_table().is_some_and(tenants::hold_secrets));
+    let with_tenants_secrets = Vec::from_iter(of_tenants.map(|(name, _)| name.to_owned()));
     let (only_consumes, of_team) = (only_consumes(&root), Needs { consumes: true, ..Needs::consumers(Which::All) });
     let needs = if only_consumes && needs.fits_a_teams_config { &of_team } else { needs };
     let consumer_names = Vec::from_iter(entries(&root, "consumers").map(|(name, _)| name.to_owned()));
@@ -71,6 +75,7 @@ pub fn load(path: &Path, needs: &Needs) -> Result<Config, Mistakes> {
         }
     }
     config.consumers.values_mut().for_each(|consumer| consumer.neighbours.clone_from(&consumer_names));
+    config.sources.iter_mut().for_each(|(name, it)| it.tenants_hold_secrets = with_tenants_secrets.contains(name));
     complete(&mut config, &mut document);
     validate::config(&config, needs, &mut document);
     document.verdict()?;
@@ -90,9 +95,12 @@ fn entries<'t>(table: &'t Table, name: &str) -> impl Iterator<Item = (&'t str, &
 fn only_consumes(root: &Table) -> bool {
     let receives = |(_, source): (&str, &Node)| {
         let has = |key: &str| {
-            source.get_ref().get(key).is_some_and(|it| it.get_ref().as_table().is_none_or(|it| !it.is_empty()))
+            let given = source.get_ref().get(key).map(Spanned::get_ref);
+            given.is_some_and(|it| {
+                it.as_table().is_none_or(|it| !it.is_empty()) && (key, it.as_str()) != ("tenants", Some(""))
+            })
         };
-        ["secrets", "basic_auth", "allow", "api", "jwt", "send_key"].into_iter().any(has)
+        ["secrets", "basic_auth", "allow", "api", "jwt", "send_key", "tenants"].into_iter().any(has)
     };
     let has = |key: &str| root.contains_key(key);
     has("kafka") && has("consumers") && !has("ingest") && !entries(root, "sources").any(receives)
@@ -119,9 +127,10 @@ fn scheduled_part(mut consumer: Node) -> Option<Node> {
 
 /// Gives whether the process needs the top-level database.
 fn prune(root: &mut Table, needs: &Needs, may_index: bool) -> bool {
-    let mut keeps_cursors = false;
+    let (mut keeps_cursors, mut reads_secrets) = (false, false);
     for (name, source) in root.get_mut("sources").and_then(table_mut).into_iter().flatten() {
         let Some(source) = table_mut(source) else { continue };
+        reads_secrets |= needs.secrets.has(name.get_ref()) && tenants::hold_secrets(source);
         if !needs.secrets.has(name.get_ref()) {
             ["secrets", "basic_auth", "verify_token", "allow", "public_url", "send_key", "app_id", "roots"]
                 .into_iter()
@@ -155,7 +164,7 @@ fn prune(root: &mut Table, needs: &Needs, may_index: bool) -> bool {
     }
     let has_own = |(_, consumer): (&str, &Node)| consumer.get_ref().get("database").is_some();
     let holds_log = !needs.offline && !root.contains_key("kafka");
-    let needs_database = keeps_cursors || holds_log || !entries(root, "consumers").all(has_own);
+    let needs_database = keeps_cursors || reads_secrets || holds_log || !entries(root, "consumers").all(has_own);
     if needs.database.is_some() || !needs_database && !needs.is_whole && !may_index {
         root.remove("database");
     }
@@ -225,6 +234,13 @@ fn complete(config: &mut Config, document: &mut Document) {
     for (name, consumer) in &mut config.consumers {
         consumer.fetchable = consumer.sources();
         consumer.fetchable.retain(|name| config.sources.get(name).is_some_and(|source| source.api.is_some()));
+        for handler in consumer.handlers.values_mut() {
+            let has_tenants = |name: &&String| config.sources.get(*name).is_some_and(|it| it.tenants.is_some());
+            handler.sources_with_tenants = handler.source.iter().filter(has_tenants).cloned().collect();
+        }
+        for mirror in consumer.mirrors.values_mut() {
+            mirror.is_by_tenant = config.sources.get(&mirror.source).is_some_and(|it| it.tenants_hold_secrets);
+        }
         complete_consumer(name, consumer, document);
     }
 }

@@ -20,6 +20,9 @@ pub struct Mirror {
     pub verify_every: Option<Span>,
     #[serde(skip)]
     pub place: Place,
+    /// Its source's tenants hold their own secrets, so each key has a column `tenant`.
+    #[serde(skip)]
+    pub is_by_tenant: bool,
 }
 
 impl Mirror {

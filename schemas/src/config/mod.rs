@@ -15,6 +15,7 @@ mod mirror;
 mod needs;
 mod signing;
 mod source;
+mod tenants;
 mod units;
 mod validate;
 mod variables;
@@ -26,7 +27,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-pub use api::{Api, Ask};
+pub use api::{Api, Ask, Identifier};
 pub use call::{Call, Destination, Format, Method};
 pub use conditions::{Condition, Conditions};
 pub use console::{Alerts, Console, Grant};
@@ -54,7 +55,7 @@ pub struct Config {
     /// A file of `NAME=value` lines, for the variables that the environment lacks. It need not exist.
     pub env_file: Option<PathBuf>,
     /// A Postgres URL. Consumers use it unless they have their own. It also holds the built-in log, the reconciler's
-    /// cursors and the console's index. Default: a private Postgres in `.hookonce/`, beside this file.
+    /// cursors and the console's index, and answers `tenants`. Default: a private Postgres in `.hookonce/`, beside this file.
     pub database: Option<Secret>,
     /// The Kafka cluster that holds the log. Without it, `hookonce run` keeps the log in `database`.
     pub kafka: Option<Kafka>,

@@ -20,6 +20,10 @@ pub struct Source {
     /// `/in/<source>/<token>`.
     #[serde(default)]
     pub secrets: OneOrMany<Secret>,
+    /// A `SELECT` on the top-level database that lists the source's tenants, each with its `id`. Without `secrets`, each
+    /// has its own `secret`, and its URL is `/in/<source>/<id>`. With `secrets`, an event's account is its tenant. A
+    /// `token` has the tenant polled.
+    pub tenants: Option<String>,
     /// How a custom source signs its requests.
     pub signature: Option<Signature>,
     /// For a custom source that sends the secret itself in a header.
@@ -105,6 +109,9 @@ pub struct Source {
     /// Another config says how its events are verified and identified. This one knows only its name.
     #[serde(skip)]
     pub is_elsewhere: bool,
+    /// It has `tenants` and no `secrets`. A process that is not given the secrets must know that too.
+    #[serde(skip)]
+    pub tenants_hold_secrets: bool,
 }
 
 impl Source {

@@ -42,7 +42,16 @@ pub fn expand(schema: &str, mirror: &Mirror) -> IndexMap<String, Handler> {
     if mirror.objects.is_none() {
         all.push((OTHER_OBJECTS, of_others(draft(OTHER_OBJECTS, json!({ "key": ["account", "object", "id"] })))));
     }
+    all.iter_mut().filter(|_| mirror.is_by_tenant).for_each(|(_, handler)| add_tenant(handler));
     all.into_iter().map(|(table, handler)| (format!("{schema}.{table}"), handler)).collect()
+}
+
+fn add_tenant(handler: &mut Handler) {
+    handler.fields.insert("tenant".to_owned(), Selector::Envelope(Part::Tenant));
+    let Some(upsert) = &mut handler.upsert else { return };
+    for key in upsert.parent.iter_mut().chain([&mut upsert.key]) {
+        key.0.insert(0, "tenant".to_owned());
+    }
 }
 
 fn of_kind(kind: &Kind, draft: Handler) -> Handler {

@@ -36,7 +36,8 @@ impl Call {
         self
     }
 
-    /// The idempotency key. One key makes one call to a destination, whichever events ask for it.
+    /// The idempotency key. One key makes one call to a destination, whichever events ask for it. For a tenant's
+    /// event it is made to begin with the tenant's ID and a colon.
     ///
     /// Default: a UUID made from the handler's `once_per` values or the event's identity, and from the call's
     /// place among those of the event.
@@ -79,7 +80,8 @@ impl Call {
         let mut request = self.body?;
         request.path = self.segments.iter().map(|segment| format!("/{segment}")).collect();
         request.headers.extend(self.headers);
-        occasion.arguments(destination, self.key.unwrap_or_else(|| occasion.derived_key(number)), request, None)
+        let key = self.key.map_or_else(|| occasion.derived_key(number), |key| occasion.given_key(key));
+        occasion.arguments(destination, key, request, None)
     }
 }
 

@@ -22,6 +22,11 @@ impl<'a> Event<'a> {
         &self.0.envelope.id
     }
 
+    /// Whose event it is, where the source has `tenants`.
+    pub fn tenant(&self) -> Option<&'a str> {
+        self.0.envelope.tenant.as_deref()
+    }
+
     /// Such as `charge.succeeded`.
     pub fn event_type(&self) -> &'a str {
         &self.0.envelope.event_type

@@ -38,7 +38,7 @@ class Event:
     entity: str | None
     time: datetime
     tenant: str | None
-    """The shop or connected account, where one source serves several."""
+    """Whose event it is. For a source with no `tenants`, the shop or connected account."""
     fields: dict[str, Any] = field(repr=False)
     body: Any = field(repr=False)
     headers: dict[str, str] = field(repr=False)

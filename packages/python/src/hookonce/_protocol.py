@@ -67,7 +67,7 @@ def read_event(answer: str) -> Event:
         type=event["type"],
         entity=event.get("subject"),
         time=datetime.fromisoformat(time),
-        tenant=event.get("account"),
+        tenant=event.get("tenant", event.get("account")),
         fields=read["fields"],
         body=event.get("data"),
         headers=event["headers"],

@@ -4,6 +4,7 @@ mod call;
 mod mirror;
 mod section;
 mod source;
+mod tenants;
 mod upsert;
 
 pub(super) use section::is_name;
@@ -103,6 +104,9 @@ fn handler(handler: &Handler, config: &Config, at: &mut Section) {
         "the handler does nothing; give it upsert, sql, call, task or rust",
     );
     fields(handler, at);
+    for name in &handler.sources_with_tenants {
+        tenants::handler(handler, name, &config.sources[name], at);
+    }
 
     let has_sql = handler.sql.is_some() || handler.sql_file.is_some();
     let has_parent = handler.upsert.as_ref().is_some_and(|it| it.parent.is_some());

@@ -27,6 +27,10 @@ pub(super) fn source(name: &str, source: &Source, config: &Config, needs: &Needs
         let message = format!("search_by cannot use {leaf}; use a $.path or a header:Name");
         at.require(matches!(leaf, Selector::Body(_) | Selector::Header(_)), "search_by", &message);
     }
+    if let Some(query) = source.tenants.as_ref().filter(|_| needs.secrets.has(name) || needs.apis.has(name)) {
+        let message = "tenants is a query, such as \"SELECT id, secret FROM integrations\"";
+        at.require(query.to_lowercase().contains("select"), "tenants", message);
+    }
     if needs.secrets.has(name) {
         secrets(source, at);
         let message = "max_body is above ingest.max_in_flight, so such a body could never be received; raise that too";

@@ -1,4 +1,4 @@
-//! Shopify keeps no log of events, so the objects that changed are listed, and published as snapshots.
+//! One shop by REST, whose objects have the shape of its webhooks.
 
 use std::ops::Range;
 use std::time::Duration;
@@ -7,18 +7,18 @@ use futures_util::future::BoxFuture;
 use hookonce_ingest::json::{at, text_at};
 use hookonce_schemas::config;
 use hookonce_schemas::envelope::Event;
-use hookonce_schemas::names::sha256_hex;
 use hookonce_schemas::path::Step;
 use hookonce_schemas::selector::Selector;
 use hookonce_schemas::time::Time;
 
-use super::contract::{Api, iso, required, segment};
+use super::shop::{self, objects};
 use crate::Error;
-use crate::client::{Access, Ask, Dialect};
+use crate::apis::contract::{Api, iso, segment};
+use crate::app_key::AppKey;
+use crate::client::{Ask, Dialect};
 use crate::poll::Poll;
 use crate::reach::{Reach, lacks};
 
-const VERSION: &str = "2026-10";
 /// Its paging stops at 25,000, so a window that has more is cut in two.
 const OBJECTS_IN_A_WINDOW_MAX: usize = 24_000;
 const LEANER_CUSTOMERS_SINCE: &str = "2025-01";
@@ -38,23 +38,19 @@ struct Shopify {
     objects: Vec<String>,
 }
 
-pub fn build(api: &config::Api) -> Result<(Box<dyn Api>, Dialect), String> {
+pub fn build(api: &config::Api, key: Option<&AppKey>) -> Result<(Box<dyn Api>, Dialect), String> {
     let of_url = api.url.as_ref().and_then(|url| Some(reqwest::Url::parse(url).ok()?.host_str()?.to_owned()));
     let shop = api.shop.as_ref().map(|it| it.to_lowercase()).or(of_url.filter(|host| host.ends_with(".myshopify.com")));
     let url = api.url.clone().or(shop.as_ref().map(|shop| format!("https://{shop}")));
+    let url = url.ok_or("api.shop is missing; it is written \"name.myshopify.com\"")?;
     let dialect = Dialect {
-        url: url.ok_or("api.shop is missing; it is written \"name.myshopify.com\"")?,
-        access: Access::Header("x-shopify-access-token", required(&api.token, "token")?.to_owned()),
+        access: shop::access(api, key, &url)?,
+        url,
         // Half of the smallest plan's.
         rate: 1.0,
         read: |_| None,
     };
-    let root = format!("/admin/api/{}", api.version.as_deref().unwrap_or(VERSION));
-    Ok((Box::new(Shopify { shop, root, objects: objects(api) }), dialect))
-}
-
-fn objects(api: &config::Api) -> Vec<String> {
-    api.objects.as_ref().map_or(vec!["orders".to_owned()], |objects| objects.to_vec())
+    Ok((Box::new(Shopify { shop, root: shop::root(api), objects: objects(api) }), dialect))
 }
 
 /// Whether what is polled has the shape of this topic's events. An edit's body is not the order.
@@ -76,13 +72,9 @@ pub fn advice(name: &str, api: &config::Api, handler: &config::Handler) -> Optio
 }
 
 impl Shopify {
-    /// The same state has the same ID, so overlapping polls repeat nothing.
     fn snapshot(&self, kind: &str, object: &str, shop: Option<&str>, reach: Reach<'_>) -> Result<Event, Error> {
         let id = text_at(object, &["id"]).ok_or_else(|| lacks("an object's ID"))?;
-        let (topic, id) = (format!("{kind}/snapshot"), format!("snapshot:{id}:{}", &sha256_hex(object)[..24]));
-        let mut headers = vec![("x-shopify-topic", &*topic), ("x-shopify-webhook-id", &id)];
-        headers.extend(shop.map(|shop| ("x-shopify-shop-domain", shop)));
-        reach.snapshot(object, &headers, shop)
+        shop::snapshot(&format!("{kind}/snapshot"), (&id, object), shop, reach)
     }
 
     /// Whether the window's end was reached.
