@@ -21,6 +21,8 @@ pub struct Load {
     pub entities: u64,
     /// The first delivery. Of eleven, ten are new events.
     pub first: u64,
+    /// Among how many tenants the entities are spread, each with its own URL and secret. Zero for a source with none.
+    pub tenants: u64,
 }
 
 pub struct Answer {
@@ -35,7 +37,7 @@ pub struct Answer {
 
 impl Load {
     pub fn flat_out(seconds: f64, entities: u64) -> Self {
-        Self { seconds, connections: CONNECTIONS, rate: None, entities, first: 0 }
+        Self { seconds, connections: CONNECTIONS, rate: None, entities, first: 0, tenants: 0 }
     }
 
     /// The same again, going on from these answers.
@@ -56,6 +58,7 @@ impl Load {
                     tokio::time::sleep_until(due.into()).await;
                 }
                 let (event, sent) = (work::event_of_delivery(self.first + count), Instant::now());
+                connection.tenant = (event % self.entities).checked_rem(self.tenants);
                 let status = connection.post(&work::body(work::UPDATED, event, self.entities)).await;
                 answers.push(Answer { event, due, sent, answered: Instant::now(), status });
             }
@@ -80,19 +83,22 @@ impl Load {
 pub struct Connection {
     address: String,
     stream: Option<TcpStream>,
+    tenant: Option<u64>,
 }
 
 impl Connection {
     pub fn new(url: &str) -> Self {
-        Self { address: url.trim_start_matches("http://").to_owned(), stream: None }
+        Self { address: url.trim_start_matches("http://").to_owned(), stream: None, tenant: None }
     }
 
     pub async fn post(&mut self, body: &str) -> u16 {
         let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs();
+        let [path, secret] = [("", "/t"), (SECRET, "_")]
+            .map(|(start, mark)| self.tenant.map_or(start.to_owned(), |it| format!("{start}{mark}{it}")));
         let request = format!(
-            "POST /in/stripe HTTP/1.1\r\nHost: bench\r\nUser-Agent: Stripe/1.0\r\nContent-Type: application/json; charset=utf-8\r\n\
+            "POST /in/stripe{path} HTTP/1.1\r\nHost: bench\r\nUser-Agent: Stripe/1.0\r\nContent-Type: application/json; charset=utf-8\r\n\
             Stripe-Signature: t={now},v1={}\r\nContent-Length: {}\r\n\r\n{body}",
-            hmac_hex(SECRET, format!("{now}.{body}")),
+            hmac_hex(&secret, format!("{now}.{body}")),
             body.len()
         );
         self.exchange(request.as_bytes()).await.unwrap_or(0)

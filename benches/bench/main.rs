@@ -18,6 +18,7 @@ mod peers;
 mod rig;
 mod stress;
 mod tasks;
+mod tenants;
 mod usage;
 mod work;
 
@@ -71,6 +72,7 @@ enum Suite {
     Console,
     Tasks,
     Mirror,
+    Tenants,
     Versus,
 }
 
@@ -110,6 +112,7 @@ async fn main() {
             Suite::Console => console::on_a_large_log().await,
             Suite::Tasks => tasks::beside_job_queues().await,
             Suite::Mirror => mirror::beside_the_sync_engine().await,
+            Suite::Tenants => tenants::many_beside_one().await,
             Suite::Versus => drain::beside_another_build(&ARGUMENTS.other.canonicalize().unwrap()).await,
             Suite::Drill => drill::beside_applying().await,
         };

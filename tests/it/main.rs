@@ -38,4 +38,5 @@ mod rig;
 mod states;
 mod tasks;
 mod telemetry;
+mod tenants;
 mod try_out;

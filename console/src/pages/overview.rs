@@ -92,6 +92,10 @@ fn team(team: &ConsumerStatus, history: &History) -> Markup {
                     ("Waiting", held(team.waiting(), "waiting")),
                     ("Dead", held(team.dead(), "dead")),
                 ].into_iter().chain((!team.tasks.is_empty()).then(|| ("Tasks queued", number(team.queued()))))))
+                @for it in &team.tenants {
+                    @let filter = Filter { consumers: vec![team.name.clone()], tenant: Some(it.tenant.clone()), ..Filter::default() };
+                    p { "The tenant " a.id href=(link("/held", &filter)) { (it.tenant) } " has " (number(it.dead)) " dead and " (number(it.waiting)) " waiting." }
+                }
                 @for it in &team.tasks {
                     p.quiet {
                         "The task " (it.name) ": "
@@ -126,10 +130,6 @@ fn tables(team: &ConsumerStatus) -> Markup {
     });
     let destinations = team.destinations.iter().map(|it| (&it.name, vec![it.sent, it.queued, it.waiting, it.dead]));
     html! {
-        @for it in &team.tenants {
-            @let filter = Filter { consumers: vec![team.name.clone()], tenant: Some(it.tenant.clone()), ..Filter::default() };
-            p { "The tenant " a.id href=(link("/held", &filter)) { (it.tenant) } " has " (number(it.dead)) " dead and " (number(it.waiting)) " waiting." }
-        }
         (table(&["Handler", "Applied", "Duplicates", "Stale", "Skipped", "Ties", "Reconciled", "Waiting", "Dead", "No rows", "Queued"], handlers.collect()))
         (table(&["Destination", "Sent", "Queued", "Waiting", "Dead"], destinations.collect()))
     }

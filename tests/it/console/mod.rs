@@ -9,5 +9,5 @@ mod layout;
 mod pages;
 mod search;
 mod sessions;
-mod stage;
+pub mod stage;
 mod troubles;

@@ -10,6 +10,7 @@ use crate::rig::*;
 /// Each block is completed with what the docs take for granted. Its SQL runs on the page's `sql` blocks.
 #[tokio::test]
 async fn every_config_example_in_the_docs_loads_and_fits_its_tables() {
+    let key = String::from_utf8(openssl::rsa::Rsa::generate(2048).unwrap().private_key_to_pem().unwrap()).unwrap();
     let mut checked = 0;
     for whole in Page::all() {
         let (page, blocks) = (&whole.path, |language| Vec::from_iter(whole.texts(language)));
@@ -42,6 +43,7 @@ async fn every_config_example_in_the_docs_loads_and_fits_its_tables() {
                 let value = match name {
                     "KAFKA_BROKERS" => &rig.brokers,
                     _ if name.contains("DATABASE") => &rig.db.url,
+                    _ if name.ends_with("PRIVATE_KEY") => &key,
                     _ if name.ends_with("HEX") => "c0ffee",
                     _ if name.ends_with("URL") => "http://127.0.0.1:1",
                     _ => &own,

@@ -1,7 +1,7 @@
 //! The Stripe mirror, its backfill and its proof.
 
 mod backfill;
-mod fake;
+pub mod fake;
 mod mock;
 mod seeds;
 mod tables;
