@@ -52,16 +52,21 @@ impl Log {
 
     pub fn scan(&self, stretches: Vec<Stretch>) -> Result<Scan, Error> {
         let mut scan = Scan { reader: self.reader("scan")?, unread: HashMap::new(), size: 0 };
-        for stretch in stretches.into_iter().filter(|stretch| stretch.start < stretch.end) {
-            scan.reader.start(&stretch.partition, stretch.start)?;
-            scan.size += (stretch.end - stretch.start) as u64;
-            scan.unread.insert(stretch.partition.clone(), stretch);
-        }
-        Ok(scan)
+        scan.add(stretches).map(|()| scan)
     }
 }
 
 impl Scan {
+    /// For partitions that it has not begun, or has read to their end.
+    pub fn add(&mut self, stretches: Vec<Stretch>) -> Result<(), Error> {
+        for stretch in stretches.into_iter().filter(|stretch| stretch.start < stretch.end) {
+            self.reader.start(&stretch.partition, stretch.start)?;
+            self.size += (stretch.end - stretch.start) as u64;
+            self.unread.insert(stretch.partition.clone(), stretch);
+        }
+        Ok(())
+    }
+
     /// The next records, each partition's in order. `None` at the end.
     pub async fn next(&mut self) -> Result<Option<Vec<Delivery>>, Error> {
         let asked_at = Instant::now();

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use hookonce_broker::{Log, Partition};
+use hookonce_broker::{Log, Partition, Scan};
 use hookonce_schemas::envelope::{Event, FormerId, OTHER_MODE_TYPE, Via};
 use hookonce_schemas::time::Time;
 use sha2::{Digest, Sha256};
@@ -28,41 +28,48 @@ struct Read {
     hashes: HashSet<Hash>,
     older: HashSet<Hash>,
     halved_at: Option<Instant>,
-    ends: BTreeMap<Partition, i64>,
     /// Of those that are no tenant's.
     newest_webhook: Option<Event>,
 }
 
-impl Known {
-    /// Reads what the log has received `since`, less what it has read before. With `keep`, it forgets what is older.
-    pub async fn catch_up(&self, log: &Log, source: &str, since: Time, keep: Option<Duration>) -> Result<(), Error> {
-        let extents = log.extents(&[source.to_owned()]).await?;
-        if extents.iter().all(|it| self.read().ends.get(&it.partition) == Some(&it.end)) {
+/// Reads a source's log into a `Known`. It keeps its client, since a new one for each look would leave memory behind.
+pub struct Follower<'a> {
+    known: &'a Known,
+    log: &'a Log,
+    source: &'a str,
+    /// What is older may be forgotten.
+    keep: Option<Duration>,
+    scan: Scan,
+    ends: BTreeMap<Partition, i64>,
+}
+
+impl<'a> Follower<'a> {
+    pub fn new(known: &'a Known, log: &'a Log, source: &'a str, keep: Option<Duration>) -> Result<Self, Error> {
+        Ok(Self { known, log, source, keep, scan: log.scan(Vec::new())?, ends: BTreeMap::new() })
+    }
+
+    /// Reads what the log has received `since`, less what it has read before.
+    pub async fn catch_up(&mut self, since: Time) -> Result<(), Error> {
+        let extents = self.log.extents(&[self.source.to_owned()]).await?;
+        if extents.iter().all(|it| self.ends.get(&it.partition) == Some(&it.end)) {
             return Ok(());
         }
-        let mut stretches = log.stretches(&extents, Some(since - CLOCK_SKEW), None).await?;
+        let mut stretches = self.log.stretches(&extents, Some(since - CLOCK_SKEW), None).await?;
         for it in &mut stretches {
-            let before = self.read().ends.insert(it.partition.clone(), it.end);
+            let before = self.ends.insert(it.partition.clone(), it.end);
             it.start = it.start.max(before.filter(|end| *end <= it.end).unwrap_or(0));
         }
-        let mut scan = log.scan(stretches)?;
-        while let Some(deliveries) = scan.next().await?.filter(|_| self.read().hashes.len() < HASHES_MAX) {
-            let events = deliveries.iter().map(|it| &it.event).filter(|it| it.envelope.via != Via::Backfill);
-            // An organization's webhook names its account, and that account's own list does not.
-            let has_gained_account =
-                |it: &&Event| FormerId::of(&it.headers).is_some_and(|former| former.scope.is_some());
-            let unnamed = events.clone().filter(has_gained_account);
-            let unnamed = unnamed.map(|it| hash(&[&it.envelope.id, it.envelope.tenant.as_deref().unwrap_or(""), ""]));
-            let mut read = self.read();
-            keep.into_iter().for_each(|span| read.forget_beyond(span));
-            read.hashes.extend(events.clone().map(identity).chain(unnamed));
-            let is_candidate = |it: &&Event| it.envelope.via == Via::Webhook && it.envelope.tenant.is_none();
-            let webhooks = events.chain(&read.newest_webhook).filter(is_candidate);
-            read.newest_webhook = webhooks.max_by_key(|it| it.envelope.received_at).cloned();
+        self.scan.add(stretches)?;
+        while let Some(deliveries) = self.scan.next().await?.filter(|_| self.known.read().hashes.len() < HASHES_MAX) {
+            let mut read = self.known.read();
+            self.keep.into_iter().for_each(|span| read.forget_beyond(span));
+            read.learn(deliveries.iter().map(|it| &it.event).filter(|it| it.envelope.via != Via::Backfill));
         }
         Ok(())
     }
+}
 
+impl Known {
     pub fn has(&self, event: &Event) -> bool {
         self.read().has(&identity(event))
     }
@@ -89,6 +96,18 @@ impl Known {
 }
 
 impl Read {
+    fn learn<'e>(&mut self, events: impl Iterator<Item = &'e Event> + Clone) {
+        // An organization's webhook names its account, and that account's own list does not.
+        let has_gained_account = |it: &&Event| FormerId::of(&it.headers).is_some_and(|former| former.scope.is_some());
+        let unnamed = events.clone().filter(has_gained_account);
+        let unnamed = unnamed.map(|it| hash(&[&it.envelope.id, it.envelope.tenant.as_deref().unwrap_or(""), ""]));
+        self.hashes.extend(events.clone().map(identity).chain(unnamed));
+        let webhooks = events.filter(|it| it.envelope.via == Via::Webhook && it.envelope.tenant.is_none());
+        let received_at = |it: &Event| it.envelope.received_at;
+        let newest = webhooks.max_by_key(|it| received_at(it)).cloned();
+        self.newest_webhook = newest.into_iter().chain(self.newest_webhook.take()).max_by_key(received_at);
+    }
+
     fn has(&self, hash: &Hash) -> bool {
         self.hashes.contains(hash) || self.older.contains(hash)
     }

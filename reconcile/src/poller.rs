@@ -13,7 +13,7 @@ use serde::Serialize;
 use crate::Error;
 use crate::accounts::{Account, Accounts, scope};
 use crate::apis::POLL_EVERY;
-use crate::known::{CLOCK_SKEW, Known};
+use crate::known::{CLOCK_SKEW, Follower, Known};
 use crate::poll::{Poll, Progress};
 use crate::roster::{Roster, Tenant};
 use crate::store::{Cursor, Store};
@@ -101,7 +101,8 @@ impl Poller<'_> {
         }
         let (known, every) = (&Known::default(), self.accounts.api.poll_every.map_or(POLL_EVERY, |it| it.0));
         let reach = every * 2 + self.overlap();
-        let next_due = move |mut read_at: Option<Instant>| async move {
+        let follower = Follower::new(known, self.log, &self.accounts.name, Some(reach + CLOCK_SKEW))?;
+        let due = stream::try_unfold((follower, None::<Instant>), move |(mut follower, mut read_at)| async move {
             let id = loop {
                 match self.roster.take_due(time::now()) {
                     Some(id) => break id,
@@ -109,18 +110,17 @@ impl Poller<'_> {
                 }
             };
             if read_at.is_none_or(|at| at.elapsed() >= CATCH_UP_EVERY) {
-                known.catch_up(self.log, &self.accounts.name, time::now() - reach, Some(reach + CLOCK_SKEW)).await?;
+                follower.catch_up(time::now() - reach).await?;
                 read_at = Some(Instant::now());
             }
-            Ok(Some((id, read_at)))
-        };
+            Ok(Some((id, (follower, read_at))))
+        });
         let poll = move |id: String| async move {
             let next_at = self.poll_tenant(&id, known, every).await?;
             self.roster.reschedule(id, next_at);
             Ok::<_, Error>(())
         };
-        let mut polling =
-            std::pin::pin!(stream::try_unfold(None, next_due).try_for_each_concurrent(TENANTS_AT_ONCE, poll));
+        let mut polling = std::pin::pin!(due.try_for_each_concurrent(TENANTS_AT_ONCE, poll));
         loop {
             let listing = async {
                 tokio::time::sleep(LIST_EVERY.min(every.max(CATCH_UP_EVERY))).await;
@@ -183,7 +183,7 @@ impl Poller<'_> {
     async fn known_for(&self, cursors: impl Iterator<Item = &Cursor>, since: Option<Time>) -> Result<Known, Error> {
         let (known, earliest) = (Known::default(), cursors.map(|it| self.start(it, since)).min());
         if let Some(earliest) = earliest {
-            known.catch_up(self.log, &self.accounts.name, earliest, None).await?;
+            Follower::new(&known, self.log, &self.accounts.name, None)?.catch_up(earliest).await?;
         }
         Ok(known)
     }
