@@ -62,6 +62,9 @@ pub struct Shown {
 pub enum Error {
     #[error("Kafka: {0}")]
     Kafka(String),
+    /// The brokers answer, and other topics may well be made.
+    #[error("Kafka: cannot create the topic {0}")]
+    TopicRefused(String),
     #[error("Kafka: the record is larger than the topic's max.message.bytes")]
     TooLarge,
     #[error("the log gave no record for {0:?}, with more still to read")]

@@ -149,6 +149,14 @@ impl Log {
         }
     }
 
+    /// Fails if the topic could not be made. It makes nothing.
+    pub async fn try_topic(&self, source: &str) -> Result<(), Error> {
+        match &self.store {
+            Kafka(cluster) => cluster.create_topic(source, true).await,
+            BuiltIn(_) => Ok(()),
+        }
+    }
+
     /// Every partition of these sources. A source without a topic has none.
     pub async fn extents(&self, sources: &[String]) -> Result<Vec<Extent>, Error> {
         match &self.store {

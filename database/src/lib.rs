@@ -1,22 +1,17 @@
 //! Connecting to Postgres, and migrating the schema `hookonce`, in which each role keeps tables of its own.
 
+mod address;
 mod link;
 pub mod tenants;
 
-use sqlx::postgres::PgConnectOptions;
-use sqlx::{AssertSqlSafe, ConnectOptions, PgConnection};
+use sqlx::{AssertSqlSafe, PgConnection};
 
+pub use address::{Ignored, ignored_parameters, parse_url};
 pub use link::{Failure, Link};
 
 /// Selected in a transaction, it makes the commit wait for the disk. Stronger settings stay as they are.
 pub const DURABLE: &str =
     "set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true)";
-
-pub fn parse_url(url: &str) -> Result<PgConnectOptions, String> {
-    let options: PgConnectOptions = url.parse().map_err(|error| format!("the database URL is wrong: {error}"))?;
-    // Poolers refuse extra_float_digits, and a logged statement could hold a payload.
-    Ok(options.application_name("hookonce").extra_float_digits(None).disable_statement_logging())
-}
 
 /// Runs SQL that has no parameters: ours, or the team's from its config. Never text from an event.
 pub async fn execute(db: &mut PgConnection, sql: impl Into<String>) -> sqlx::Result<()> {

@@ -13,6 +13,7 @@ use axum::response::{AppendHeaders, IntoResponse, Response};
 use axum::routing::get;
 use bytes::Bytes;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+use hookonce_broker::Error::TopicRefused;
 use hookonce_broker::{Log, Publisher};
 use hookonce_schemas::config::{self, Config, Mistakes};
 use hookonce_schemas::envelope::{Headers, OTHER_MODE_TYPE};
@@ -127,12 +128,19 @@ impl Ingest {
     /// Creates topics that are missing, at start or later, and keeps readiness true.
     async fn keep_topics(&self) {
         let mut names: Vec<_> = self.sources.keys().cloned().collect();
-        let mut unchecked = names.clone();
+        let (sources, mut unchecked, mut refused) = (names.clone(), names.clone(), None);
         names
             .extend(self.sources.values().filter(|source| source.raises_hints()).map(|source| hints_of(source.name())));
         loop {
             match self.log.ensure_topics(&names).await {
                 Ok(()) => self.health.ready(),
+                // A balancer would take the other sources away too.
+                Err(error @ TopicRefused(_)) if self.log.extents(&sources).await.is_ok_and(|it| !it.is_empty()) => {
+                    if refused.replace(error.to_string()) != Some(error.to_string()) {
+                        tracing::error!(%error, "a source cannot be served");
+                    }
+                    self.health.ready();
+                }
                 Err(error) => self.health.failing(error),
             }
             while let Some(name) = unchecked.last().filter(|_| self.health.trouble().is_none()) {

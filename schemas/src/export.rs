@@ -1,4 +1,4 @@
-//! An event as one line of an export: CloudEvents in JSON, with the provider's headers beside it.
+//! An event as one line of an export: JSON with CloudEvents' names, and the provider's headers beside them.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;

@@ -22,6 +22,7 @@ mod handlers;
 mod ingest;
 mod layers;
 mod library;
+mod managed;
 mod manual;
 mod mending;
 mod mirror;

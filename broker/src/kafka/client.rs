@@ -52,6 +52,14 @@ impl Settings {
             if RESERVED.contains(&name.strip_prefix("topic.").unwrap_or(name)) {
                 return Err(format!("hookonce sets \"{name}\" itself, as its guarantees depend on it; remove it"));
             }
+            if name.starts_with("sasl.oauthbearer.")
+                || name.starts_with("sasl.mechanism") && value.expose().eq_ignore_ascii_case("oauthbearer")
+            {
+                return Err(
+                    "OAUTHBEARER, and so Amazon's IAM, is not supported; use SCRAM, PLAIN or a client certificate"
+                        .to_owned(),
+                );
+            }
             // The error's own text would show the value, which may be a password.
             if let Err(KafkaError::ClientConfig(_, why, ..)) =
                 ClientConfig::new().set(name, value.expose()).create_native_config()
@@ -92,7 +100,10 @@ impl Settings {
         for (name, value) in own {
             config.set(*name, *value);
         }
-        for (name, value) in &self.kafka.properties {
+        // A reader would refuse to fetch less than that at once, though it gets a larger record all the same.
+        let is_reader = own.iter().any(|(name, _)| *name == "fetch.max.bytes");
+        for (name, value) in self.kafka.properties.iter().filter(|(name, _)| !is_reader || *name != "message.max.bytes")
+        {
             let alias = ALIASES.iter().find(|(alias, _)| alias == name);
             config.set(alias.map_or(name.as_str(), |(_, ours)| ours), value.expose());
         }

@@ -8,7 +8,7 @@ use hookonce_schemas::config::Source;
 use hookonce_schemas::time::Time;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
 use rdkafka::consumer::Consumer;
-use rdkafka::error::RDKafkaErrorCode;
+use rdkafka::error::RDKafkaErrorCode::{InvalidConfig, PolicyViolation, TopicAlreadyExists};
 use rdkafka::topic_partition_list::TopicPartitionListElem;
 use rdkafka::{Offset, TopicPartitionList};
 
@@ -26,14 +26,19 @@ pub(crate) fn record_bytes_max(source: &Source) -> usize {
 }
 
 impl Cluster {
+    /// One that is refused does not keep the others from being made.
     pub async fn ensure_topics(&self, sources: &[String]) -> Result<(), Error> {
+        let mut refusal = None;
         for source in sources {
             if self.describe(source).await?.is_none() {
-                self.create_topic(source).await?;
-                self.await_topic(source).await?;
+                match self.create_topic(source, false).await {
+                    Ok(()) => self.await_topic(source).await?,
+                    Err(error @ Error::TopicRefused(_)) => refusal = refusal.or(Some(error)),
+                    Err(error) => return Err(error),
+                }
             }
         }
-        Ok(())
+        refusal.map_or(Ok(()), Err)
     }
 
     /// The controller says yes before the brokers know, and a topic that they do not know looks like none.
@@ -89,6 +94,14 @@ impl Cluster {
                 text("cleanup.policy").is_some_and(|policy| policy.contains("compact")),
                 "is compacted, which deletes all but the last event of each entity: set cleanup.policy to delete"
                     .to_owned(),
+            ),
+            (
+                text("unclean.leader.election.enable") == Some("true"),
+                "lets a copy that is behind take the lead, which loses acknowledged events: set unclean.leader.election.enable to false".to_owned(),
+            ),
+            (
+                text("retention.bytes").is_some_and(|it| it != "-1"),
+                "deletes events by size, however new they are: set retention.bytes to -1".to_owned(),
             ),
             (
                 below("max.message.bytes", record_bytes_max(wanted) as u128),
@@ -163,7 +176,8 @@ impl Cluster {
         .await
     }
 
-    async fn create_topic(&self, source: &str) -> Result<(), Error> {
+    /// With `is_dry`, the brokers only say whether they would.
+    pub async fn create_topic(&self, source: &str, is_dry: bool) -> Result<(), Error> {
         let (kafka, wanted, topic) = (&self.0.settings.kafka, &self.0.sources[source], self.topic(source));
         let copies = match kafka.replication {
             Some(copies) => i32::from(copies.get()),
@@ -185,10 +199,26 @@ impl Cluster {
             .set("retention.ms", &retention_ms)
             .set("max.message.bytes", &bytes_max)
             .set("min.insync.replicas", if copies >= 3 { "2" } else { "1" });
-        match self.admin()?.create_topics([&new], &admin_options()).await?.pop() {
-            Some(Ok(_)) => tracing::info!(topic, copies, "created the topic"),
-            None | Some(Err((_, RDKafkaErrorCode::TopicAlreadyExists))) => {}
-            Some(Err((_, code))) => return Err(Error::Kafka(format!("cannot create the topic {topic}: {code}"))),
+        let (admin, options) = (self.admin()?, admin_options().validate_only(is_dry));
+        let careful = NewTopic {
+            config: [&new.config[..], &[("unclean.leader.election.enable", "false")]].concat(),
+            ..NewTopic::new(&topic, partitions, TopicReplication::Fixed(copies))
+        };
+        let mut answer = admin.create_topics([&careful], &options).await?.pop();
+        // A service that never elects a copy that is behind may forbid the setting itself.
+        if let Some(Err((_, PolicyViolation | InvalidConfig))) = answer {
+            answer = admin.create_topics([&new], &options).await?.pop();
+        }
+        match answer {
+            Some(Ok(_)) if !is_dry => tracing::info!(topic, copies, "created the topic"),
+            None | Some(Ok(_) | Err((_, TopicAlreadyExists))) => {}
+            Some(Err((_, code @ (PolicyViolation | InvalidConfig)))) => {
+                let fix = format!(
+                    "it asks for records of {bytes_max} bytes, so if the cluster allows fewer, lower the source's max_body"
+                );
+                return Err(Error::TopicRefused(format!("{topic}: {code}; {fix}")));
+            }
+            Some(Err((_, code))) => return Err(Error::TopicRefused(format!("{topic}: {code}"))),
         }
         Ok(())
     }

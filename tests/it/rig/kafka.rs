@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions};
+use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicReplication};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
@@ -39,6 +39,11 @@ impl Rig {
         let mut list = TopicPartitionList::new();
         list.add_partition_offset(&self.topic(), 0, Offset::Offset(offset)).unwrap();
         self.admin().delete_records(&list, &AdminOptions::new()).await.unwrap();
+    }
+
+    pub async fn create_topic(&self, name: &str, settings: &[(&str, &str)]) {
+        let new = NewTopic { config: settings.to_vec(), ..NewTopic::new(name, 1, TopicReplication::Fixed(1)) };
+        self.admin().create_topics([&new], &AdminOptions::new()).await.unwrap().remove(0).unwrap();
     }
 
     pub async fn delete_topic(&self) {

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use axum::body::Bytes;
 use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{HeaderMap, Method, Uri};
 use axum::response::{IntoResponse, Response};
@@ -58,12 +59,12 @@ impl Receiver {
         F: Future<Output = R> + Send,
         R: IntoResponse,
     {
-        let handle = move |State(log): State<Log>, method: Method, uri: Uri, headers: HeaderMap, body: String| async move {
+        let handle = move |State(log): State<Log>, method: Method, uri: Uri, headers: HeaderMap, body: Bytes| async move {
             let mut seen = Seen {
                 method: method.to_string(),
                 target: uri.to_string(),
                 headers,
-                body,
+                body: String::from_utf8_lossy(&body).into_owned(),
                 at: Instant::now(),
                 attempt: 0,
             };

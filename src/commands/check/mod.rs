@@ -1,6 +1,9 @@
 //! `check`: everything that a start would find wrong, and what is merely risky. It changes nothing.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod tenants;
+mod urls;
+
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -8,17 +11,14 @@ use hookonce_broker::Log;
 use hookonce_console::Console;
 use hookonce_console::admin::WrongCall;
 use hookonce_consumer::{Checked, Engine, Fault, Sender, advice, check_log_move};
-use hookonce_ingest::{Source, tenants_query};
+use hookonce_ingest::Source;
 use hookonce_reconcile::Reconciler;
 use hookonce_schemas::config::{Config, Consumer, Needs, Secret, Which};
-use hookonce_schemas::names::excerpt;
+use hookonce_schemas::mirror;
 use hookonce_schemas::snapshot::hints_of;
-use hookonce_schemas::{mirror, tenant};
 
 use super::context::{Context, Reported};
 use crate::{print, private_postgres};
-
-const UNDEFINED_TABLE: &str = "42P01";
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -47,6 +47,7 @@ impl Arguments {
             // Only its form matters to what is checked offline.
             config.default_to(Secret::new(url.unwrap_or_else(|_| "postgres://".to_owned())));
         }
+        urls::check(&config)?;
         let log = Log::open(&config)?;
         let mut sources = BTreeMap::new();
         for (name, settings) in config.sources.iter().filter(|(_, it)| !it.is_elsewhere) {
@@ -112,7 +113,7 @@ impl Arguments {
         }
         let mut status = check_log(&config, &log).await?;
         for name in config.sources.keys().filter(|name| needs.secrets.has(name)) {
-            status = status.max(check_tenants(name, &config).await?);
+            status = status.max(tenants::check(name, &config).await?);
         }
         for name in config.consumers.keys() {
             // `run` would move the log itself.
@@ -144,7 +145,11 @@ async fn check_log(config: &Config, log: &Log) -> Result<u8> {
             Ok(None) if config.only_consumes => print::line(format!(
                 "warning  {place} does not exist; is the source's name right, and has its ingest started?"
             ))?,
-            Ok(None) => print::line(format!("ok       {place} will be created at start"))?,
+            Ok(None) => match log.try_topic(source).await {
+                Ok(()) => print::line(format!("ok       {place} will be created at start"))?,
+                // Ingest may have other rights than whoever runs this.
+                Err(error) => print::line(format!("warning  {error}"))?,
+            },
             Ok(Some(risks)) if risks.is_empty() => print::line(format!("ok       {place}"))?,
             Ok(Some(risks)) => risks.iter().try_for_each(|risk| print::line(format!("warning  {risk}")))?,
             Err(error) => {
@@ -153,39 +158,6 @@ async fn check_log(config: &Config, log: &Log) -> Result<u8> {
             }
         }
     }
-    Ok(0)
-}
-
-async fn check_tenants(name: &str, config: &Config) -> Result<u8> {
-    let Some(mut query) = tenants_query(name, config)? else { return Ok(0) };
-    let rows =
-        if config.sources[name].tenants_hold_secrets { query.secrets(None).await } else { query.rows(None).await };
-    let code = rows.as_ref().err().and_then(|error| Some(error.as_database_error()?.code()?.into_owned()));
-    let rows = match rows.map_err(|error| hookonce_database::explain(&error)) {
-        Ok(rows) => rows,
-        Err(why) if code.as_deref() == Some(UNDEFINED_TABLE) => {
-            print::line(format!(
-                "warning  the tenants of {name} could not be listed: {why}; a migration may yet make it"
-            ))?;
-            return Ok(0);
-        }
-        Err(why) => {
-            print::note(format!(
-                "error    the tenants query of {name} failed: {why}; it must give id and, unless the source has secrets, secret"
-            ));
-            return Ok(if code.is_some_and(|it| it.starts_with("42")) { 2 } else { 1 });
-        }
-    };
-    let (fit, unfit): (BTreeSet<_>, BTreeSet<_>) = rows.iter().map(|(id, _)| id).partition(|id| tenant::is_id(id));
-    if let Some(first) = unfit.first() {
-        let count = print::count(unfit.len(), "tenant");
-        print::line(format!(
-            "warning  {name} leaves out {count}, such as \"{}\": {}",
-            excerpt(first),
-            tenant::ID_RULE
-        ))?;
-    }
-    print::line(format!("ok       {name} has {}", print::count(fit.len(), "tenant")))?;
     Ok(0)
 }
 
