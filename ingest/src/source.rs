@@ -58,12 +58,10 @@ impl Source {
     pub fn guarded(name: &str, settings: &config::Source) -> Result<Self, Mistakes> {
         let source = Self::new(name, settings)?;
         let why = match source.scheme.as_ref().map(|scheme| scheme.lack(settings)) {
-            _ if settings.tenants_hold_secrets => {
-                if settings.public_url.is_some() || !preset::setup(&settings.provider).signs_its_url {
-                    return Ok(source);
-                }
-                "this provider signs the URL that it was given; set it, less the tenant's ID, as public_url"
-            }
+            _ if settings.tenants_hold_secrets => match lack_for_tenants(settings) {
+                Some(lack) => lack,
+                None => return Ok(source),
+            },
             Some(Some(lack)) => lack,
             None if source.guard.is_open() && !(source.preset.only_hints && settings.api.is_some()) => {
                 match (source.preset.only_hints, settings.provider == config::Source::CUSTOM) {
@@ -398,4 +396,18 @@ impl Source {
         let former = of_former_body().or(former);
         (envelope, former)
     }
+}
+
+fn lack_for_tenants(settings: &config::Source) -> Option<&'static str> {
+    let names_one = |name: &str| name == "secret" || name == "url";
+    let mut claims = settings.jwt.iter().flat_map(|it| it.claims.values()).flat_map(|it| it.iter());
+    let by_token = settings.jwt.is_some() && !claims.any(|it| it.contains("{secret}") || it.contains("{url}"));
+    let by_certificate = settings.signature.as_ref().filter(|it| it.certificate.is_some());
+    if by_token || by_certificate.is_some_and(|it| !it.signed.as_ref().is_some_and(|it| it.names().any(names_one))) {
+        return Some(
+            "one key signs for all tenants, so something that is signed must name each: put {secret} or {url} in claims or signed",
+        );
+    }
+    (settings.public_url.is_none() && preset::setup(&settings.provider).signs_its_url)
+        .then_some("this provider signs the URL that it was given; set it, less the tenant's ID, as public_url")
 }

@@ -19,6 +19,8 @@ use crate::source::Source;
 /// So long can a secret outlive its row.
 const LIST_EVERY: Duration = Duration::from_secs(20);
 const LIST_AGAIN_AFTER: Duration = Duration::from_secs(1);
+/// At a first start, a consumer may be about to make the table.
+const MIGRATING_MAX: Duration = Duration::from_secs(3);
 /// Between two queries, however many requests wait.
 const PAUSE: Duration = Duration::from_millis(200);
 const WAITING_MAX: usize = 4096;
@@ -117,7 +119,7 @@ impl Tenants {
 impl Keeper {
     /// Never ends.
     pub async fn run(mut self) {
-        let (mut list_at, mut has_failed) = (Instant::now(), false);
+        let (began, mut list_at, mut has_failed) = (Instant::now(), Instant::now(), false);
         loop {
             let mut questions = Vec::new();
             let _ = tokio::time::timeout_at(list_at, self.questions.recv_many(&mut questions, WAITING_MAX)).await;
@@ -131,6 +133,7 @@ impl Keeper {
             let health = &self.tenants.health;
             match &failure {
                 None if asked.is_none() => health.ready(),
+                Some(_) if health.trouble().is_some() && began.elapsed() < MIGRATING_MAX => {}
                 Some(why) if health.trouble().is_some() => health.failing(format!("their query failed: {why}")),
                 Some(why) if !has_failed => {
                     tracing::error!(

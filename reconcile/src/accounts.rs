@@ -67,7 +67,7 @@ impl Accounts {
                 let (api, client) = apis::build(settings, &api, key.as_ref(), budget.clone()).map_err(wrong)?;
                 Some(Arc::new(Account { api, client, source: Source::new(name, settings)? }))
             } else {
-                check_for_tenants(provider, &api).map_err(wrong)?;
+                check_for_tenants(settings, &api).map_err(wrong)?;
                 None
             };
         let query = hookonce_ingest::tenants_query(name, config)?.filter(|_| !has_one_list).map(Mutex::new);
@@ -123,15 +123,18 @@ impl Accounts {
     }
 }
 
-fn check_for_tenants(provider: &str, api: &config::Api) -> Result<(), String> {
+fn check_for_tenants(source: &config::Source, api: &config::Api) -> Result<(), String> {
     if api.token.is_some() || api.shop.is_some() || api.hook.is_some() || !api.accounts.is_empty() {
         return Err("with tenants, token, shop, hook and accounts are each tenant's own; remove them from api, and let the query give them".to_owned());
     }
-    if provider == "github" && api.private_key.is_some() {
-        return Err("an App's installations share its webhook secret; give the source that as secrets".to_owned());
+    // With a row's `shop` or `goid`, they would open another customer's data.
+    if source.tenants_hold_secrets
+        && (api.client_id.is_some() || api.client_secret.is_some() || api.private_key.is_some())
+    {
+        return Err("an app's credentials go with an app's one webhook secret; give the source that as secrets, or let the query give each tenant's own".to_owned());
     }
     if api.url.as_deref().is_some_and(|url| http_url(url).is_none()) {
         return Err("api.url must start with https:// or http://".to_owned());
     }
-    if provider == "shopify" { apis::check_shopify_app(api) } else { Ok(()) }
+    if source.provider == "shopify" { apis::check_shopify_app(api) } else { Ok(()) }
 }

@@ -180,6 +180,8 @@ pub struct Client {
     dialect: Dialect,
     /// The end of a pause that the provider has asked for. It holds up no other client.
     resumes_at: std::sync::Mutex<Instant>,
+    /// It fails rather than wait longer.
+    pub pause_max: Option<Duration>,
     /// With the time at which it is renewed.
     token: Mutex<Option<(String, Instant)>>,
     sent: AtomicU64,
@@ -192,6 +194,7 @@ impl Client {
             base: http_url(&dialect.url).ok_or("api.url must start with https:// or http://")?,
             dialect,
             resumes_at: Instant::now().into(),
+            pause_max: None,
             token: Mutex::default(),
             sent: AtomicU64::default(),
         })
@@ -202,7 +205,7 @@ impl Client {
         *at = (Instant::now() + length.min(PAUSE_MAX)).max(*at);
     }
 
-    pub fn is_paused(&self) -> bool {
+    fn is_paused(&self) -> bool {
         *self.resumes_at() > Instant::now()
     }
 
@@ -284,10 +287,15 @@ impl Client {
             .fold(request, |it, (content_type, body)| it.header("content-type", *content_type).body(body.clone()))
     }
 
-    async fn take_turn(&self) {
+    async fn take_turn(&self) -> Result<(), Error> {
         loop {
             if self.is_paused() {
                 let resumes_at = *self.resumes_at();
+                if self.pause_max.is_some_and(|most| resumes_at > Instant::now() + most) {
+                    return Err(Error::Refused(
+                        "its rate limit is reached, and it has asked for a long pause".to_owned(),
+                    ));
+                }
                 tokio::time::sleep_until(resumes_at).await;
             }
             let mut open_at = self.budget.open_at.lock().await;
@@ -295,13 +303,13 @@ impl Client {
             if !self.is_paused() {
                 *open_at =
                     (*open_at).max(Instant::now() - TIMER_SLACK) + Duration::from_secs_f64(1.0 / self.dialect.rate);
-                return;
+                return Ok(());
             }
         }
     }
 
     async fn exchange(&self, request: RequestBuilder) -> Result<(Answer, Reading), Error> {
-        self.take_turn().await;
+        self.take_turn().await?;
         let began = Instant::now();
         self.sent.fetch_add(1, Ordering::Relaxed);
         let mut response = request.send().await.map_err(unreachable)?;

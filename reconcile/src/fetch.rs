@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures_util::future::try_join_all;
 use hookonce_broker::{Log, Publisher};
 use hookonce_schemas::envelope::{Event, Via};
 use hookonce_schemas::health::Health;
@@ -17,9 +16,9 @@ use crate::Error;
 use crate::accounts::{Account, Accounts};
 use crate::queue::{Entry, Queue};
 use crate::roster::{Roster, Tenant};
+use crate::rounds::{Fetched, Rounds};
 use crate::store::Store;
 
-const AT_ONCE: usize = 8;
 /// Most APIs' default, for spacing one tenant's hints.
 const TENANTS_RATE: f64 = 10.0;
 const TICK: Duration = Duration::from_millis(200);
@@ -57,9 +56,11 @@ impl Fetcher<'_> {
             next.insert(extent.partition.number, start);
         }
         let (mut queue, mut checked_at) = (Queue::new(self.rate() / 2.0, Instant::now()), Instant::now());
+        let mut rounds = Rounds::new(self.accounts.has_tenants());
         let (mut stored, mut stored_error, mut is_behind) = (next.clone(), None, false);
         loop {
             let wait = queue.next_at().map_or(TICK, |at| at.saturating_duration_since(Instant::now()).min(TICK));
+            let wait = if rounds.is_full() { TICK } else { wait };
             let has_all = self.is_once && extents.iter().all(|it| next[&it.partition.number] >= it.end);
             if queue.is_full() || has_all {
                 tokio::time::sleep(wait).await;
@@ -73,7 +74,7 @@ impl Fetcher<'_> {
                     }
                 }
             }
-            published += self.fetch(queue.take(AT_ONCE, Instant::now()), &mut queue, &health).await?;
+            published += self.fetch(&mut rounds, &mut queue, &health).await?;
 
             let is_done = has_all && queue.is_empty();
             if is_done || checked_at.elapsed() >= CHECK_EVERY {
@@ -103,11 +104,20 @@ impl Fetcher<'_> {
         }
     }
 
-    async fn fetch(&self, entries: Vec<Entry>, queue: &mut Queue, health: &Health) -> Result<u64, Error> {
-        // If the log fails no position is stored, and the hints are read again.
-        let results = try_join_all(entries.iter().map(|entry| self.fetch_and_publish(entry))).await?;
+    /// Starts what is ready, and deals with all that ends meanwhile.
+    async fn fetch(&self, rounds: &mut Rounds, queue: &mut Queue, health: &Health) -> Result<u64, Error> {
+        for entry in queue.take(rounds.begin(), Instant::now()) {
+            if rounds.is_slow(&entry) {
+                queue.put_off(entry, Instant::now() + TICK * 5);
+            } else {
+                let account = self.account(&entry);
+                rounds.start(entry, account);
+            }
+        }
         let (mut given_up, mut found) = (Vec::new(), 0);
-        for (entry, result) in entries.into_iter().zip(results) {
+        while let Some((entry, result)) = rounds.next().await {
+            // If the log fails no position is stored, and the hints are read again.
+            let result = self.publish(result).await?;
             let outcome = result.as_ref().map_or("failed", |is_found| if *is_found { "found" } else { "unknown" });
             FETCHES.add(1, [self.accounts.name.as_str(), outcome]);
             match result {
@@ -126,10 +136,18 @@ impl Fetcher<'_> {
                     queue.finish(entry, false);
                 }
                 Err(error) => {
-                    let tenant =
-                        entry.hint.envelope.tenant.as_ref().map_or(String::new(), |id| format!("tenant {id}: "));
-                    health.failing(format!("{tenant}{error}"));
-                    queue.retry(entry, format!("{tenant}{error}"), Instant::now());
+                    let why = match &entry.hint.envelope.tenant {
+                        Some(id) => format!("tenant {id}: {error}"),
+                        None => error.to_string(),
+                    };
+                    match entry.hint.envelope.tenant {
+                        None => health.failing(&why),
+                        Some(_) if entry.failures == FAILURES_MIN => {
+                            tracing::warn!(source = self.accounts.name, why, "a fetch keeps failing")
+                        }
+                        Some(_) => {}
+                    }
+                    queue.retry(entry, why, Instant::now());
                 }
             }
         }
@@ -140,14 +158,9 @@ impl Fetcher<'_> {
     }
 
     /// Whether the provider knows the object. The outer error is the log's, and the inner one this hint's alone.
-    async fn fetch_and_publish(&self, entry: &Entry) -> Result<Result<bool, Error>, Error> {
-        let (hint, account) = match self.account(entry) {
-            Ok(Some(account)) => (&entry.hint, account),
-            other => return Ok(other.map(|_| false)),
-        };
-        let via = if hint.envelope.via == Via::Backfill { Via::Backfill } else { Via::Fetch };
-        let event = match account.api.fetch(hint, account.reach()).await {
-            Ok(Some(event)) => account.source.attribute(event).amended(|envelope| envelope.via = via),
+    async fn publish(&self, fetched: Fetched) -> Result<Result<bool, Error>, Error> {
+        let event = match fetched {
+            Ok(Some(event)) => event,
             other => return Ok(other.map(|_| false)),
         };
         match self.publisher.publish(&[event]).await {
@@ -159,12 +172,15 @@ impl Fetcher<'_> {
     /// `None` drops the hint.
     fn account(&self, Entry { hint, failures, .. }: &Entry) -> Result<Option<Arc<Account>>, Error> {
         let Some(id) = hint.envelope.tenant.as_ref().filter(|_| self.accounts.has_tenants()) else {
-            return Ok(self.accounts.own.clone());
+            return match self.accounts.own.clone() {
+                None if hint.envelope.via == Via::Ask => {
+                    Err(Error::Tenant("an ask query must give the column tenant".to_owned()))
+                }
+                own => Ok(own),
+            };
         };
         let is_the_only_news = hint.envelope.via == Via::Webhook && self.matters(hint);
         let why = match self.roster.get(id) {
-            // The fetches of one round end together, so none may wait for a tenant's pause.
-            Some(Tenant::Asked(account)) if account.client.is_paused() => "its rate limit is reached".to_owned(),
             Some(Tenant::Asked(account)) => return Ok(Some(account)),
             Some(Tenant::Unfit(why)) => why,
             Some(Tenant::HasNoKey) if !is_the_only_news => return Ok(None),

@@ -19,6 +19,7 @@ mod queue;
 mod reach;
 mod reconciler;
 mod roster;
+mod rounds;
 pub mod store;
 
 pub use apis::advice;

@@ -89,7 +89,12 @@ impl Poller<'_> {
 
     pub async fn list_tenants(&self) -> Result<(), Error> {
         if self.accounts.has_tenants() {
-            self.roster.update(self.accounts.rows(None).await?, self.accounts, time::now());
+            let (now, since) = (time::now(), self.accounts.api.since.map(|it| it.0));
+            let made = self.roster.update(self.accounts.rows(None).await?, self.accounts, now);
+            // Now, and not at its first poll, which may have to wait for its turn.
+            let streams = made.iter().flat_map(|it| it.api.streams().into_iter().map(|stream| (it.scope(), stream)));
+            let every = made.first().map_or(POLL_EVERY, |it| self.every(it));
+            self.store.begin_cursors(streams.unzip(), since.unwrap_or(now), every).await?;
             self.store.retire_tenants_but(&self.roster.polled()).await?;
         }
         Ok(())

@@ -137,7 +137,7 @@ impl Queue {
         self.insert(key, new);
     }
 
-    /// What can be fetched now, each about another thing. Each must come back through `finish` or `retry`.
+    /// What can be fetched now, each about another thing. Each must come back through `finish`, `retry` or `put_off`.
     pub fn take(&mut self, count_max: usize, now: Instant) -> Vec<Entry> {
         let mut taken = Vec::new();
         if now >= self.stranger_at {
@@ -155,15 +155,8 @@ impl Queue {
     }
 
     pub fn finish(&mut self, entry: Entry, was_known: bool) {
-        self.records.remove(&entry.record);
-        self.errors.remove(&Some(entry.record));
+        self.release(&entry);
         self.errors.remove(&None);
-        if let Some(tenant) = &entry.hint.envelope.tenant {
-            match self.tenants.get_mut(tenant) {
-                Some((count @ 2.., _)) => *count -= 1,
-                _ => drop(self.tenants.remove(tenant)),
-            }
-        }
         if self.confirmed.len() >= CONFIRMED_MAX {
             self.confirmed.clear();
         }
@@ -174,7 +167,30 @@ impl Queue {
         self.errors.insert(entry.ready_at.map(|_| entry.record), error);
         let backoff = Duration::from_secs(1 << entry.failures.min(12)).min(BACKOFF_MAX);
         (entry.failures, entry.ready_at) = (entry.failures.saturating_add(1), entry.ready_at.map(|_| now + backoff));
-        self.insert(key(&entry.hint), entry);
+        let key = key(&entry.hint);
+        // One that came during the fetch merges into it.
+        if let Some(later) = self.entries.remove(&key) {
+            later.ready_at.iter().for_each(|at| drop(self.trusted.take(&(*at, key.clone()))));
+            self.release(&later);
+            entry.hint = std::cmp::max_by_key(entry.hint, later.hint, |it| it.envelope.time);
+        }
+        self.insert(key, entry);
+    }
+
+    /// For one that was taken just now.
+    pub fn put_off(&mut self, entry: Entry, until: Instant) {
+        self.insert(key(&entry.hint), Entry { ready_at: entry.ready_at.map(|_| until), ..entry });
+    }
+
+    fn release(&mut self, entry: &Entry) {
+        self.records.remove(&entry.record);
+        self.errors.remove(&Some(entry.record));
+        if let Some(tenant) = &entry.hint.envelope.tenant {
+            match self.tenants.get_mut(tenant) {
+                Some((count @ 2.., _)) => *count -= 1,
+                _ => drop(self.tenants.remove(tenant)),
+            }
+        }
     }
 
     fn insert(&mut self, key: Key, entry: Entry) {

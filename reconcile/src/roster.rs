@@ -2,11 +2,15 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use hookonce_schemas::time::Time;
 
 use crate::accounts::{Account, Accounts};
 use crate::known::{Hash, hash};
+
+/// A longer one fails the poll, which gives its place to another tenant.
+const PAUSE_MAX: Duration = Duration::from_secs(15);
 
 #[derive(Clone)]
 pub enum Tenant {
@@ -30,12 +34,18 @@ struct Listed {
 
 impl Roster {
     /// A tenant whose row is as it was keeps its client, with any token and pause. A new one is due at once.
-    pub fn update(&self, rows: Vec<(String, String)>, accounts: &Accounts, now: Time) {
-        let mut listed = self.listed();
+    /// Gives the accounts that it has made.
+    pub fn update(&self, rows: Vec<(String, String)>, accounts: &Accounts, now: Time) -> Vec<Arc<Account>> {
+        let (mut listed, mut made) = (self.listed(), Vec::new());
         let mut before = std::mem::take(&mut listed.tenants);
         for (id, row) in rows {
             let build = || match accounts.api_of(&id, &row).map(|api| accounts.of_tenant(&id, &api)) {
-                Some(Ok(account)) => Tenant::Asked(Arc::new(account)),
+                Some(Ok(mut account)) => {
+                    account.client.pause_max = Some(PAUSE_MAX);
+                    let account = Arc::new(account);
+                    made.push(account.clone());
+                    Tenant::Asked(account)
+                }
                 Some(Err(why)) => Tenant::Unfit(why),
                 None => Tenant::HasNoKey,
             };
@@ -46,6 +56,7 @@ impl Roster {
             }
             listed.tenants.insert(id, (digest, tenant));
         }
+        made
     }
 
     pub fn get(&self, id: &str) -> Option<Tenant> {

@@ -72,7 +72,7 @@ pub struct TenantPolls {
     pub errors: BTreeMap<String, String>,
 }
 
-/// A tenant's cursors have the source, a slash and its ID as their `source`.
+/// A tenant's cursors have the source, a slash and its ID as their `source`. Once it has left, their `every` is 0.
 pub async fn tenant_polls(db: &mut PgConnection, source: &str) -> sqlx::Result<TenantPolls> {
     if !database::has_table(db, "cursors").await? {
         return Ok(TenantPolls::default());
@@ -80,7 +80,7 @@ pub async fn tenant_polls(db: &mut PgConnection, source: &str) -> sqlx::Result<T
     let query = "
         WITH tenants AS (
             SELECT split_part(source, '/', 2) AS id, min(error) AS error, bool_or(tried_at < now() - (every * 2 + 300) * interval '1s') AS is_overdue
-            FROM hookonce.cursors WHERE starts_with(source, $1 || '/') AND tried_at IS NOT NULL GROUP BY source)
+            FROM hookonce.cursors WHERE starts_with(source, $1 || '/') AND every > 0 GROUP BY source)
         SELECT count(*), count(error), count(*) FILTER (WHERE is_overdue),
                (SELECT coalesce(json_object_agg(id, error), '{}') FROM (SELECT * FROM tenants WHERE error IS NOT NULL ORDER BY id LIMIT 20) named)
         FROM tenants";
@@ -152,6 +152,21 @@ impl Store {
             .collect()
     }
 
+    /// For pairs of a scope and a stream. One that has begun before stays where it is.
+    pub async fn begin_cursors(
+        &self,
+        (scopes, streams): (Vec<String>, Vec<String>),
+        since: Time,
+        every: Duration,
+    ) -> sqlx::Result<()> {
+        let query = sqlx::query(
+            "INSERT INTO hookonce.cursors AS old (source, stream, since, until, every)
+            SELECT DISTINCT *, $3, $3, $4 FROM unnest($1::text[], $2::text[]) given
+            ON CONFLICT (source, stream) DO UPDATE SET every = $4 WHERE old.every = 0",
+        );
+        self.rows(query.bind(scopes).bind(streams).bind(since).bind(every.as_secs_f64())).await.map(drop)
+    }
+
     /// `until` is absent if the poll failed, or left a stretch before it unread.
     pub async fn note_poll(
         &self,
@@ -173,7 +188,7 @@ impl Store {
     pub async fn note_unfit(&self, scope: &str, why: &str, every: Duration) -> sqlx::Result<()> {
         let query = sqlx::query(
             "INSERT INTO hookonce.cursors (source, stream, since, until, every, tried_at, error) VALUES ($1, 'its row', now(), now(), $3, now(), $2)
-            ON CONFLICT (source, stream) DO UPDATE SET tried_at = now(), error = $2",
+            ON CONFLICT (source, stream) DO UPDATE SET every = $3, tried_at = now(), error = $2",
         );
         self.rows(query.bind(scope).bind(why).bind(every.as_secs_f64())).await.map(drop)
     }
@@ -182,8 +197,8 @@ impl Store {
     pub async fn retire_tenants_but(&self, ids: &[String]) -> sqlx::Result<()> {
         let query = self.query(
             "WITH retired AS (SELECT source FROM hookonce.cursors WHERE starts_with(source, $1 || '/') EXCEPT SELECT $1 || '/' || unnest($2::text[])),
-            gone AS (DELETE FROM hookonce.cursors WHERE source IN (TABLE retired) AND tried_at IS NULL AND until < now() - interval '30 days')
-            UPDATE hookonce.cursors SET tried_at = NULL, error = NULL, failures = 0 WHERE source IN (TABLE retired) AND tried_at IS NOT NULL",
+            gone AS (DELETE FROM hookonce.cursors WHERE source IN (TABLE retired) AND every = 0 AND until < now() - interval '30 days')
+            UPDATE hookonce.cursors SET every = 0, tried_at = NULL, error = NULL, failures = 0 WHERE source IN (TABLE retired) AND every > 0",
         );
         self.rows(query.bind(ids)).await.map(drop)
     }

@@ -302,7 +302,7 @@ async fn show(operator: &Operator, selection: &Selection, only_body: bool) -> Re
             "{}{} ({}, {}) is {} in {}.{}",
             call.collect::<String>(),
             it.event_id,
-            it.source,
+            it.tenant.as_ref().map_or(it.source.clone(), |tenant| format!("{} of {tenant}", it.source)),
             it.event_type,
             it.state,
             it.consumer,

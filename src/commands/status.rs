@@ -62,6 +62,11 @@ impl Arguments {
             never = say_what_holds_it_up(&operator, self.consumers), if self.wait => match never {},
         };
         if self.json { print::json(&status) } else { show(&status) }?;
+        if let Some(id) = self.tenant.as_ref().filter(|_| !self.json) {
+            print::note(format!(
+                "this shows only the polls, refusals and held events of {id}, and not whether it exists"
+            ));
+        }
 
         for it in status.consumers.iter().filter(|it| self.wait && !self.json && it.dead() + it.waiting() > 0) {
             print::note(format!(

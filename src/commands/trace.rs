@@ -3,6 +3,7 @@
 use anyhow::Result;
 use hookonce_console::admin::{GetTrace, Trace};
 use hookonce_schemas::config::Needs;
+use hookonce_schemas::tenant;
 
 use super::context::{Context, Reported};
 use super::operator::Remote;
@@ -15,6 +16,9 @@ pub struct Arguments {
     /// Only this consumer's outcomes
     #[arg(long = "consumer", value_name = "NAME")]
     consumers: Vec<String>,
+    /// Only this tenant's, shop's or account's
+    #[arg(long, value_name = "ID", value_parser = tenant::parse)]
+    tenant: Option<String>,
     /// How many to read of the newest records that the console's index lacks
     #[arg(long, default_value_t = 1_000_000, value_name = "N")]
     records: u64,
@@ -32,7 +36,13 @@ impl Arguments {
     pub async fn run(self, context: &Context) -> Result<()> {
         let operator = self.remote.open(context, &self.consumers, Needs { index: true, ..Needs::default() })?;
         let (id, payload) = (&self.id, self.body.then_some(1));
-        let asked = GetTrace { consumers: self.consumers, records: self.records, payload, ..GetTrace::of(id) };
+        let asked = GetTrace {
+            consumers: self.consumers,
+            tenant: self.tenant,
+            records: self.records,
+            payload,
+            ..GetTrace::of(id)
+        };
         let trace = operator.run(&asked).await?;
         match &trace.payload {
             Some(payload) => print::body(&payload.body),
@@ -51,7 +61,10 @@ impl Arguments {
             (true, false) => Some(format!("the part that could be searched has no \"{id}\"")),
             _ if !self.body || trace.payload.is_some() => None,
             _ if trace.deliveries.is_empty() => Some("no delivery of it was found in the log".to_owned()),
-            _ => trace.only_event().is_none().then(|| format!("\"{id}\" has several events; give the ID of one")),
+            _ => trace
+                .only_event()
+                .is_none()
+                .then(|| format!("\"{id}\" has several events; give the ID of one, or its --tenant")),
         };
         let errors = trace.errors.iter().chain(&lack).inspect(|error| print::note(format!("error: {error}")));
         if errors.count() == 0 { Ok(()) } else { Err(Reported(1).into()) }
@@ -64,7 +77,7 @@ fn show(trace: &Trace) -> std::io::Result<()> {
             let record = format!("{}/{}@{}", it.source, it.partition, it.offset);
             [
                 print::time(it.received_at),
-                it.event_id.clone(),
+                print::of_tenant(&it.event_id, it.account.as_deref()),
                 it.event_type.clone(),
                 it.entity.clone().unwrap_or_default(),
                 print::time(it.time),
@@ -83,7 +96,7 @@ fn show(trace: &Trace) -> std::io::Result<()> {
         let rows = trace.outcomes.iter().map(|it| {
             [
                 print::time(it.decided_at),
-                it.event_id.clone(),
+                print::of_tenant(&it.event_id, it.account.as_deref()),
                 it.consumer.clone(),
                 it.handler.clone(),
                 it.outcome.clone(),
@@ -96,7 +109,7 @@ fn show(trace: &Trace) -> std::io::Result<()> {
         let rows = trace.calls.iter().map(|it| {
             [
                 print::time(it.created_at),
-                it.event_id.clone(),
+                print::of_tenant(&it.event_id, it.account.as_deref()),
                 format!("{}.{}", it.consumer, it.destination),
                 it.key.clone(),
                 if it.is_under_way { "under way".to_owned() } else { it.state.clone() },

@@ -10,6 +10,7 @@ use hookonce_consumer::store::calls::{self, TracedCall};
 use hookonce_consumer::store::outcomes::TracedOutcome;
 use hookonce_schemas::envelope::Event;
 use hookonce_schemas::names::bounded;
+use hookonce_schemas::tenant;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sqlx::PgConnection;
@@ -32,6 +33,8 @@ pub struct GetTrace {
     pub source: Option<String>,
     /// With `source`: the event's account, if it has one.
     pub account: Option<String>,
+    /// Only this tenant's events, outcomes and calls.
+    pub tenant: Option<String>,
     #[serde(default, rename = "consumer")]
     pub consumers: Vec<String>,
     /// How many to read of the newest records that the index lacks.
@@ -44,7 +47,15 @@ pub struct GetTrace {
 impl GetTrace {
     pub fn of(id: &str) -> Self {
         let records = Self::quick_records();
-        Self { id: id.to_owned(), source: None, account: None, consumers: Vec::new(), records, payload: None }
+        Self {
+            id: id.to_owned(),
+            source: None,
+            account: None,
+            tenant: None,
+            consumers: Vec::new(),
+            records,
+            payload: None,
+        }
     }
 
     pub fn quick_records() -> u64 {
@@ -121,8 +132,11 @@ impl Admin {
             sources.iter().filter(|_| value.is_some()).flat_map(|it| SearchBy::of(&self.config, it).names());
         let mut trace = Trace { id: id.to_owned(), ..Trace::default() };
         trace.search_by = BTreeSet::from_iter(search_by).into_iter().collect();
+        let is_tenants = |account: &Option<String>| {
+            asked.tenant.is_none() || account.as_deref().map(tenant::of_account) == asked.tenant.as_deref()
+        };
         let is_meant = |source: &str, account: &Option<String>| {
-            asked.source.as_ref().is_none_or(|it| it == source && *account == asked.account)
+            is_tenants(account) && asked.source.as_ref().is_none_or(|it| it == source && *account == asked.account)
         };
 
         let mut extents = self.search(&mut trace, &sources, (&[id], value), asked.records, progress).await;
@@ -152,7 +166,7 @@ impl Admin {
         for (team, found) in teams.iter().zip(found_later.unwrap_or(found)) {
             let known = found.map(|Found { known, calls, changes }| {
                 let is_of_source = |it: &TracedCall| asked.source.as_ref().is_none_or(|source| *source == it.source);
-                trace.calls.extend(calls.into_iter().filter(is_of_source));
+                trace.calls.extend(calls.into_iter().filter(|it| is_of_source(it) && is_tenants(&it.account)));
                 trace.changes.extend(changes);
                 known
             });

@@ -15,7 +15,7 @@ use crate::model::call::Request;
 use crate::model::column::Argument;
 use crate::model::job::{Intent, Occasion, Row, Step};
 use crate::model::outcome::Outcome;
-use crate::model::program::{Handler, Outbound};
+use crate::model::program::{Handler, Input, Outbound};
 use crate::model::version::Version;
 
 /// What an argument costs in memory, however short it is.
@@ -30,13 +30,7 @@ pub fn build<'a: 'v, 'v>(handler: &'a Handler, event: &Event, scope: Scope<'_, '
     if spec.states.is_some() && transitions.is_empty() {
         return Err(Outcome::Skipped);
     }
-    // The config's own check knows nothing of a source that is received elsewhere.
     let tenant = event.envelope.tenant.as_deref();
-    if tenant.is_some() && !spec.keeps_tenants_rows_apart() && event.headers.text(OWN_SECRET_HEADER).is_some() {
-        return Err(Outcome::dead(
-            "the source's tenants hold their own secrets, so the upsert's key needs a field that is @tenant",
-        ));
-    }
     let within_tenant = |key: String| tenant.map(|tenant| join(&[tenant, &key])).unwrap_or(key);
     let deletes = spec.upsert.as_ref().is_some_and(|upsert| is_type(&upsert.delete_on));
 
@@ -52,6 +46,9 @@ pub fn build<'a: 'v, 'v>(handler: &'a Handler, event: &Event, scope: Scope<'_, '
         Some(upsert) => {
             let key = arguments(&upsert.key, scope)?;
             let id = identity(&upsert.key, &key)?;
+            if let Some(tenant) = tenant.filter(|_| event.headers.text(OWN_SECRET_HEADER).is_some()) {
+                require_in_key(tenant, &upsert.key, &key)?;
+            }
             Some(Row { id, key, rest: if deletes { None } else { Some(arguments(&upsert.rest, scope)?) } })
         }
         None => None,
@@ -106,6 +103,20 @@ pub fn build<'a: 'v, 'v>(handler: &'a Handler, event: &Event, scope: Scope<'_, '
         skip_if: handler.skip_if.as_ref().map(|statement| step(statement, scope, None)).transpose()?,
         effects,
     })
+}
+
+/// The config's own check knows nothing of a source that is received elsewhere, or of the column's type.
+fn require_in_key(tenant: &str, inputs: &[Input], key: &[Argument]) -> Result<(), Outcome> {
+    match inputs.iter().zip(key).find(|(input, _)| input.selector == Selector::Envelope(Part::Tenant)) {
+        Some((input, Some(value))) if input.kind.identity(value) == tenant => Ok(()),
+        Some((input, _)) => Err(Outcome::dead(&format!(
+            "the tenant's ID would not stay as it is in {}, so two tenants could share a row; make the column text",
+            input.shown
+        ))),
+        None => Err(Outcome::dead(
+            "the source's tenants hold their own secrets, so the upsert's key needs a field that is @tenant",
+        )),
+    }
 }
 
 fn version<'v>(

@@ -41,6 +41,9 @@ pub struct TracedCall {
     pub handler: String,
     #[serde(default)]
     pub source: String,
+    /// Only for a tenant's event, and then it begins with the tenant.
+    #[serde(default)]
+    pub account: Option<String>,
     pub event_id: String,
     pub destination: String,
     pub key: String,
@@ -88,7 +91,7 @@ pub async fn traced(
     let query = "
         SELECT * FROM (
             SELECT calls.id, created_at, handlers.consumer, handlers.name AS handler, event_id, destinations.name AS destination,
-                   split_part(source, '/', 1) AS source, coalesce(replaying OR lease IS NOT NULL AND due_at > now(), false) AS is_under_way,
+                   split_part(source, '/', 1) AS source, substring(source, '/(.*)') AS account, coalesce(replaying OR lease IS NOT NULL AND due_at > now(), false) AS is_under_way,
                    key, error, finished_at, coalesce(outbox.attempts, calls.attempts) AS attempts,
                    coalesce(outbox.status, calls.status) AS status,
                    CASE WHEN calls.status IS NOT NULL THEN 'sent' WHEN outbox.id IS NULL THEN 'discarded' WHEN dead THEN 'dead'

@@ -158,6 +158,16 @@ impl Handler {
         self.upsert.as_ref().is_none_or(|it| it.entity_fields().iter().any(|name| self.is_the_tenant(name)))
     }
 
+    /// Whether it takes a webhook of Shopify's that holds such an object, as `orders/paid` holds one of `orders`.
+    pub fn takes_webhooks_of(&self, source: &str, kind: &str) -> bool {
+        let usual = ["create", "update", "updated", "paid", "cancelled"].map(|action| format!("{kind}/{action}"));
+        let holds_one = |topic: &&String| {
+            let parts = topic.split_once('/').filter(|(of, _)| *of == kind);
+            parts.is_some_and(|(_, action)| !["delete", "redact", "data_request", "snapshot"].contains(&action))
+        };
+        usual.iter().chain(self.wanted_types().into_iter().flatten().filter(holds_one)).any(|it| self.takes(source, it))
+    }
+
     pub fn is_the_tenant(&self, field: &str) -> bool {
         self.fields.get(field) == Some(&Selector::Envelope(Part::Tenant))
     }

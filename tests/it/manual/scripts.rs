@@ -80,7 +80,7 @@ async fn the_tutorial_runs_as_written() {
 #[tokio::test]
 async fn every_guide_runs_as_written() {
     let guides = runnable("guides");
-    assert_eq!((guides.len(), runnable("").len()), (18, 19), "only guides and the tutorial are run");
+    assert_eq!((guides.len(), runnable("").len()), (19, 20), "only guides and the tutorial are run");
     for guide in &guides {
         run(guide).await;
     }

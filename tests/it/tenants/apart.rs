@@ -144,3 +144,18 @@ fn a_release_that_would_misread_a_record_is_told_so_by_its_version() {
         assert_eq!(Event::from_record("shop", key, headers, body, envelope.time).envelope, envelope);
     }
 }
+
+#[tokio::test]
+async fn a_column_that_would_make_two_tenants_one_makes_a_dead_letter() {
+    let upsert = "[totals]\nfields = { tenant = '@tenant', n = '$.n' }\nupsert = { table = 'totals', key = 'tenant' }";
+    let rig = platform("CREATE TABLE totals (tenant bigint PRIMARY KEY, n int)", upsert).await;
+    rig.db.run("INSERT INTO integrations VALUES ('7', '7_secret'), ('007', '007_secret')").await;
+    let (_run, url) = rig.serve("run").await;
+    deliver_as(&url, "7", &numbered([1])).await;
+    deliver_as(&url, "007", &numbered([2])).await;
+    rig.settle().await;
+    assert_eq!(
+        (rig.db.rows("TABLE totals").await, rig.held().await),
+        (vec!["7|1".into()], vec!["e2|totals|dead".into()])
+    );
+}

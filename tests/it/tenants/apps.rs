@@ -220,12 +220,17 @@ async fn one_shops_app_trades_its_secret_for_a_token() {
 #[tokio::test]
 async fn a_row_cannot_be_fed_both_of_shopifys_shapes() {
     let rig = Rig::new(ORDERS, "").await;
-    rig.configure(&format!(
-        "{}{}",
-        APP.replace('*', "id, token"),
-        KEEP_ORDERS.replacen("orders/delete", "orders/*", 1)
-    ));
-    rig.cli("check --offline").await.expect(2, &["would mix the shapes"]);
+    for types in ["orders/*", "orders/delete\", \"orders/fulfilled"] {
+        rig.configure(&format!("{}{}", APP.replace('*', "id, token"), KEEP_ORDERS.replacen("orders/delete", types, 1)));
+        rig.cli("check --offline").await.expect(2, &["would mix the shapes"]);
+    }
+}
+
+#[tokio::test]
+async fn a_tenant_with_its_own_secret_cannot_aim_the_apps_credentials_at_a_shop() {
+    let rig = Rig::new(ORDERS, "").await;
+    rig.configure(&APP.replace("secrets = 'app secret'", "api = { client_id = 'a', client_secret = 'b' }"));
+    rig.cli("check --offline").await.expect(2, &["an app's credentials go with an app's one webhook secret"]);
 }
 
 #[tokio::test]

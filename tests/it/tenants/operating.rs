@@ -24,6 +24,9 @@ async fn every_command_and_page_names_the_tenant_in_trouble_and_touches_no_other
     rig.db.until("SELECT count(*) FROM hookonce.event_deliveries WHERE is_first", &["5"]).await;
     assert_eq!(tenants(stage.get("/api/events?tenant=bob").await["events"].take()), ["bob"; 3]);
     assert_eq!(tenants(rig.cli("dlq list --tenant bob --json").await.json()), ["bob"; 2]);
+    rig.cli("trace e1").await.expect(0, &["e1 (ann)", "e1 (bob)"]);
+    assert!(!rig.cli("trace e1 --tenant ann").await.expect(0, &["applied"]).out.contains("bob"));
+    rig.cli("trace e1 --tenant ann --body").await.expect(0, &["thing.happened"]);
     let metrics =
         http().get(format!("{}/metrics", stage.run.url("ops").await)).send().await.unwrap().text().await.unwrap();
     assert!(metrics.contains("source=\"shop\"") && !metrics.contains("bob"));

@@ -43,7 +43,8 @@ async fn each_tenant_is_polled_with_its_key_whatever_befalls_the_others() {
 
     rig.db.run("INSERT INTO integrations VALUES ('cat', 's', 'sk_cat')").await;
     rig.db.until(effects, &["ann|evt_1", "bob|evt_1", "cat|evt_1"]).await;
-    rig.cli("status").await.expect(0, &["of which 1 failing", "polling the tenant a1 fails", "answered 401"]);
+    rig.cli("status").await.expect(0, &["polling the tenant a1 fails", "answered 401"]);
+    until_status_says(&rig, "status", "a2 fails: the provider's API: its rate limit is reached").await;
     let asked = |key: &str| api.seen().iter().filter(|it| it.header("authorization").ends_with(key)).count();
     eventually(async || (asked("cat") > 3).then_some(()).ok_or("few polls".to_owned())).await;
     assert_eq!(asked("limited"), 1);
@@ -55,7 +56,7 @@ async fn each_tenant_is_polled_with_its_key_whatever_befalls_the_others() {
     rig.db.until("SELECT event FROM effects WHERE tenant = 'a1'", &["evt_1"]).await;
     rig.db.run("UPDATE integrations SET token = 'sk_revoked' WHERE id = 'cat'").await;
     until_status_says(&rig, "status --tenant cat", "the last poll failed").await;
-    rig.db.run("DELETE FROM integrations WHERE id = 'cat'").await;
+    rig.db.run("DELETE FROM integrations WHERE id IN ('cat', 'a2')").await;
     until_status_says(&rig, "status", "of which 0 failing").await;
 }
 
@@ -78,8 +79,11 @@ async fn a_platform_polls_itself_and_each_connected_account_and_takes_an_unknown
 }
 
 #[tokio::test]
-async fn a_hint_is_fetched_with_its_tenants_key() {
+async fn a_hint_is_fetched_with_its_tenants_key_while_anothers_fetch_hangs() {
     let api = Receiver::start(async |seen: Seen| {
+        if seen.header("authorization").ends_with("hanging") {
+            std::future::pending::<()>().await;
+        }
         let status = if seen.header("authorization").ends_with("ann") { "open" } else { "expired" };
         json!({ "id": "tr_1", "status": status }).to_string()
     })
@@ -87,11 +91,25 @@ async fn a_hint_is_fetched_with_its_tenants_key() {
     let rig = platform(EFFECTS, "").await;
     let source = OWN_KEYS.replace("'stripe'", "'mollie_classic'");
     let ask = "[consumers.team.ask.stripe]\nsql = \"SELECT 'tr_1', 'bob' AS tenant\"";
+    rig.db.run("INSERT INTO integrations VALUES ('cat', 'cat_secret', 'hanging')").await;
     rig.configure(&format!("{source}api = {{ url = '{}' }}\n{NOTE}{ask}", api.url));
     let (_run, url) = rig.serve("run").await;
-    let notified = http().post(format!("{url}/in/stripe/ann/ann_secret")).body("id=tr_1").send().await.unwrap();
-    assert_eq!(notified.status(), 200);
+    for (tenant, requests) in [("cat", 2), ("cat", 2), ("ann", 3)] {
+        let notified = http().post(format!("{url}/in/stripe/{tenant}/{tenant}_secret")).body("id=tr_1").send().await;
+        assert_eq!(notified.unwrap().status(), 200);
+        api.wait_for(requests).await;
+    }
     rig.db.until("SELECT tenant, event FROM effects ORDER BY 1", &["ann|tr_1:open", "bob|tr_1:expired"]).await;
+    assert!(!rig.cli("status").await.out.contains("fetching fails"), "the others waited until it had failed");
+}
+
+#[tokio::test]
+async fn every_tenant_is_polled_from_its_listing_however_late_its_turn_comes() {
+    let (rig, api) = (platform(EFFECTS, "").await, stripe().await);
+    rig.db.run("INSERT INTO integrations SELECT 'a' || n, 's', 'sk_hanging' FROM generate_series(1, 200) n").await;
+    rig.configure(&format!("{OWN_KEYS}api = {{ url = '{}', rate = 1 }}", api.url));
+    let _reconcile = rig.start("reconcile").await;
+    assert_eq!(rig.db.rows("SELECT count(*), count(DISTINCT since) FROM hookonce.cursors").await, ["202|1"]);
 }
 
 #[tokio::test]

@@ -112,4 +112,7 @@ async fn a_wrong_query_is_named_and_keeps_ingest_from_being_ready() {
     rig.cli("check").await.expect(0, &["could not be listed"]);
     rig.configure("[sources.s]\nprovider = 'paystack'\nsecrets = 's'\ntenants = 'SELECT 1 AS id'");
     rig.cli("check").await.expect(2, &["this provider names none"]);
+    let jwt = "jwt = { header = 'Authorization', key_set = 'https://127.0.0.1/keys', claims = { aud = 'app' } }";
+    rig.configure(&source().replace("signature = { header = \"X-Signature\" }", jwt));
+    rig.cli("check --offline").await.expect(2, &["one key signs for all tenants"]);
 }

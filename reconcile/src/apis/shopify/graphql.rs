@@ -98,7 +98,7 @@ pub fn build(api: &config::Api, key: Option<&AppKey>) -> Result<(Box<dyn Api>, D
 /// Warns of a handler that keeps objects or counts them once, and takes only their webhooks.
 pub fn advice(name: &str, api: &config::Api, handler: &config::Handler) -> Option<String> {
     let misses = |kind: &String| {
-        ["create", "update", "updated", "paid"].iter().any(|it| handler.takes(name, &format!("{kind}/{it}")))
+        handler.takes_webhooks_of(name, kind)
             && !(handler.sees_snapshots() && handler.takes(name, &snapshot_type(kind)))
     };
     let missed = snapshot_type(&shop::objects(api).into_iter().find(misses)?);

@@ -28,7 +28,7 @@ pub fn objects(api: &config::Api) -> Vec<String> {
 
 /// It never uses a refresh token: each refresh retires the one that the app itself holds.
 pub fn access(api: &config::Api, key: Option<&AppKey>, shop_url: &str) -> Result<Access, String> {
-    if key.is_none() && (api.token.is_some() || api.client_id.is_none()) {
+    if api.token.is_some() || key.is_none() && api.client_id.is_none() {
         return Ok(Access::Header(TOKEN_HEADER, required(&api.token, "token")?.to_owned()));
     }
     let client_id = required(&api.client_id, "client_id")?.to_owned();

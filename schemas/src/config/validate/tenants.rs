@@ -17,9 +17,7 @@ pub(super) fn handler(handler: &Handler, name: &str, source: &Source, at: &mut S
     }
     if source.provider == "shopify" && source.api.is_some() && handler.upsert.is_some() {
         let mixes = |kind: &&str| {
-            let takes = |topic: &&str| handler.takes(name, &format!("{kind}/{topic}"));
-            handler.takes(name, &format!("{GRAPHQL}{kind}/snapshot"))
-                && ["create", "update", "updated", "paid"].iter().any(takes)
+            handler.takes(name, &format!("{GRAPHQL}{kind}/snapshot")) && handler.takes_webhooks_of(name, kind)
         };
         if let Some(kind) = ["orders", "products", "customers"].into_iter().find(mixes) {
             let fix = format!("take [\"{GRAPHQL}{kind}/snapshot\", \"{kind}/delete\"], or only the webhooks' topics");
