@@ -74,7 +74,7 @@ fn a_broken_value_stops_only_the_handler_whose_path_leads_into_it() {
 #[test]
 fn a_held_event_is_tried_in_its_own_handler_under_todays_config() {
     let mut program = program(HANDLERS);
-    let unfetched = event("a").to_unfetched("shop", "503", at(0));
+    let unfetched = event("a").to_unfetched("shop", "for a day: 503", at(0));
     for (handler, event, has_api, expected) in [
         (2, event("a .order.sent"), true, "0 in 2 ready"),
         (2, event("a .user.made"), false, "0 in 2 skipped"),
