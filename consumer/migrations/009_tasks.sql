@@ -139,8 +139,8 @@ DECLARE
     LOSSES_MAX constant int := 4;
     LOST constant text := 'its worker ended or hung while the task ran';
     task record;
-    handlers int[] := '{}';
-    states text[] := '{}';
+    ended bigint[] := '{}';
+    entities text[] := '{}';
 BEGIN
     PERFORM hookonce.lock_tasks(_consumer);
     FOR task IN
@@ -148,6 +148,7 @@ BEGIN
         FROM hookonce.tasks WHERE consumer = _consumer AND lease IS NOT NULL AND (leased_until IS NULL OR leased_until <= clock_timestamp())
         FOR UPDATE SKIP LOCKED
     LOOP
+        entities := entities || task.entity;
         IF task.leased_until IS NOT NULL THEN
             UPDATE hookonce.tasks SET lease = NULL, leased_until = NULL, losses = losses + 1, replaying = false,
                 state = CASE WHEN task.is_fatal THEN 'dead' ELSE 'waiting' END, stands = CASE WHEN NOT task.is_fatal THEN stands END,
@@ -158,41 +159,40 @@ BEGIN
         ELSIF task.state IN ('waiting', 'dead') THEN
             UPDATE hookonce.tasks SET lease = NULL WHERE id = task.id;
         ELSE
-            DELETE FROM hookonce.tasks WHERE id = task.id;
-            handlers := handlers || task.handler;
-            states := states || task.state;
+            ended := ended || task.id;
             IF task.state <> 'applied' OR task.overtaken_by IS NOT NULL THEN
                 UPDATE hookonce.ledger SET outcome = task.state::hookonce.outcome, decided_at = now(),
                     reason = CASE task.state WHEN 'skipped' THEN 'once:' || task.once_key WHEN 'stale' THEN 'newer:' || task.overtaken_by
                         WHEN 'applied' THEN task.overtaken_by END
                 WHERE (event_id, handler, source) = (task.event_id, task.handler, task.source);
             END IF;
-            IF task.state = 'applied' AND hookonce.first_task(_consumer, task.entity, 'aside') IS NOT NULL THEN
-                PERFORM hookonce.pass_waiting_tasks(_consumer, task.entity, task.id, task.event_id);
-            END IF;
         END IF;
-        UPDATE hookonce.tasks SET due_at = now() WHERE id = (
-            SELECT id FROM hookonce.tasks
-            WHERE entity = task.entity AND consumer = _consumer AND due_at IS NULL AND lease IS NULL AND stands IS NOT NULL
-            ORDER BY id + 0 LIMIT 1);
     END LOOP;
-    IF handlers <> '{}' THEN
-        INSERT INTO hookonce.counts AS total (handler, shard, queued, applied, skipped, discarded, stale)
-        SELECT handler, -2, -count(*), count(*) FILTER (WHERE state = 'applied'), count(*) FILTER (WHERE state = 'skipped'),
-               count(*) FILTER (WHERE state = 'discarded'), count(*) FILTER (WHERE state = 'stale')
-        FROM unnest(handlers, states) AS ended (handler, state) GROUP BY handler
-        ON CONFLICT (handler, shard) DO UPDATE SET queued = total.queued + excluded.queued, applied = total.applied + excluded.applied,
-            skipped = total.skipped + excluded.skipped, discarded = total.discarded + excluded.discarded, stale = total.stale + excluded.stale;
+    IF NOT FOUND THEN
+        RETURN;
     END IF;
-END $$;
-
--- This and the next run under their callers' settings.
-CREATE FUNCTION hookonce.first_task(_consumer text, _entity text, _stands text) RETURNS bigint LANGUAGE plpgsql AS $$
-BEGIN
-    RETURN (SELECT id FROM hookonce.tasks WHERE entity = _entity AND consumer = _consumer AND stands = _stands ORDER BY id + 0 LIMIT 1);
+    -- One statement for all of them, since beginning a statement costs more than a row.
+    FOR task IN
+        WITH gone AS (DELETE FROM hookonce.tasks WHERE id = ANY(ended) RETURNING id, handler, state, entity, event_id), counted AS (
+            INSERT INTO hookonce.counts AS total (handler, shard, queued, applied, skipped, discarded, stale)
+            SELECT handler, -2, -count(*), count(*) FILTER (WHERE state = 'applied'), count(*) FILTER (WHERE state = 'skipped'),
+                   count(*) FILTER (WHERE state = 'discarded'), count(*) FILTER (WHERE state = 'stale')
+            FROM gone GROUP BY handler
+            ON CONFLICT (handler, shard) DO UPDATE SET queued = total.queued + excluded.queued, applied = total.applied + excluded.applied,
+                skipped = total.skipped + excluded.skipped, discarded = total.discarded + excluded.discarded, stale = total.stale + excluded.stale)
+        SELECT id, entity, event_id FROM gone WHERE state = 'applied' AND (
+            SELECT true FROM hookonce.tasks WHERE entity = gone.entity AND consumer = _consumer AND stands = 'aside' ORDER BY id + 0 LIMIT 1)
+    LOOP
+        PERFORM hookonce.pass_waiting_tasks(_consumer, task.entity, task.id, task.event_id);
+    END LOOP;
+    UPDATE hookonce.tasks SET due_at = now() WHERE id = ANY(ARRAY(
+        SELECT (SELECT id FROM hookonce.tasks
+                WHERE entity = line AND consumer = _consumer AND due_at IS NULL AND lease IS NULL AND stands IS NOT NULL ORDER BY id + 0 LIMIT 1)
+        FROM unnest(entities) line));
 END $$;
 
 -- A task was applied, which may be what those that stand aside wait for. The first is parked, and so woken next.
+-- It runs under its caller's settings.
 CREATE FUNCTION hookonce.pass_waiting_tasks(_consumer text, _entity text, _id bigint, _event_id text) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     waiting bigint[] := ARRAY(

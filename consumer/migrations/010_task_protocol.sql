@@ -15,8 +15,10 @@ DECLARE
     leased jsonb[] := '{}';
     looks int := 0;
     task record;
-    token uuid;
-    waiting_id bigint;
+    -- Of one pass. They are leased in one statement, since beginning a statement costs more than a row.
+    chosen bigint[];
+    entities text[];
+    looks_before int;
     is_held_up boolean;
     newer text;
     lost text[];
@@ -36,14 +38,21 @@ BEGIN
     UPDATE hookonce.task_names SET asked_at = now()
     WHERE consumer = _consumer AND name = ANY(names) AND coalesce(asked_at < now() - interval '2s', true);
 
-    <<claiming>>
     WHILE room > 0 AND looks < LOOKS_MAX LOOP
+        chosen := '{}';
+        entities := '{}';
+        looks_before := looks;
         FOR task IN
-            SELECT due.* FROM (SELECT DISTINCT unnest(names)) AS wanted (name), LATERAL (
-                SELECT id, name, entity, event_id, losses, due_at, handler, is_latest AND attempts > 0 AS may_be_stale FROM hookonce.tasks
-                WHERE consumer = _consumer AND name = wanted.name AND due_at <= (SELECT clock_timestamp()) AND lease IS NULL
-                ORDER BY due_at, id LIMIT room) due
-            ORDER BY due_at, id LIMIT room
+            SELECT next.*,
+                (SELECT true FROM hookonce.tasks WHERE consumer = _consumer AND entity = next.entity AND lease IS NOT NULL LIMIT 1) AS has_lease,
+                (SELECT id FROM hookonce.tasks WHERE entity = next.entity AND consumer = _consumer AND stands = 'in line' ORDER BY id + 0 LIMIT 1) AS first_id,
+                (SELECT id FROM hookonce.tasks WHERE entity = next.entity AND consumer = _consumer AND stands = 'aside' ORDER BY id + 0 LIMIT 1) AS waiting_id
+            FROM (
+                SELECT due.* FROM (SELECT DISTINCT unnest(names)) AS wanted (name), LATERAL (
+                    SELECT id, entity, event_id, losses, due_at, handler, is_latest AND attempts > 0 AS may_be_stale FROM hookonce.tasks
+                    WHERE consumer = _consumer AND name = wanted.name AND due_at <= (SELECT clock_timestamp()) AND lease IS NULL
+                    ORDER BY due_at, id LIMIT room) due
+                ORDER BY due_at, id LIMIT room) next
         LOOP
             looks := looks + 1;
             -- It was its entity's latest when it was queued. Since it failed, a newer event may have passed it.
@@ -52,33 +61,39 @@ BEGIN
                 IF FOUND THEN
                     UPDATE hookonce.tasks SET state = 'stale', overtaken_by = newer, lease = gen_random_uuid(), due_at = NULL WHERE id = task.id;
                     PERFORM hookonce.sweep_tasks(_consumer);
-                    CONTINUE claiming;
+                    EXIT;
                 END IF;
             END IF;
             -- One whose lease ran out runs alone. A busy worker gets nothing more, so that it becomes idle.
-            EXIT claiming WHEN task.losses > 0 AND NOT (is_idle AND leased = '{}');
-            is_held_up := task.entity IS NOT NULL AND (
-                EXISTS (SELECT FROM hookonce.tasks WHERE consumer = _consumer AND entity = task.entity AND lease IS NOT NULL)
-                OR coalesce(hookonce.first_task(_consumer, task.entity, 'in line') < task.id, false));
-            waiting_id := CASE WHEN NOT is_held_up THEN hookonce.first_task(_consumer, task.entity, 'aside') END;
-            IF waiting_id < task.id THEN
+            IF task.losses > 0 AND NOT (is_idle AND leased = '{}' AND chosen = '{}') THEN
+                room := 0;
+                EXIT;
+            END IF;
+            is_held_up := coalesce(task.has_lease OR task.first_id < task.id OR task.entity = ANY(entities), false);
+            IF NOT is_held_up AND task.waiting_id < task.id THEN
                 -- The first of those that wait is tried right before this one, and holds it up only that long.
                 UPDATE hookonce.tasks SET tried_for = nullif(task.id, tried_for), due_at = CASE WHEN tried_for = task.id THEN due_at ELSE 'epoch' END
-                WHERE id = waiting_id RETURNING tried_for IS NOT NULL INTO is_held_up;
+                WHERE id = task.waiting_id RETURNING tried_for IS NOT NULL INTO is_held_up;
             END IF;
             IF is_held_up THEN
                 UPDATE hookonce.tasks SET due_at = NULL WHERE id = task.id;
                 CONTINUE;
             END IF;
-            token := gen_random_uuid();
-            UPDATE hookonce.tasks SET lease = token, lease_length = length, leased_until = clock_timestamp() + length, due_at = NULL,
-                attempts = attempts + 1
-            WHERE id = task.id;
-            leased := leased || jsonb_build_object('id', task.id::text, 'lease', token, 'name', task.name, 'event_id', task.event_id, 'alone', task.losses > 0);
-            room := room - 1;
-            EXIT claiming WHEN task.losses > 0;
+            chosen := chosen || task.id;
+            entities := entities || task.entity;
+            room := CASE WHEN task.losses > 0 THEN 0 ELSE room - 1 END;
+            EXIT WHEN room = 0;
         END LOOP;
-        EXIT WHEN NOT FOUND;
+        IF chosen <> '{}' THEN
+            WITH taken AS (
+                UPDATE hookonce.tasks SET lease = gen_random_uuid(), lease_length = length, leased_until = clock_timestamp() + length, due_at = NULL,
+                    attempts = attempts + 1
+                WHERE id = ANY(chosen) RETURNING id, lease, name, event_id, losses)
+            SELECT leased || array_agg(jsonb_build_object('id', id::text, 'lease', lease, 'name', name, 'event_id', event_id, 'alone', losses > 0)
+                ORDER BY array_position(chosen, id)) INTO leased FROM taken;
+        END IF;
+        -- Only a task that was passed over can have hidden another, or made one due.
+        EXIT WHEN looks = looks_before + cardinality(chosen);
     END LOOP;
     IF jsonb_array_length(asked -> 'overdue') > 0 THEN
         lost := ARRAY(
