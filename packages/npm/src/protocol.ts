@@ -45,7 +45,7 @@ export function readEvent(answer: string): TaskEvent {
 
 /** JSON.parse would round them, and Shopify's IDs are that large. */
 function quoteLargeIntegers(json: string): string {
-  if (!/\d{16}/.test(json)) return json;
+  if (!/[:,[]\s*-?\d{16}/.test(json)) return json;
   let isInString = false;
   return json.replace(/\\.|"|-?\d[\d.eE+-]*/g, (token) => {
     if (token === '"') isInString = !isInString;
