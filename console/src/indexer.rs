@@ -26,9 +26,6 @@ const GATHER_FOR: Duration = Duration::from_millis(500);
 const REST: Duration = Duration::from_millis(100);
 const RETRY_AFTER: Duration = Duration::from_secs(2);
 
-/// Each delivery with its terms.
-type Batch = Vec<(Delivery, Vec<i64>)>;
-
 pub struct Indexer {
     config: Arc<Config>,
     log: Log,
@@ -109,18 +106,15 @@ impl Indexer {
             self.complaint = None;
             // A topic that is missing is about to be made.
             let is_whole = reading.topics.len() == sources.len();
-            let (mut is_tidy, mut batch) = (false, Batch::new());
+            let mut is_tidy = false;
             loop {
                 is_tidy = is_tidy || !self.tidy(reading, &extents).await?;
-                // Taking turns, it would fall behind a busy ingest.
-                let next =
-                    gather(&mut reading.reader, &self.search_by, if is_tidy { GATHER_FOR } else { Duration::ZERO });
-                ((), batch) = tokio::try_join!(add(&mut self.link, &self.settings, &mut reading.topics, batch), next)?;
+                let batch = self.gather(reading, if is_tidy { GATHER_FOR } else { Duration::ZERO }).await?;
+                self.add(reading, batch).await?;
                 if began.elapsed() > ALIGN_EVERY || is_tidy && !is_whole {
                     break;
                 }
             }
-            add(&mut self.link, &self.settings, &mut reading.topics, batch).await?;
         }
         Ok(())
     }
@@ -173,30 +167,30 @@ impl Indexer {
         }
         Ok(self.link.transact(&self.settings, index_writes::clear_abandoned).await?)
     }
-}
 
-async fn gather(reader: &mut Reader, search_by: &HashMap<String, SearchBy>, within: Duration) -> Result<Batch> {
-    let (mut batch, until) = (Batch::new(), Instant::now() + within);
-    loop {
-        let records = reader.read(READ_AT_ONCE, until.saturating_duration_since(Instant::now())).await?;
-        let is_drained = records.len() < READ_AT_ONCE / 10;
-        for record in records {
-            let terms = search_by[&*record.partition.source].terms(&record.event);
-            batch.push((record.into(), terms));
+    async fn gather(&mut self, reading: &mut Reading, within: Duration) -> Result<Vec<(Delivery, Vec<i64>)>> {
+        let (mut batch, until) = (Vec::new(), Instant::now() + within);
+        loop {
+            let records = reading.reader.read(READ_AT_ONCE, until.saturating_duration_since(Instant::now())).await?;
+            let is_drained = records.len() < READ_AT_ONCE / 10;
+            for record in records {
+                let terms = self.search_by[&*record.partition.source].terms(&record.event);
+                batch.push((record.into(), terms));
+            }
+            if batch.len() >= BATCH_MAX || Instant::now() >= until {
+                return Ok(batch);
+            }
+            tokio::time::sleep(if is_drained { REST } else { REST / 10 }).await;
         }
-        if batch.len() >= BATCH_MAX || Instant::now() >= until {
-            return Ok(batch);
-        }
-        tokio::time::sleep(if is_drained { REST } else { REST / 10 }).await;
     }
-}
 
-async fn add(link: &mut Link, settings: &str, topics: &mut HashMap<Arc<str>, Topic>, mut batch: Batch) -> Result<()> {
-    batch.sort_by(|a, b| a.0.source.cmp(&b.0.source));
-    for new in batch.chunk_by(|a, b| a.0.source == b.0.source) {
-        let Some(topic) = topics.get_mut(&*new[0].0.source) else { continue };
-        let moved = link.transact(settings, async |db| index_writes::add(db, topic, new).await).await?;
-        topic.positions.extend(moved);
+    async fn add(&mut self, reading: &mut Reading, mut batch: Vec<(Delivery, Vec<i64>)>) -> Result<()> {
+        batch.sort_by(|a, b| a.0.source.cmp(&b.0.source));
+        for new in batch.chunk_by(|a, b| a.0.source == b.0.source) {
+            let Some(topic) = reading.topics.get_mut(&*new[0].0.source) else { continue };
+            let moved = self.link.transact(&self.settings, async |db| index_writes::add(db, topic, new).await).await?;
+            topic.positions.extend(moved);
+        }
+        Ok(())
     }
-    Ok(())
 }
