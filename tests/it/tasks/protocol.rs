@@ -220,6 +220,15 @@ async fn a_task_whose_lease_ran_out_runs_alone_and_its_neighbours_lose_nothing()
 }
 
 #[tokio::test]
+async fn one_that_must_run_alone_joins_no_claim_that_has_taken_another() {
+    let mut queue = Queue::of("", "a1").await;
+    queue.add("b1").await;
+    // As after the replay of one that killed its worker, which is due behind the others.
+    queue.sql("UPDATE hookonce.tasks SET losses = 1 WHERE event_id = 'b1'").await;
+    queue.runs("a1+ b1+").await;
+}
+
+#[tokio::test]
 async fn a_once_key_is_spent_by_the_commit_of_a_task_and_not_before() {
     let mut queue = Queue::of("once_per = 'n'", "a1 a2 a3").await;
     assert_eq!(queue.claim().await, "a1");
