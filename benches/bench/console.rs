@@ -159,7 +159,8 @@ fn load(records: u64, seconds: f64) -> Load {
 /// `run` takes turns with a console and without. The clock stops once both the consumer and the index have it all.
 async fn with_index_beside_without(rig: &mut Rig) -> f64 {
     let mut rates = [0.0; 2];
-    for has_index in [true, false, false, true] {
+    // The first turn finds the tables cold, so it does not count.
+    for (has_index, counts) in [(true, false), (true, true), (false, true), (false, true), (true, true)] {
         configure(rig, if has_index { CONSOLE } else { "" });
         let ((run, url), before) = (rig.serve("run").await, received(rig).await);
         let until_done = async |records| {
@@ -174,7 +175,9 @@ async fn with_index_beside_without(rig: &mut Rig) -> f64 {
         let answers = load(before, 15.0).send(&url).await;
         assert!(answers.iter().all(|it| it.status == 200));
         until_done(before + answers.len() as u64).await;
-        rates[usize::from(has_index)] += answers.len() as f64 / began.elapsed().as_secs_f64();
+        if counts {
+            rates[usize::from(has_index)] += answers.len() as f64 / began.elapsed().as_secs_f64();
+        }
         run.stop().await;
     }
     rates[1] / rates[0]

@@ -21,8 +21,9 @@ use crate::store::{self, index_writes};
 const ALIGN_EVERY: Duration = Duration::from_secs(LEASE.as_secs() / 3);
 const BATCH_MAX: usize = 5000;
 const READ_AT_ONCE: usize = 1000;
-/// A batch is gathered for this long, since many small ones would cost the consumers their Postgres.
-const GATHER_FOR: Duration = Duration::from_millis(500);
+const WAIT_FOR_FIRST: Duration = Duration::from_millis(500);
+/// From its first record on, since many small batches would cost the consumers their Postgres.
+const GATHER_FOR: Duration = Duration::from_millis(200);
 const REST: Duration = Duration::from_millis(100);
 const RETRY_AFTER: Duration = Duration::from_secs(2);
 
@@ -109,7 +110,7 @@ impl Indexer {
             let mut is_tidy = false;
             loop {
                 is_tidy = is_tidy || !self.tidy(reading, &extents).await?;
-                let batch = self.gather(reading, if is_tidy { GATHER_FOR } else { Duration::ZERO }).await?;
+                let batch = self.gather(reading, if is_tidy { WAIT_FOR_FIRST } else { Duration::ZERO }).await?;
                 self.add(reading, batch).await?;
                 if began.elapsed() > ALIGN_EVERY || is_tidy && !is_whole {
                     break;
@@ -169,9 +170,12 @@ impl Indexer {
     }
 
     async fn gather(&mut self, reading: &mut Reading, within: Duration) -> Result<Vec<(Delivery, Vec<i64>)>> {
-        let (mut batch, until) = (Vec::new(), Instant::now() + within);
+        let (mut batch, mut until) = (Vec::new(), Instant::now() + within);
         loop {
             let records = reading.reader.read(READ_AT_ONCE, until.saturating_duration_since(Instant::now())).await?;
+            if !records.is_empty() {
+                until = until.min(Instant::now() + GATHER_FOR);
+            }
             let is_drained = records.len() < READ_AT_ONCE / 10;
             for record in records {
                 let terms = self.search_by[&*record.partition.source].terms(&record.event);
@@ -180,7 +184,9 @@ impl Indexer {
             if batch.len() >= BATCH_MAX || Instant::now() >= until {
                 return Ok(batch);
             }
-            tokio::time::sleep(if is_drained { REST } else { REST / 10 }).await;
+            if is_drained {
+                tokio::time::sleep_until(until.min(Instant::now() + REST).into()).await;
+            }
         }
     }
 

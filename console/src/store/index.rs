@@ -1,6 +1,6 @@
 //! Reads the index of the log.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use hookonce_broker::{Extent, Stretch};
 use hookonce_schemas::search::term;
@@ -14,6 +14,16 @@ use crate::delivery::{Delivery, Wanted};
 /// For a transaction on the index. Its statistics lag far behind it while it is being filled.
 pub const SETTINGS: &str =
     "SET LOCAL enable_seqscan = off; SET LOCAL jit = off; SET LOCAL plan_cache_mode = force_custom_plan";
+
+/// Entities and terms are indexed within their era. `003_eras.sql` has the same shift.
+pub fn era(offset: i64) -> i64 {
+    offset >> 14
+}
+
+/// A term as it is stored: 16 bits of the era, and then 48 of its own.
+pub fn term_in(era: i64, term: i64) -> i64 {
+    era << 48 | term & ((1 << 48) - 1)
+}
 
 #[derive(Clone)]
 pub struct Topic {
@@ -78,6 +88,11 @@ impl Covered {
 
     pub fn is_empty(&self) -> bool {
         self.topics.is_empty()
+    }
+
+    fn eras(&self) -> Vec<i64> {
+        let eras = self.starts.iter().zip(&self.ends).flat_map(|(start, end)| era(*start)..=era(end - 1));
+        BTreeSet::from_iter(eras).into_iter().collect()
     }
 
     fn query(&self, sql: &'static str) -> Query<'static, Postgres, PgArguments> {
@@ -163,18 +178,20 @@ pub async fn find(
                 AND id = ANY($6) AND topic + 0 = covered.topic AND",
         is_covered!(),
         "ORDER BY received_at DESC LIMIT $9)
-            UNION (SELECT * FROM hookonce.event_deliveries WHERE hashtext(entity) = hashtext($7) AND entity = $7
-                AND topic + 0 = covered.topic AND",
+            UNION (SELECT of_era.* FROM unnest($10::bigint[]) era, LATERAL (
+                SELECT * FROM hookonce.event_deliveries WHERE number >> 14 = era AND hashtext(entity) = hashtext($7) AND entity = $7
+                    AND topic + 0 = covered.topic AND",
         is_covered!(),
-        "ORDER BY received_at DESC LIMIT $9)
-            UNION (SELECT * FROM hookonce.event_deliveries WHERE terms @> ARRAY[$8::bigint] AND $8 IS NOT NULL
-                AND topic + 0 = covered.topic AND",
+        "ORDER BY received_at DESC LIMIT $9) of_era ORDER BY received_at DESC LIMIT $9)
+            UNION (SELECT * FROM hookonce.event_deliveries WHERE terms && $8::bigint[] AND topic + 0 = covered.topic AND",
         is_covered!(),
         "ORDER BY received_at DESC LIMIT $9)
         ) delivery ORDER BY received_at DESC LIMIT $9"
     );
-    let query = covered.query(query).bind(event_ids).bind(value).bind(value.map(term));
-    query.bind(count_max as i64).try_map(read).fetch_all(db).await
+    let eras = covered.eras();
+    let terms = value.map(term).map(|term| Vec::from_iter(eras.iter().map(|era| term_in(*era, term))));
+    let query = covered.query(query).bind(event_ids).bind(value).bind(terms);
+    query.bind(count_max as i64).bind(eras).try_map(read).fetch_all(db).await
 }
 
 /// The places in the list, from zero, of the deliveries whose event the index has met before.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use hookonce_schemas::time;
 use sqlx::PgConnection;
 
-use super::index::Topic;
+use super::index::{Topic, era, term_in};
 use crate::delivery::Delivery;
 
 const DELETED_AT_ONCE: i64 = 5000;
@@ -49,17 +49,21 @@ pub async fn add(
     }
     let types = type_ids(db, topic.id, new.iter().map(|(it, _)| it.event_type.as_str()).collect()).await?;
     // Adding zero keeps the planner from taking the primary key, for a topic that it believes to be small.
+    // `FROM unnest` would first copy each array.
     let query = "
         INSERT INTO hookonce.event_deliveries (topic, is_first, partition, number, received_at, type, id, entity, account, time, via, terms)
         SELECT $1, is_first_here AND (
                 SELECT true FROM hookonce.event_deliveries WHERE hashtext(id) = hashtext(new.id) AND id = new.id
                     AND account IS NOT DISTINCT FROM new.account AND topic + 0 = $1 LIMIT 1) IS NULL,
             partition, number, received_at, type, id, entity, account, time, via, terms::bigint[]
-        FROM unnest($2::bool[], $3::int[], $4::bigint[], $5::timestamptz[], $6::int[], $7::text[], $8::text[], $9::text[],
-            $10::text[], $11::text[], $12::text[]) AS new (is_first_here, partition, number, received_at, type, id, entity, account, time, via, terms)";
+        FROM (SELECT unnest($2::bool[]), unnest($3::int[]), unnest($4::bigint[]), unnest($5::timestamptz[]), unnest($6::int[]),
+            unnest($7::text[]), unnest($8::text[]), unnest($9::text[]), unnest($10::text[]), unnest($11::text[]), unnest($12::text[])
+        ) AS new (is_first_here, partition, number, received_at, type, id, entity, account, time, via, terms)";
     let (mut seen, all) = (HashSet::new(), || new.iter().map(|(it, _)| it));
     // Postgres has no ragged arrays, so each goes as text.
-    let spelled = |terms: &Vec<i64>| format!("{{{}}}", Vec::from_iter(terms.iter().map(i64::to_string)).join(","));
+    let spelled = |offset: i64, terms: &[i64]| {
+        format!("{{{}}}", Vec::from_iter(terms.iter().map(|term| term_in(era(offset), *term).to_string())).join(","))
+    };
     sqlx::query(query)
         .bind(topic.id)
         .bind(Vec::from_iter(all().map(|it| seen.insert(it.identity()))))
@@ -72,7 +76,7 @@ pub async fn add(
         .bind(Vec::from_iter(all().map(|it| it.account.as_deref())))
         .bind(Vec::from_iter(all().map(|it| time::format(it.time))))
         .bind(Vec::from_iter(all().map(|it| it.via.as_str())))
-        .bind(Vec::from_iter(new.iter().map(|(_, terms)| (!terms.is_empty()).then(|| spelled(terms)))))
+        .bind(Vec::from_iter(new.iter().map(|(it, terms)| (!terms.is_empty()).then(|| spelled(it.offset, terms)))))
         .execute(db)
         .await?;
     Ok(moved)

@@ -9,8 +9,11 @@ use hookonce_database::{Link, parse_url};
 use hookonce_schemas::config::{Config, Mistakes};
 use sqlx::PgConnection;
 
-const MIGRATIONS: [&str; 2] =
-    [include_str!("../../migrations/001_console.sql"), include_str!("../../migrations/002_tenants.sql")];
+const MIGRATIONS: [&str; 3] = [
+    include_str!("../../migrations/001_console.sql"),
+    include_str!("../../migrations/002_tenants.sql"),
+    include_str!("../../migrations/003_eras.sql"),
+];
 
 /// `None` if this process was given no top-level database.
 pub fn link(config: &Config) -> Result<Option<Link>, Mistakes> {

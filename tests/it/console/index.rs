@@ -54,6 +54,23 @@ async fn it_is_made_anew_when_it_is_given_up_or_search_by_changes() {
     stage.rig.cli("check").await.expect(2, &["search_by cannot use @sha256"]);
 }
 
+/// An era has 16,384 offsets.
+#[tokio::test]
+async fn an_entity_and_a_search_by_value_are_found_in_each_era() {
+    let config = format!("{SHOP}search_by = '$.order'\n{}", lab::handler_sections("team", APPEND));
+    let stage = Stage::of(Rig::new(EFFECTS, "").await, &config).await;
+    let wanted = |id| event(id, "t", "x", 1, json!({ "n": 1, "order": "A-1" }));
+    stage.receive(&[wanted("first")]).await;
+    let other = lab::record(&event("other", "t", "y", 1, json!({ "n": 1, "order": "A-2" })));
+    stage.rig.log().publisher().unwrap().publish(&vec![other; 16_382]).await.unwrap();
+    stage.receive(&[wanted("last"), wanted("next")]).await;
+    indexed(&stage.rig, 16_385).await;
+    for value in ["x", "A-1"] {
+        let trace = stage.rig.cli(&format!("trace {value} --json --records 0")).await.json();
+        assert_eq!(column(&trace["deliveries"], "event_id"), ["first", "last", "next"], "{value}");
+    }
+}
+
 #[tokio::test]
 async fn it_follows_a_new_partition_a_new_topic_and_a_restored_database() {
     let stage = Stage::new(EFFECTS, APPEND).await;
@@ -74,6 +91,22 @@ async fn it_follows_a_new_partition_a_new_topic_and_a_restored_database() {
     stage.receive(&numbered([1, 11])).await;
     indexed(&stage.rig, 2).await;
     assert_eq!(from_the_index(&stage).await, ["e11", "e1"]);
+}
+
+#[tokio::test]
+async fn a_crash_of_postgres_empties_it_and_it_is_made_anew() {
+    let postgres = services::Own::new("postgres");
+    let rig = Rig::on(&services::SHARED.0, Database::on(&postgres.up(), EFFECTS).await, "");
+    let stage = Stage::of(rig, &format!("{SHOP}{}", lab::handler_sections("team", APPEND))).await;
+    stage.receive(&numbered([1, 2, 1])).await;
+    indexed(&stage.rig, 3).await;
+    let pid_file = postgres.dir.path().join("postgres/data/postmaster.pid");
+    let id = std::fs::read_to_string(&pid_file).unwrap();
+    services::run(std::process::Command::new("kill").args(["-s", "QUIT", id.lines().next().unwrap()]));
+    eventually(async || (!pid_file.exists()).then_some(()).ok_or("Postgres still runs".to_owned())).await;
+    postgres.up();
+    stage.rig.db.until("SELECT topic, count(*) FROM hookonce.event_deliveries GROUP BY topic", &["2|3"]).await;
+    assert_eq!(from_the_index(&stage).await, ["e2", "e1"]);
 }
 
 #[tokio::test]
