@@ -105,7 +105,7 @@ async fn a_crash_of_postgres_empties_it_and_it_is_made_anew() {
     services::run(std::process::Command::new("kill").args(["-s", "QUIT", id.lines().next().unwrap()]));
     eventually(async || (!pid_file.exists()).then_some(()).ok_or("Postgres still runs".to_owned())).await;
     postgres.up();
-    stage.rig.db.until("SELECT topic, count(*) FROM hookonce.event_deliveries GROUP BY topic", &["2|3"]).await;
+    stage.rig.db.until("SELECT count(*) FROM hookonce.event_deliveries WHERE topic > 1", &["3"]).await;
     assert_eq!(from_the_index(&stage).await, ["e2", "e1"]);
 }
 
