@@ -47,9 +47,9 @@ impl Topic {
     }
 }
 
-/// Those that a console keeps, the newest first.
+/// Those that a console keeps, the newest first. An earlier release's would be misread, so they are left out.
 pub async fn topics(db: &mut PgConnection) -> sqlx::Result<Vec<Topic>> {
-    if !hookonce_database::has_table(db, "event_topics").await? {
+    if !super::is_current(db).await? {
         return Ok(Vec::new());
     }
     let query = "

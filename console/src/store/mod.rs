@@ -21,12 +21,15 @@ pub fn link(config: &Config) -> Result<Option<Link>, Mistakes> {
     Ok(options.map_err(|why| Mistakes::one(&config.database_place, why))?.map(Link::new))
 }
 
+async fn is_current(db: &mut PgConnection) -> sqlx::Result<bool> {
+    hookonce_database::is_migrated(db, "console", &MIGRATIONS).await
+}
+
 /// Makes the tables on each new connection, since the database may have been restored meanwhile.
 pub async fn prepare(link: &mut Link) -> sqlx::Result<()> {
     if link.is_open() {
         return Ok(());
     }
-    let is_current = async |db: &mut PgConnection| hookonce_database::is_migrated(db, "console", &MIGRATIONS).await;
     // Migrating takes a lock that a starting consumer may hold for long.
     if !link.ask(is_current).await? {
         link.transact("", async |db| hookonce_database::migrate(db, "console", &MIGRATIONS).await).await?;

@@ -54,6 +54,26 @@ async fn it_is_made_anew_when_it_is_given_up_or_search_by_changes() {
     stage.rig.cli("check").await.expect(2, &["search_by cannot use @sha256"]);
 }
 
+#[tokio::test]
+async fn one_that_an_earlier_release_filled_is_not_trusted_and_is_made_anew() {
+    let config = format!("{SHOP}search_by = '$.order'\n{}", lab::handler_sections("team", APPEND));
+    let stage = Stage::of(Rig::new(EFFECTS, "").await, &config).await;
+    stage.receive(&[event("e1", "t", "x", 1, json!({ "n": 1, "order": "A-1" }))]).await;
+    indexed(&stage.rig, 1).await;
+    stage.run.stop().await;
+    let before_eras = format!(
+        "DELETE FROM hookonce.migrations WHERE role = 'console' AND version >= 3;
+        UPDATE hookonce.event_deliveries SET terms = ARRAY[{}]",
+        hookonce_schemas::search::term("A-1")
+    );
+    stage.rig.db.run(&before_eras).await;
+    stage.rig.cli("trace A-1").await.expect(0, &["e1", "applied"]);
+
+    let stage = Stage::of(stage.rig, &config).await;
+    stage.rig.db.until("SELECT topic FROM hookonce.event_deliveries", &["2"]).await;
+    stage.rig.cli("trace A-1 --records 0").await.expect(0, &["e1", "applied"]);
+}
+
 /// An era has 16,384 offsets.
 #[tokio::test]
 async fn an_entity_and_a_search_by_value_are_found_in_each_era() {
