@@ -22,6 +22,8 @@ CREATE TABLE hookonce.tasks (
     lease_length interval,
     -- NULL beside a lease: the attempt has ended, and is yet to be swept.
     leased_until timestamptz,
+    -- The task of its line that was leased with it, and must be done first.
+    follows      bigint,
     -- For one that stands aside: the later task before which it has just been tried, and the first that passed it.
     tried_for    bigint,
     overtaken_by text,
@@ -130,6 +132,12 @@ END $$;
 CREATE FUNCTION hookonce.lock_tasks(_consumer text) RETURNS void LANGUAGE sql
 RETURN pg_advisory_xact_lock(hashtext('hookonce.tasks'), hashtext(_consumer));
 
+-- It runs under its caller's settings.
+CREATE FUNCTION hookonce.is_undone(_id bigint) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM hookonce.tasks WHERE id = _id AND state NOT IN ('applied', 'skipped'));
+END $$;
+
 -- Keeps the books of the attempts that have ended, takes back the leases that have run out, and wakes the next of
 -- each line. A task whose transaction is still open is locked, and so keeps its lease.
 CREATE FUNCTION hookonce.sweep_tasks(_consumer text) RETURNS void LANGUAGE plpgsql
@@ -144,11 +152,19 @@ DECLARE
 BEGIN
     PERFORM hookonce.lock_tasks(_consumer);
     FOR task IN
-        SELECT id, handler, state, entity, source, event_id, once_key, overtaken_by, leased_until, losses + 1 >= LOSSES_MAX AS is_fatal
+        SELECT id, handler, state, entity, source, event_id, once_key, overtaken_by, follows, leased_until, losses + 1 >= LOSSES_MAX AS is_fatal
         FROM hookonce.tasks WHERE consumer = _consumer AND lease IS NOT NULL AND (leased_until IS NULL OR leased_until <= clock_timestamp())
         FOR UPDATE SKIP LOCKED
     LOOP
         entities := entities || task.entity;
+        IF task.follows IS NOT NULL AND task.state = 'queued' THEN
+            -- It was given back, or cannot have begun. So it is parked with those behind it, as if they had not been claimed.
+            IF task.leased_until IS NULL OR hookonce.is_undone(task.follows) THEN
+                UPDATE hookonce.tasks SET lease = NULL, leased_until = NULL, attempts = 0
+                WHERE consumer = _consumer AND entity = task.entity AND lease IS NOT NULL AND id + 0 >= task.id AND state = 'queued';
+                CONTINUE;
+            END IF;
+        END IF;
         IF task.leased_until IS NOT NULL THEN
             UPDATE hookonce.tasks SET lease = NULL, leased_until = NULL, losses = losses + 1, replaying = false,
                 state = CASE WHEN task.is_fatal THEN 'dead' ELSE 'waiting' END, stands = CASE WHEN NOT task.is_fatal THEN stands END,
@@ -186,9 +202,10 @@ BEGIN
         PERFORM hookonce.pass_waiting_tasks(_consumer, task.entity, task.id, task.event_id);
     END LOOP;
     UPDATE hookonce.tasks SET due_at = now() WHERE id = ANY(ARRAY(
-        SELECT (SELECT id FROM hookonce.tasks
-                WHERE entity = line AND consumer = _consumer AND due_at IS NULL AND lease IS NULL AND stands IS NOT NULL ORDER BY id + 0 LIMIT 1)
-        FROM unnest(entities) line));
+        SELECT parked.id FROM (SELECT DISTINCT unnest(entities)) AS swept (line), LATERAL (
+            SELECT id, entity FROM hookonce.tasks
+            WHERE entity = line AND consumer = _consumer AND due_at IS NULL AND lease IS NULL AND stands IS NOT NULL ORDER BY id + 0 LIMIT 1) parked
+        WHERE (SELECT true FROM hookonce.tasks WHERE consumer = _consumer AND entity = parked.entity AND lease IS NOT NULL LIMIT 1) IS NULL));
 END $$;
 
 -- A task was applied, which may be what those that stand aside wait for. The first is parked, and so woken next.

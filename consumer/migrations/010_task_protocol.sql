@@ -10,6 +10,7 @@ DECLARE
     _consumer text := asked ->> 'consumer';
     names text[] := ARRAY(SELECT jsonb_array_elements_text(asked -> 'tasks'));
     room int := least(coalesce((asked -> 'count')::int, 1), LOOKS_MAX);
+    room_behind int := least(coalesce((asked -> 'followers')::int, 0), LOOKS_MAX);
     is_idle boolean := coalesce((asked -> 'running')::int, 0) = 0;
     length interval := coalesce((asked -> 'lease_seconds')::float8, 30) * interval '1s';
     leased jsonb[] := '{}';
@@ -18,7 +19,13 @@ DECLARE
     -- Of one pass. They are leased in one statement, since beginning a statement costs more than a row.
     chosen bigint[];
     entities text[];
+    -- Those of them that others may follow, and their entities. Then, by its place in `chosen`, what each one follows.
+    leaders bigint[];
+    lines text[];
+    ahead bigint[];
+    previous bigint;
     looks_before int;
+    may_hide_more boolean;
     is_held_up boolean;
     newer text;
     lost text[];
@@ -41,11 +48,14 @@ BEGIN
     WHILE room > 0 AND looks < LOOKS_MAX LOOP
         chosen := '{}';
         entities := '{}';
+        leaders := '{}';
+        lines := '{}';
+        ahead := '{}';
         looks_before := looks;
         FOR task IN
             SELECT next.*,
                 (SELECT true FROM hookonce.tasks WHERE consumer = _consumer AND entity = next.entity AND lease IS NOT NULL LIMIT 1) AS has_lease,
-                (SELECT id FROM hookonce.tasks WHERE entity = next.entity AND consumer = _consumer AND stands = 'in line' ORDER BY id + 0 LIMIT 1) AS first_id,
+                ARRAY(SELECT id FROM hookonce.tasks WHERE entity = next.entity AND consumer = _consumer AND stands = 'in line' ORDER BY id + 0 LIMIT 2) AS first_ids,
                 (SELECT id FROM hookonce.tasks WHERE entity = next.entity AND consumer = _consumer AND stands = 'aside' ORDER BY id + 0 LIMIT 1) AS waiting_id
             FROM (
                 SELECT due.* FROM (SELECT DISTINCT unnest(names)) AS wanted (name), LATERAL (
@@ -69,7 +79,7 @@ BEGIN
                 room := 0;
                 EXIT;
             END IF;
-            is_held_up := coalesce(task.has_lease OR task.first_id < task.id OR task.entity = ANY(entities), false);
+            is_held_up := coalesce(task.has_lease OR task.first_ids[1] < task.id OR task.entity = ANY(entities), false);
             IF NOT is_held_up AND task.waiting_id < task.id THEN
                 -- The first of those that wait is tried right before this one, and holds it up only that long.
                 UPDATE hookonce.tasks SET tried_for = nullif(task.id, tried_for), due_at = CASE WHEN tried_for = task.id THEN due_at ELSE 'epoch' END
@@ -81,19 +91,45 @@ BEGIN
             END IF;
             chosen := chosen || task.id;
             entities := entities || task.entity;
+            IF task.first_ids[2] > task.id AND task.waiting_id IS NULL AND task.losses = 0 THEN
+                leaders := leaders || task.id;
+                lines := lines || task.entity;
+            END IF;
             room := CASE WHEN task.losses > 0 THEN 0 ELSE room - 1 END;
             EXIT WHEN room = 0;
         END LOOP;
+        -- Only a task that was passed over can have hidden another, or made one due.
+        may_hide_more := looks > looks_before + cardinality(chosen);
+        IF leaders <> '{}' AND room_behind > 0 THEN
+            FOR task IN
+                SELECT leader, behind.* FROM unnest(leaders, lines) AS led (leader, line), LATERAL (
+                    SELECT id, attempts = 0 AND name = ANY(names) AS may_follow FROM hookonce.tasks
+                    WHERE entity = line AND consumer = _consumer AND stands = 'in line' AND id + 0 >= leader
+                    ORDER BY id + 0 LIMIT 2 + (room_behind - 1) / cardinality(leaders)) behind
+            LOOP
+                IF task.id = task.leader THEN
+                    previous := task.id;
+                ELSIF task.may_follow AND previous IS NOT NULL THEN
+                    chosen := chosen || task.id;
+                    ahead[cardinality(chosen)] := previous;
+                    previous := task.id;
+                    room_behind := room_behind - 1;
+                    EXIT WHEN room_behind = 0;
+                ELSE
+                    previous := NULL;
+                END IF;
+            END LOOP;
+        END IF;
         IF chosen <> '{}' THEN
             WITH taken AS (
                 UPDATE hookonce.tasks SET lease = gen_random_uuid(), lease_length = length, leased_until = clock_timestamp() + length, due_at = NULL,
-                    attempts = attempts + 1
-                WHERE id = ANY(chosen) RETURNING id, lease, name, event_id, losses)
-            SELECT leased || array_agg(jsonb_build_object('id', id::text, 'lease', lease, 'name', name, 'event_id', event_id, 'alone', losses > 0)
+                    attempts = attempts + 1, follows = ahead[array_position(chosen, id)]
+                WHERE id = ANY(chosen) RETURNING id, lease, name, event_id, losses, follows)
+            SELECT leased || array_agg(
+                jsonb_build_object('id', id::text, 'lease', lease, 'name', name, 'event_id', event_id, 'alone', losses > 0, 'follows', follows::text)
                 ORDER BY array_position(chosen, id)) INTO leased FROM taken;
         END IF;
-        -- Only a task that was passed over can have hidden another, or made one due.
-        EXIT WHEN looks = looks_before + cardinality(chosen);
+        EXIT WHEN NOT may_hide_more;
     END LOOP;
     IF jsonb_array_length(asked -> 'overdue') > 0 THEN
         lost := ARRAY(
@@ -114,9 +150,11 @@ BEGIN
     -- As text, so that the planner cannot prefer the index of leases.
     UPDATE hookonce.tasks SET state = 'applied', leased_until = NULL
     WHERE id = _id AND coalesce(lease::text = asked ->> 'lease', false) AND leased_until IS NOT NULL
-    RETURNING consumer, once_key, once_scope, lease_length, attempts, traceparent, fields, event INTO task;
+    RETURNING consumer, once_key, once_scope, lease_length, attempts, follows, traceparent, fields, event INTO task;
     IF NOT FOUND THEN
         RAISE USING ERRCODE = 'HK010', MESSAGE = 'the lease on this task was lost';
+    ELSIF task.follows IS NOT NULL AND hookonce.is_undone(task.follows) THEN
+        RAISE USING ERRCODE = 'HK010', MESSAGE = 'the task that this one follows is not done';
     END IF;
     PERFORM set_config('idle_in_transaction_session_timeout', (extract(epoch FROM task.lease_length) * 1000)::int::text, true);
     IF task.once_key IS NOT NULL THEN
@@ -208,7 +246,7 @@ DECLARE
     _id bigint := asked ->> 'id';
     code text := coalesce(asked ->> 'sqlstate', '');
     kind text := CASE
-        WHEN asked ->> 'kind' IN ('dead', 'wait') THEN asked ->> 'kind'
+        WHEN asked ->> 'kind' IN ('dead', 'wait', 'unbegun') THEN asked ->> 'kind'
         WHEN code IN ('HK001', 'HK011', 'HK013') THEN 'dead'
         WHEN left(code, 2) IN ('08', '40', '53') OR code IN ('57P01', '57P02', '57P03', '25006', '25P03', '55P03') THEN 'setback'
         ELSE 'failure' END;
@@ -219,11 +257,16 @@ DECLARE
     new_state text;
     new_cause text;
 BEGIN
-    SELECT name, failures, setbacks, leased_until, coalesce(held_at, now()) AS held_at, coalesce(gives_up_at, now() + wait_for) AS gives_up_at INTO task
+    SELECT name, state, follows, failures, setbacks, leased_until, coalesce(held_at, now()) AS held_at, coalesce(gives_up_at, now() + wait_for) AS gives_up_at INTO task
     FROM hookonce.tasks WHERE id = _id AND coalesce(lease::text = asked ->> 'lease', false) AND leased_until IS NOT NULL FOR NO KEY UPDATE;
     -- A connection that outlasted the lease was probably ended for that, so the sweep is to count it as lost.
     IF NOT FOUND OR kind = 'setback' AND (code = '25P03' OR left(code, 2) = '08') AND task.leased_until <= now() THEN
         RETURN 'lost';
+    ELSIF kind = 'unbegun' AND task.follows IS NULL THEN
+        RAISE 'only a task that follows another can be given back';
+    ELSIF kind = 'unbegun' THEN
+        UPDATE hookonce.tasks SET leased_until = NULL WHERE id = _id;
+        RETURN task.state;
     END IF;
     pause := CASE kind
         WHEN 'failure' THEN CASE WHEN task.failures + 1 < FAILURES_MAX THEN interval '1s' * 2 ^ task.failures END

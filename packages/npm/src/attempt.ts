@@ -41,6 +41,7 @@ export async function attempt<Tx>(driver: Driver<Tx>, claimed: Claimed, task: Ta
 }
 
 type Failure = ReturnType<typeof describe> & { id: string; lease: string; sqlstate: string | undefined };
+export type Ending = Failure | { id: string; lease: string; kind: "unbegun" };
 
 /** A broken socket looks the same whether it led to Postgres or to some API, so Postgres is asked. */
 async function isConnected<Tx>(driver: Driver<Tx>, tx: Tx): Promise<boolean> {
@@ -51,7 +52,7 @@ async function isConnected<Tx>(driver: Driver<Tx>, tx: Tx): Promise<boolean> {
 }
 
 /** Outlasts an outage while `goOn` holds. Says what has become of the task. */
-export async function report<Tx>(driver: Driver<Tx>, failure: Failure, goOn: () => boolean): Promise<string> {
+export async function report<Tx>(driver: Driver<Tx>, failure: Ending, goOn: () => boolean): Promise<string> {
   for (;;) {
     try {
       const state = await driver.select("fail", JSON.stringify(failure));

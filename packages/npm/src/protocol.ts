@@ -13,6 +13,8 @@ export interface Claimed {
   name: string;
   event_id: string;
   alone: boolean;
+  /** The task of its entity that must be done first. It comes earlier in the same claim. */
+  follows?: string | null;
 }
 
 export interface Claim {
@@ -21,6 +23,17 @@ export interface Claim {
   more: boolean;
   /** The leases of those that were overdue, and have been taken back. */
   lost: string[];
+}
+
+/** Each list is of one entity, and runs in its order. */
+export function linesOf(tasks: Claimed[]): Claimed[][] {
+  const byTask = new Map<unknown, Claimed[]>();
+  for (const claimed of tasks) {
+    const line = byTask.get(claimed.follows) ?? [];
+    line.push(claimed);
+    byTask.set(claimed.id, line);
+  }
+  return [...new Set(byTask.values())];
 }
 
 interface Completed {

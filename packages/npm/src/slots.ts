@@ -1,4 +1,5 @@
-// The tasks that a worker has claimed: those that run, and the few that it has claimed ahead.
+// The tasks that a worker has claimed: those that run, and the few that it has claimed ahead. The tasks of one entity
+// are a line, which takes one slot.
 
 import type { Claimed } from "./protocol.js";
 
@@ -12,10 +13,14 @@ interface Held {
   giveUp: () => void;
 }
 
+/** Gives whether its line goes on with `next`. */
+export type Run = (claimed: Claimed, lost: Promise<void>, next?: Claimed) => Promise<boolean>;
+
 export class Slots {
+  /** By the first task of each line that has not ended. */
   private readonly held = new Map<Claimed, Held>();
-  private readonly inLine: (() => void)[] = [];
-  private endedAt: number[] = [];
+  private readonly waiting: { tasks: number; begin: () => void }[] = [];
+  private ends: { at: number; isLast: boolean }[] = [];
   private onEnd = (): void => {};
 
   constructor(private readonly concurrency: number) {}
@@ -24,12 +29,14 @@ export class Slots {
     return this.held.size;
   }
 
-  /** How many are worth claiming now. */
-  room(): number {
-    if ([...this.held.keys()].some((it) => it.alone)) return 0;
+  /** How many lines are worth claiming now, and how many tasks behind their first ones. */
+  room(): { count: number; followers: number } {
     const now = performance.now();
-    this.endedAt = this.endedAt.filter((at) => now - at < AHEAD_MS).slice(-AHEAD_MAX);
-    return this.inLine.length > this.endedAt.length / 3 ? 0 : this.concurrency + this.endedAt.length - this.size;
+    this.ends = this.ends.filter(({ at }) => now - at < AHEAD_MS).slice(-AHEAD_MAX);
+    const waiting = this.waiting.reduce((sum, it) => sum + it.tasks, 0);
+    const isFull = waiting > this.ends.length / 3 || [...this.held.keys()].some((it) => it.alone);
+    const count = this.concurrency + this.ends.filter((it) => it.isLast).length - this.size;
+    return { count: isFull ? 0 : Math.max(count, 0), followers: this.ends.length };
   }
 
   /** Those that it has held for longer than this. */
@@ -41,21 +48,28 @@ export class Slots {
     this.held.get(claimed)?.giveUp();
   }
 
-  /** Runs it as soon as a slot is free. */
-  add(claimed: Claimed, run: (lost: Promise<void>) => Promise<void>): void {
-    let giveUp = (): void => {};
-    const lost = new Promise<void>((resolve) => (giveUp = resolve));
-    const turn = this.size < this.concurrency ? Promise.resolve() : new Promise<void>((begin) => this.inLine.push(begin));
-    const end = (): void => {
-      this.held.delete(claimed);
-      this.endedAt.push(performance.now());
-      this.inLine.shift()?.();
-      this.onEnd();
-    };
-    this.held.set(claimed, { since: performance.now(), ended: turn.then(() => run(lost)).finally(end), giveUp });
+  /** Runs them one after another, as soon as a slot is free. */
+  add(line: Claimed[], run: Run): void {
+    const turn = this.size < this.concurrency ? Promise.resolve() : new Promise<void>((begin) => this.waiting.push({ tasks: line.length, begin }));
+    this.hold(line, run, turn, performance.now());
   }
 
-  /** Until one ends, or the time has passed. */
+  private hold([claimed, ...followers]: Claimed[], run: Run, turn: Promise<void>, since: number): void {
+    let [giveUp, goesOn] = [(): void => {}, false];
+    const lost = new Promise<void>((resolve) => (giveUp = resolve));
+    const end = (): void => {
+      const isLast = !goesOn || followers.length === 0;
+      this.held.delete(claimed);
+      this.ends.push({ at: performance.now(), isLast });
+      if (!isLast) return this.hold(followers, run, turn, since);
+      this.waiting.shift()?.begin();
+      this.onEnd();
+    };
+    const ended = turn.then(async () => void (goesOn = await run(claimed, lost, followers[0]))).finally(end);
+    this.held.set(claimed, { since, ended, giveUp });
+  }
+
+  /** Until a line ends, or the time has passed. */
   pause(ms: number): Promise<void> {
     return new Promise((resolve) => {
       const timer = setTimeout(resolve, ms);
@@ -64,6 +78,6 @@ export class Slots {
   }
 
   async allEnded(): Promise<void> {
-    await Promise.all([...this.held.values()].map((it) => it.ended));
+    while (this.size > 0) await Promise.all([...this.held.values()].map((it) => it.ended));
   }
 }

@@ -1,10 +1,10 @@
 // The loop of a worker: claim as many tasks as there is room for, and run them.
 
-import { attempt, report, type Task } from "./attempt.js";
+import { attempt, type Ending, report, type Task } from "./attempt.js";
 import type { Driver } from "./driver.js";
 import type { TaskEvent } from "./event.js";
-import { type Claim, type Claimed, explain, NEEDS_READ_COMMITTED, sqlstate } from "./protocol.js";
-import { Slots } from "./slots.js";
+import { type Claim, type Claimed, explain, linesOf, NEEDS_READ_COMMITTED, sqlstate } from "./protocol.js";
+import { type Run, Slots } from "./slots.js";
 
 export type { Task };
 
@@ -12,6 +12,8 @@ export type { Task };
 const LOOK_AFTER_MIN_MS = 10;
 const LOOK_AFTER_MAX_MS = 250;
 const PAUSE_AFTER_OUTAGE_MS = 1000;
+// A line that is older has turned slow, and the rest of it is given back. The shortest lease is a second.
+const LINE_MAX_MS = 500;
 const SIGNALS = ["SIGTERM", "SIGINT"] as const;
 
 export interface WorkerOptions {
@@ -76,11 +78,11 @@ export class Worker<Tx> {
     try {
       // After a stop it still asks about overdue tasks, or one that hangs would keep the process up.
       while (!this.isStopping || slots.size > 0) {
-        const [before, room, overdue] = [slots.size, this.isStopping ? 0 : slots.room(), slots.olderThan(this.options.lease * 1000)];
+        const [before, room, overdue] = [slots.size, this.isStopping ? { count: 0, followers: 0 } : slots.room(), slots.olderThan(this.options.lease * 1000)];
         let pause = Math.min(Math.max((Date.now() - busyAt) / 20, LOOK_AFTER_MIN_MS), LOOK_AFTER_MAX_MS);
         let claim: Claim = { tasks: [], more: false, lost: [] };
         try {
-          if (room > 0 || overdue.length > 0) claim = await this.claim(Math.max(room, 0), before, overdue);
+          if (room.count > 0 || overdue.length > 0) claim = await this.claim({ ...room, running: before, overdue });
           trouble = "";
         } catch (error) {
           if (untilDrained) throw error;
@@ -94,10 +96,14 @@ export class Worker<Tx> {
         }
         // A task that ended during the claim may have made another due.
         const mayBeMore = claim.more || slots.size < before;
-        for (const claimed of claim.tasks) {
-          slots.add(claimed, (lost) => this.attempt(claimed, lost));
+        const until = performance.now() + LINE_MAX_MS;
+        const run: Run = async (claimed, lost, next) => {
           [count, busyAt] = [count + 1, Date.now()];
-        }
+          const goesOn = (await this.attempt(claimed, lost)) && !this.isStopping && performance.now() < until;
+          if (next && !goesOn) await this.report({ id: next.id, lease: next.lease, kind: "unbegun" });
+          return goesOn;
+        };
+        for (const line of linesOf(claim.tasks)) slots.add(line, run);
         if (mayBeMore) continue;
         if ((untilDrained || this.isStopping) && slots.size === 0) break;
         await slots.pause(pause);
@@ -108,9 +114,9 @@ export class Worker<Tx> {
     return count;
   }
 
-  private async claim(count: number, running: number, overdue: Claimed[]): Promise<Claim> {
+  private async claim(wanted: { count: number; followers: number; running: number; overdue: Claimed[] }): Promise<Claim> {
     const { consumer, lease } = this.options;
-    const request = JSON.stringify({ protocol: 1, consumer, tasks: [...this.tasks.keys()], count, running, overdue, lease_seconds: lease });
+    const request = JSON.stringify({ protocol: 1, consumer, tasks: [...this.tasks.keys()], lease_seconds: lease, ...wanted });
     const inTransaction = async (tx: Tx): Promise<string | null> => {
       await this.driver.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED", tx);
       return this.driver.select("claim", request, tx);
@@ -121,18 +127,24 @@ export class Worker<Tx> {
     } catch (error) {
       if (this.needsReadCommitted || sqlstate(error) !== NEEDS_READ_COMMITTED) throw error;
       this.needsReadCommitted = true;
-      return this.claim(count, running, overdue);
+      return this.claim(wanted);
     }
   }
 
-  private async attempt(claimed: Claimed, lost: Promise<void>): Promise<void> {
+  /** Gives whether the task is done. */
+  private async attempt(claimed: Claimed, lost: Promise<void>): Promise<boolean> {
     const failure = await attempt(this.driver, claimed, this.tasks.get(claimed.name)!, lost);
-    if (failure === undefined) return;
-    // After the lease, the task is taken back anyway.
-    const deadline = Date.now() + this.options.lease * 1000;
-    const state = await report(this.driver, failure, () => !this.isStopping && Date.now() < deadline);
+    if (failure === undefined) return true;
+    const state = await this.report(failure);
     // The message may quote the event, so it stays out of the log.
     const { name, event_id: id } = claimed;
     this.options.warn(`the task ${name} threw ${failure.type} for ${id}, which is ${state}; see \`hookonce trace ${id}\``);
+    return false;
+  }
+
+  private report(ending: Ending): Promise<string> {
+    // After the lease, the task is taken back anyway.
+    const deadline = Date.now() + this.options.lease * 1000;
+    return report(this.driver, ending, () => !this.isStopping && Date.now() < deadline);
   }
 }

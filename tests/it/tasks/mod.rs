@@ -1,9 +1,11 @@
 //! Tasks: the SQL protocol by itself, each driver on top of it, and what an operator sees.
 
 mod conformance;
+mod followers;
 mod operating;
 mod projects;
 mod protocol;
+mod queue;
 
 use serde_json::{Value, json};
 

@@ -1,100 +1,11 @@
 //! The rules, which live in the SQL functions. The test is the worker.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use sqlx::{AssertSqlSafe, Connection, PgConnection};
+use sqlx::Connection;
 
+use super::queue::{Queue, ask};
 use super::*;
-
-struct Queue {
-    lab: Lab,
-    db: PgConnection,
-    /// By event.
-    leases: BTreeMap<String, Value>,
-}
-
-async fn ask(db: &mut PgConnection, function: &str, request: &Value) -> sqlx::Result<Option<String>> {
-    sqlx::query_scalar(AssertSqlSafe(format!("SELECT hookonce.{function}($1)")))
-        .bind(request.to_string())
-        .fetch_one(db)
-        .await
-}
-
-impl Queue {
-    /// An event's entity is the first letter of its ID.
-    async fn of(more: &str, ids: &str) -> Self {
-        let mut lab = Lab::new(SCHEMA, &format!("{EFFECT}{more}")).await;
-        lab.engine.prepare().await.unwrap();
-        let mut queue = Self { db: PgConnection::connect(&lab.db.url).await.unwrap(), lab, leases: BTreeMap::new() };
-        queue.add(ids).await;
-        queue
-    }
-
-    async fn add(&mut self, ids: &str) {
-        self.lab.apply(&Vec::from_iter(ids.split_whitespace().map(|id| plain(id, &id[..1])))).await;
-    }
-
-    async fn connect(&self) -> PgConnection {
-        PgConnection::connect(&self.lab.db.url).await.unwrap()
-    }
-
-    async fn claim_as(&mut self, count: usize, running: usize) -> String {
-        let request =
-            json!({ "protocol": 1, "consumer": "team", "tasks": ["effect"], "count": count, "running": running });
-        let answer: Value =
-            serde_json::from_str(&ask(&mut self.db, "claim", &request).await.unwrap().unwrap()).unwrap();
-        let tasks = answer["tasks"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|it| (it["event_id"].as_str().unwrap().to_owned(), it.clone()));
-        let tasks = BTreeMap::from_iter(tasks);
-        self.leases.extend(tasks.clone());
-        Vec::from_iter(tasks.into_keys()).join(" ")
-    }
-
-    async fn claim(&mut self) -> String {
-        self.claim_as(10, 0).await
-    }
-
-    /// Gives whether the code was to run.
-    async fn complete(&mut self, id: &str) -> bool {
-        ask(&mut self.db, "complete", &self.leases[id]).await.unwrap().is_some()
-    }
-
-    async fn fail(&mut self, id: &str, kind: &str, sqlstate: Option<&str>) -> String {
-        let Value::Object(mut request) = self.leases[id].clone() else { panic!() };
-        request.extend([
-            ("kind".into(), kind.into()),
-            ("sqlstate".into(), sqlstate.into()),
-            ("message".into(), "why".into()),
-        ]);
-        ask(&mut self.db, "fail", &request.into()).await.unwrap().unwrap()
-    }
-
-    /// Each step is the one task that a claim must give, and how it ends: `a1+` is applied, `a1?` waits, `a1!` is dead.
-    async fn runs(&mut self, steps: &str) {
-        for step in steps.split(' ') {
-            let (id, ending) = step.split_at(step.len() - 1);
-            assert_eq!(self.claim().await, id, "at {step} of {steps}");
-            match ending {
-                "+" => assert!(self.complete(id).await),
-                "?" => assert_eq!(self.fail(id, "wait", None).await, "waiting"),
-                _ => assert_eq!(self.fail(id, "dead", None).await, "dead"),
-            }
-            self.sql("UPDATE hookonce.tasks SET due_at = 'infinity' WHERE due_at > now()").await;
-        }
-        assert_eq!(self.claim().await, "", "after {steps}");
-    }
-
-    async fn sql(&mut self, sql: &str) -> Vec<String> {
-        database::rows(&mut self.db, sql).await.unwrap()
-    }
-
-    async fn let_leases_run_out(&mut self) {
-        self.sql("UPDATE hookonce.tasks SET leased_until = now() WHERE leased_until IS NOT NULL").await;
-    }
-}
 
 #[tokio::test]
 async fn an_entity_whose_oldest_is_leased_or_locked_yields_nothing() {
@@ -293,10 +204,10 @@ async fn a_wrong_request_says_what_is_wrong() {
 /// Whatever workers do, an entity runs one task at a time, only one that waited is ever passed, and none is forgotten.
 #[tokio::test]
 async fn any_mix_of_endings_keeps_each_line_in_order_and_leaves_nothing_parked() {
-    for seed in 0..4 {
+    for seed in 0..8 {
         let (mut queue, mut random) = (Queue::of("", "").await, fastrand::Rng::with_seed(seed));
         let (mut in_line, mut running, mut ended, mut added) =
-            (BTreeSet::new(), Vec::<String>::new(), BTreeSet::new(), 0);
+            (BTreeSet::new(), Vec::<Vec<String>>::new(), BTreeSet::new(), 0);
         for step in 0.. {
             assert!(
                 step < 5000,
@@ -311,20 +222,20 @@ async fn any_mix_of_endings_keeps_each_line_in_order_and_leaves_nothing_parked()
                     added += 1;
                 }
                 2 | 3 => {
-                    for id in queue.claim_as(random.usize(1..4), running.len()).await.split_whitespace() {
-                        let of_entity = |it: &&String| it[..1] == id[..1];
-                        assert_eq!(running.iter().find(of_entity), None, "seed {seed}: {id}");
-                        assert!(
-                            in_line.iter().find(of_entity).is_none_or(|first| **first >= *id),
-                            "seed {seed}: {id} of {in_line:?}"
-                        );
-                        assert!(!ended.contains(id), "seed {seed}: {id}");
-                        running.push(id.to_owned());
+                    queue.followers = random.usize(..=seed as usize);
+                    let claimed = queue.claim_as(random.usize(1..4), running.len()).await;
+                    for line in Vec::from_iter(claimed.split_whitespace()).chunk_by(|a, b| a[..1] == b[..1]) {
+                        assert_eq!(running.iter().find(|it| it[0][..1] == line[0][..1]), None, "seed {seed}: {line:?}");
+                        running.push(Vec::from_iter(line.iter().map(|it| it.to_string())));
                     }
                 }
                 4 => drop(queue.sql(HURRY).await),
                 _ if !running.is_empty() => {
-                    let id = running.swap_remove(random.usize(..running.len()));
+                    let mut line = running.swap_remove(random.usize(..running.len()));
+                    let id = line.remove(0);
+                    let first = in_line.iter().find(|it| it[..1] == id[..1]);
+                    assert!(first.is_none_or(|first| *first >= id), "seed {seed}: {id} of {in_line:?}");
+                    assert!(!ended.contains(&id), "seed {seed}: {id}");
                     let kind = *random.choice(&["", "", "", "", "wait", "wait", "error", "dead"]).unwrap();
                     let state = if kind.is_empty() {
                         queue.complete(&id).await.to_string()
@@ -336,6 +247,11 @@ async fn any_mix_of_endings_keeps_each_line_in_order_and_leaves_nothing_parked()
                         ("waiting", "error") => drop(in_line.insert(id)),
                         ("waiting", _) => {}
                         _ => drop(ended.insert(id)),
+                    }
+                    match line.first() {
+                        Some(_) if kind.is_empty() && random.u8(..5) > 0 => running.push(line),
+                        Some(next) => assert_eq!(queue.fail(next, "unbegun", None).await, "queued"),
+                        None => {}
                     }
                 }
                 _ if ended.len() == 60 => break,
