@@ -147,6 +147,7 @@ DECLARE
     LOSSES_MAX constant int := 4;
     LOST constant text := 'its worker ended or hung while the task ran';
     task record;
+    unbegun bigint;
     ended bigint[] := '{}';
     entities text[] := '{}';
 BEGIN
@@ -157,13 +158,14 @@ BEGIN
         FOR UPDATE SKIP LOCKED
     LOOP
         entities := entities || task.entity;
-        IF task.follows IS NOT NULL AND task.state = 'queued' THEN
-            -- It was given back, or cannot have begun. So it is parked with those behind it, as if they had not been claimed.
-            IF task.leased_until IS NULL OR hookonce.is_undone(task.follows) THEN
-                UPDATE hookonce.tasks SET lease = NULL, leased_until = NULL, attempts = 0
-                WHERE consumer = _consumer AND entity = task.entity AND lease IS NOT NULL AND id + 0 >= task.id AND state = 'queued';
-                CONTINUE;
-            END IF;
+        IF task.state NOT IN ('applied', 'skipped') THEN
+            -- The first follower that was given back, or cannot have begun. From it on, they are as if they had not been claimed.
+            unbegun := CASE
+                WHEN task.follows IS NOT NULL AND task.state = 'queued' AND (task.leased_until IS NULL OR hookonce.is_undone(task.follows)) THEN task.id
+                ELSE (SELECT id FROM hookonce.tasks WHERE consumer = _consumer AND entity = task.entity AND lease IS NOT NULL AND follows = task.id LIMIT 1) END;
+            UPDATE hookonce.tasks SET lease = NULL, leased_until = NULL, attempts = 0
+            WHERE consumer = _consumer AND entity = task.entity AND lease IS NOT NULL AND id + 0 >= unbegun AND state = 'queued';
+            CONTINUE WHEN unbegun = task.id;
         END IF;
         IF task.leased_until IS NOT NULL THEN
             UPDATE hookonce.tasks SET lease = NULL, leased_until = NULL, losses = losses + 1, replaying = false,

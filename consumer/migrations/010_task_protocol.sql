@@ -262,11 +262,11 @@ BEGIN
     -- A connection that outlasted the lease was probably ended for that, so the sweep is to count it as lost.
     IF NOT FOUND OR kind = 'setback' AND (code = '25P03' OR left(code, 2) = '08') AND task.leased_until <= now() THEN
         RETURN 'lost';
-    ELSIF kind = 'unbegun' AND task.follows IS NULL THEN
-        RAISE 'only a task that follows another can be given back';
-    ELSIF kind = 'unbegun' THEN
+    ELSIF task.follows IS NOT NULL AND (kind = 'unbegun' OR code = 'HK010') THEN
         UPDATE hookonce.tasks SET leased_until = NULL WHERE id = _id;
         RETURN task.state;
+    ELSIF kind = 'unbegun' THEN
+        RAISE 'only a task that follows another can be given back';
     END IF;
     pause := CASE kind
         WHEN 'failure' THEN CASE WHEN task.failures + 1 < FAILURES_MAX THEN interval '1s' * 2 ^ task.failures END

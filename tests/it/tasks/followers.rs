@@ -29,15 +29,38 @@ async fn they_are_shared_among_the_lines_and_complete_only_in_their_order() {
 
 #[tokio::test]
 async fn one_that_is_given_back_takes_the_rest_along_and_costs_no_attempt() {
-    let mut queue = with_followers("a1 a2 a3").await;
-    assert_eq!(queue.claim().await, "a1 a2 a3");
+    let mut queue = with_followers("a1 a2 a3 a4").await;
+    assert_eq!(queue.claim().await, "a1 a2 a3 a4");
     let first = json!({ "id": queue.leases["a1"]["id"], "lease": queue.leases["a1"]["lease"], "kind": "unbegun" });
     assert!(ask(&mut queue.db, "fail", &first).await.unwrap_err().to_string().contains("follows another"));
+    // As when a failover has undone the commit before it.
+    assert_eq!(queue.fail("a3", "error", Some("HK010")).await, "queued");
+    assert!(queue.complete("a1").await);
+    assert_eq!(queue.fail("a2", "unbegun", None).await, "queued");
+    assert_eq!(queue.claim().await, "a2 a3 a4");
+    assert_eq!(queue.sql("SELECT DISTINCT attempts, failures FROM hookonce.tasks").await, ["1|0"]);
+}
+
+#[tokio::test]
+async fn a_failure_frees_those_behind_it_and_the_end_of_an_older_task_does_not() {
+    let mut queue = with_followers("a1 a2 a3").await;
+    queue.claim().await;
     queue.fail("a1", "dead", None).await;
     assert!(ask(&mut queue.db, "complete", &queue.leases["a2"]).await.is_err());
-    assert_eq!(queue.fail("a2", "unbegun", None).await, "queued");
     assert_eq!(queue.claim().await, "a2 a3");
-    assert_eq!(queue.sql("SELECT DISTINCT attempts FROM hookonce.tasks").await, ["1"]);
+    queue.sql("UPDATE hookonce.tasks SET state = 'discarded', lease = gen_random_uuid() WHERE event_id = 'a1'").await;
+    assert_eq!(queue.claim().await, "");
+    assert!(queue.complete("a2").await && queue.complete("a3").await);
+}
+
+#[tokio::test]
+async fn one_whose_once_key_is_spent_lets_the_next_go_on() {
+    let mut queue = Queue { followers: 10, ..Queue::of("once_per = 'n'", "a1 a2 a3").await };
+    queue.claim().await;
+    assert_eq!(
+        [queue.complete("a1").await, queue.complete("a2").await, queue.complete("a3").await],
+        [true, false, false]
+    );
 }
 
 #[tokio::test]
@@ -80,9 +103,9 @@ async fn none_is_given_while_one_waits_for_its_try_before_each() {
     assert_eq!(queue.claim().await, "a3 a4");
 }
 
-/// The lease outlasts the test, so what a worker fails to give back is never run.
+/// The lease outlasts the test, so what is not given back is never run.
 #[tokio::test]
-async fn a_typescript_worker_runs_them_in_order_and_gives_back_those_behind_a_failure() {
+async fn a_typescript_worker_runs_them_in_order_and_gives_back_those_behind_a_failed_or_slow_one() {
     let noted = "
         CREATE TABLE followers (event text);
         CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
@@ -93,8 +116,14 @@ async fn a_typescript_worker_runs_them_in_order_and_gives_back_those_behind_a_fa
     for driver in ["pg", "prisma", "drizzle"] {
         let rig = Rig::new(&format!("{SCHEMA}{noted}"), EFFECT).await;
         let (_run, ingest) = rig.serve("run").await;
-        let event =
-            |n| doing(&format!("e{n}"), "thing1", if n % 7 == 0 { json!({ "does": "dead" }) } else { json!({}) });
+        let event = |n| {
+            let rest = match n {
+                10 | 17 | 24 => json!({ "sql": "SELECT pg_sleep(0.6)::text" }),
+                _ if n % 7 == 0 => json!({ "does": "dead" }),
+                _ => json!({}),
+            };
+            doing(&format!("e{n}"), "thing1", rest)
+        };
         deliver(&ingest, &Vec::from_iter((1..=100).map(event)), 1).await;
         let running = worker(driver, &rig.db.url, 3600);
         rig.settle().await;
@@ -102,6 +131,8 @@ async fn a_typescript_worker_runs_them_in_order_and_gives_back_those_behind_a_fa
         assert_eq!(rig.db.rows("SELECT event FROM effects ORDER BY id").await, expected, "{driver}");
         let ends = "SELECT count(*), max(attempts), EXISTS (SELECT FROM followers) FROM hookonce.tasks";
         assert_eq!(rig.db.rows(ends).await, ["14|1|t"], "{driver}");
+        let behind_the_slow = rig.db.rows("SELECT event FROM followers WHERE event IN ('e11', 'e18', 'e25')").await;
+        assert_eq!(behind_the_slow, [""; 0], "{driver}");
         running.stop().await;
     }
 }
