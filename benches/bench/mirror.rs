@@ -65,6 +65,9 @@ async fn backfill(name: &str, count: u64, rate: f64, page_takes: Duration) -> Fi
     let began = Instant::now();
     let backfill_mib = peak_of(rig.spawn("backfill")).await;
     let (listed, reads) = (began.elapsed().as_secs_f64(), api.count() as f64);
+    let times = Vec::from_iter(api.seen().into_iter().map(|it| it.at));
+    let middle = &times[times.len() / 10..times.len() * 9 / 10];
+    let steady_rate = (middle.len() - 1) as f64 / (middle[middle.len() - 1] - middle[0]).as_secs_f64();
     work::until_read(&rig, count).await;
     let applied = began.elapsed().as_secs_f64();
     work::check(&rig, "stripe.subscription_items", count, count).await;
@@ -72,6 +75,7 @@ async fn backfill(name: &str, count: u64, rate: f64, page_takes: Duration) -> Fi
     let verify_mib = peak_of(rig.spawn("verify")).await;
     let named = [
         ("share_of_the_rate_limit", reads / listed / rate),
+        ("share_of_the_rate_limit_in_the_middle", steady_rate / rate),
         ("reads_to_the_fewest_ratio", reads / (count as f64 / 100.0)),
         ("rows_per_second", count as f64 / applied),
         ("verified_per_second", count as f64 / began.elapsed().as_secs_f64()),

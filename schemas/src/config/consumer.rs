@@ -25,7 +25,7 @@ pub struct Consumer {
     pub keep_for: Option<Span>,
     /// Its name before, so that it keeps what it has done.
     pub renamed_from: Option<String>,
-    /// The most events in one transaction. With a mirror, 500 at most.
+    /// The most events in one transaction. With a mirror, 250 at most.
     #[serde(default = "Consumer::default_batch_size")]
     pub batch_size: NonZeroU16,
     /// How long one call to the database may take. An event that needs longer by itself waits.

@@ -26,8 +26,8 @@ pub struct Mirror {
 }
 
 impl Mirror {
-    /// It writes whole objects, so a larger batch would only take memory.
-    pub(super) const BATCH_SIZE_MAX: NonZeroU16 = NonZeroU16::new(500).unwrap();
+    /// It writes whole objects, so a larger batch would take much more memory and gain little.
+    pub(super) const BATCH_SIZE_MAX: NonZeroU16 = NonZeroU16::new(250).unwrap();
 
     pub fn kinds(&self) -> Vec<&'static Kind> {
         let is_named = |kind: &Kind, name: &String| Kind::named(name).is_ok_and(|it| it.table == kind.table);
