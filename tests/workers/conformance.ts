@@ -1,5 +1,6 @@
 // `node conformance.js DRIVER`: the task `effect` on each TypeScript driver, which does what its event's fields say.
 
+import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 
 import { context, propagation, trace, type TextMapPropagator } from "@opentelemetry/api";
@@ -54,6 +55,7 @@ function run<Tx>(driver: Driver<Tx>, add: (tx: Tx, row: Row) => PromiseLike<unkn
     // A branch that goes on after its task has failed, as with `Promise.all`.
     if (does === "stray") void sleep(500).then(() => add(tx, row(event))).catch(() => console.log("the stray write was refused"));
     if (does === "hang") await new Promise(() => {});
+    if (does === "stop" && process.kill(process.pid, "SIGTERM")) await once(process, "SIGTERM");
     act(event);
   });
   return worker.run();

@@ -136,3 +136,19 @@ async fn a_typescript_worker_runs_them_in_order_and_gives_back_those_behind_a_fa
         running.stop().await;
     }
 }
+
+/// It stops several times, since a stop may fall on the last task of a line.
+#[tokio::test]
+async fn a_typescript_worker_that_is_stopped_gives_back_the_rest_of_its_line() {
+    let (rig, stops) = (Rig::new(SCHEMA, EFFECT).await, [30, 61, 92]);
+    let event = |n| doing(&format!("e{n}"), "thing1", json!({ "does": stops.contains(&n).then_some("stop") }));
+    let (_run, ingest) = rig.serve("run").await;
+    deliver(&ingest, &Vec::from_iter((1..=120).map(event)), 1).await;
+    rig.db.until("SELECT count(*) FROM hookonce.tasks", &["120"]).await;
+    for stop in stops {
+        worker("pg", &rig.db.url, 3600).ended().await;
+        let expected = Vec::from_iter((1..=stop).map(|n| format!("e{n}")));
+        assert_eq!(rig.db.rows("SELECT event FROM effects ORDER BY id").await, expected);
+        assert_eq!(rig.db.rows("SELECT DISTINCT state, attempts FROM hookonce.tasks").await, ["queued|0"]);
+    }
+}
