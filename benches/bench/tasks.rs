@@ -13,7 +13,8 @@ use crate::work::{self, ENTITIES};
 use crate::{Figures, figures, scaled};
 
 const EVENTS: u64 = 10_000;
-const QUEUED: u64 = 1_000_000;
+/// Three runs take an eighth, so over a million are left.
+const QUEUED: u64 = 1_200_000;
 const SCHEMA: &str =
     "CREATE TABLE effects (event text, at timestamptz DEFAULT clock_timestamp()); CREATE TABLE bodies (body text)";
 const HANDLER: &str = "[consumers.team.handlers.effect]\nsource = 'stripe'\ntask = 'effect'\n";
@@ -106,6 +107,25 @@ async fn queue_of(count: u64, entities: u64) -> Rig {
     rig
 }
 
+/// The rates on a short and a long queue: of many entities, and then of ten. A machine's speed drifts by more than
+/// they differ, so they take turns, each once in each place.
+async fn on_short_and_long_queues() -> [f64; 4] {
+    const SPREADS: [u64; 2] = [QUEUED / 5, 10];
+    // Filling them takes a minute, so the runs share them.
+    static LONG: OnceCell<[Rig; 2]> = OnceCell::const_new();
+    let fill = async || [queue_of(scaled(QUEUED), SPREADS[0]).await, queue_of(scaled(QUEUED), SPREADS[1]).await];
+    let long = LONG.get_or_init(fill).await;
+    let mut seconds_for_each = [0.0; 4];
+    for turn in 0..4 {
+        let short = [queue_of(2 * EVENTS, SPREADS[0]).await, queue_of(2 * EVENTS, SPREADS[1]).await];
+        let queues = [&short[0], &long[0], &short[1], &long[1]];
+        for case in (0..4).map(|place| (turn + place) % 4) {
+            seconds_for_each[case] += 1.0 / rate(queues[case], "tasks.cjs", "hookonce", scaled(EVENTS)).await;
+        }
+    }
+    seconds_for_each.map(|seconds| 4.0 / seconds)
+}
+
 pub async fn beside_job_queues() -> Figures {
     let (typescript, once) = (on_a_backlog("tasks.cjs", "hookonce").await, on_a_backlog("tasks.cjs", "once").await);
     let at_least_once = on_a_backlog("tasks.cjs", "at_least_once").await;
@@ -113,15 +133,7 @@ pub async fn beside_job_queues() -> Figures {
         (on_a_backlog("tasks.py", "threads").await, on_a_backlog("tasks.py", "coroutines").await);
     let procrastinate = on_a_backlog("tasks.py", "procrastinate").await;
 
-    // Filling them takes a minute, so the runs share them. Each takes about a hundredth.
-    static LONG: OnceCell<[Rig; 2]> = OnceCell::const_new();
-    let long = LONG
-        .get_or_init(async || [queue_of(scaled(QUEUED), QUEUED / 5).await, queue_of(scaled(QUEUED), 10).await])
-        .await;
-    let (short, effects) = (queue_of(2 * EVENTS, QUEUED / 5).await, scaled(EVENTS));
-    let of_short = rate(&short, "tasks.cjs", "hookonce", effects).await;
-    let of_short_on_ten = rate(&queue_of(2 * EVENTS, 10).await, "tasks.cjs", "hookonce", effects).await;
-    let of_long_on_ten = rate(&long[1], "tasks.cjs", "hookonce", effects).await;
+    let [of_short, of_long, of_short_on_ten, of_long_on_ten] = on_short_and_long_queues().await;
     let named = [
         ("typescript_per_second", typescript),
         ("pg_boss_per_second", once),
@@ -132,7 +144,7 @@ pub async fn beside_job_queues() -> Figures {
         ("procrastinate_per_second", procrastinate),
         ("python_threads_to_procrastinate_ratio", threads / procrastinate),
         ("python_async_to_procrastinate_ratio", coroutines / procrastinate),
-        ("million_queued_ratio", rate(&long[0], "tasks.cjs", "hookonce", effects).await / of_short),
+        ("million_queued_ratio", of_long / of_short),
         ("million_on_ten_entities_ratio", of_long_on_ten / of_short),
         ("million_on_ten_to_few_on_ten_ratio", of_long_on_ten / of_short_on_ten),
         ("typescript_p99_ms", delay("tasks.cjs", "hookonce").await),
