@@ -149,6 +149,6 @@ async fn a_typescript_worker_that_is_stopped_gives_back_the_rest_of_its_line() {
         worker("pg", &rig.db.url, 3600).ended().await;
         let expected = Vec::from_iter((1..=stop).map(|n| format!("e{n}")));
         assert_eq!(rig.db.rows("SELECT event FROM effects ORDER BY id").await, expected);
-        assert_eq!(rig.db.rows("SELECT DISTINCT state, attempts FROM hookonce.tasks").await, ["queued|0"]);
+        rig.db.until("SELECT DISTINCT state, attempts FROM hookonce.tasks", &["queued|0"]).await;
     }
 }
