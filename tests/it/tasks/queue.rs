@@ -45,15 +45,11 @@ impl Queue {
         let request = json!({ "protocol": 1, "consumer": "team", "tasks": ["effect"], "count": count, "running": running, "followers": self.followers });
         let answer: Value =
             serde_json::from_str(&ask(&mut self.db, "claim", &request).await.unwrap().unwrap()).unwrap();
-        let ids = Vec::from_iter(answer["tasks"].as_array().unwrap().iter().map(|it| &it["id"]));
-        for (at, follows) in answer["tasks"].as_array().unwrap().iter().map(|it| &it["follows"]).enumerate() {
-            assert!(follows.is_null() || ids[..at].contains(&follows), "{answer}");
+        let claimed = answer["tasks"].as_array().unwrap();
+        for (at, follows) in claimed.iter().map(|it| &it["follows"]).enumerate() {
+            assert!(follows.is_null() || claimed[..at].iter().any(|it| it["id"] == *follows), "{answer}");
         }
-        let tasks = answer["tasks"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|it| (it["event_id"].as_str().unwrap().to_owned(), it.clone()));
+        let tasks = claimed.iter().map(|it| (it["event_id"].as_str().unwrap().to_owned(), it.clone()));
         let tasks = BTreeMap::from_iter(tasks);
         self.leases.extend(tasks.clone());
         Vec::from_iter(tasks.into_keys()).join(" ")
